@@ -1,0 +1,1 @@
+//! A tracer for ROCm programs that streams Perfetto traces.
