@@ -20,10 +20,9 @@ template <class T> constexpr int shape() {
     : __is_enum(T) || __is_signed(T) ? 'i' : __is_unsigned(T) ? 'u' : 0;
 }";
 
-/// Functions with an argument that has moved since HIP 5.7, or was not always filled in, each with
-/// the first such. The table stops before it, so that one table is right for every version.
+/// Functions whose arguments have moved since HIP 5.7, each with the first that did. The table
+/// stops before it, so that one table is right for every version.
 const MOVED: &[(&str, &str)] = &[
-    ("hipDrvGraphAddMemsetNode", "ctx"),
     ("hipDrvGraphExecMemsetNodeSetParams", "ctx"),
     ("hipDrvMemcpy3DAsync", "stream"),
     ("hipMemcpy2DToArray", "wOffset"),
@@ -32,8 +31,24 @@ const MOVED: &[(&str, &str)] = &[
     ("hipMemcpyHtoA", "dstOffset"),
     ("hipMemcpyToArray", "wOffset"),
     ("hipSignalExternalSemaphoresAsync", "numExtSems"),
-    ("hipTexRefGetMipMappedArray", "pArray"),
     ("hipWaitExternalSemaphoresAsync", "numExtSems"),
+];
+
+/// Functions whose arguments HIP 5.7, 6.0 or 6.1 leaves uninitialised. The table lists none of them.
+const ONCE_UNFILLED: &[&str] = &[
+    "hipDrvGraphAddMemcpyNode",
+    "hipDrvGraphAddMemsetNode",
+    "hipDrvGraphMemcpyNodeGetParams",
+    "hipDrvGraphMemcpyNodeSetParams",
+    "hipGraphAddExternalSemaphoresSignalNode",
+    "hipGraphAddExternalSemaphoresWaitNode",
+    "hipGraphExecExternalSemaphoresSignalNodeSetParams",
+    "hipGraphExecExternalSemaphoresWaitNodeSetParams",
+    "hipGraphExternalSemaphoresSignalNodeGetParams",
+    "hipGraphExternalSemaphoresSignalNodeSetParams",
+    "hipGraphExternalSemaphoresWaitNodeGetParams",
+    "hipGraphExternalSemaphoresWaitNodeSetParams",
+    "hipTexRefGetMipMappedArray",
 ];
 
 #[derive(PartialEq)]
@@ -110,6 +125,7 @@ fn read(include: &Path) -> Result<Functions> {
     let assigned: HashSet<_> = assignments.map(|(target, _)| target.trim()).collect();
     let describe = |&(function, member): &(&str, &Value)| {
         let parameters = arguments(member)
+            .filter(|_| !ONCE_UNFILLED.contains(&function))
             .take_while(|field| !MOVED.contains(&(function, field.name())))
             .filter(|field| {
                 assigned.contains(&*format!("cb_data.args.{function}.{}", field.name()))

@@ -3,10 +3,37 @@
 use core::ffi::c_void;
 use core::mem::offset_of;
 
+use crate::slot::{Returns::Status, Slot, slot};
 use crate::{
     hsa_agent_t, hsa_amd_queue_priority_t, hsa_queue_t, hsa_queue_type32_t, hsa_signal_t,
     hsa_status_t,
 };
+
+/// The functions that follow [`AMD_EXT_SLOTS`](crate::AMD_EXT_SLOTS) in the AMD extension table.
+/// A runtime may have fewer or more.
+pub const MORE_AMD_EXT_SLOTS: &[Slot] = &[
+    slot("hsa_amd_counted_queue_acquire", 7, Status, true),
+    slot("hsa_amd_counted_queue_release", 1, Status, true),
+    slot("hsa_amd_memory_async_batch_copy", 4, Status, true),
+    slot("hsa_amd_agent_preload", 2, Status, true),
+    slot("hsa_amd_svm_discard_batch_async", 6, Status, true),
+    slot("hsa_amd_signal_get_event_id", 2, Status, true),
+    slot("hsa_amd_external_semaphore_handle_open", 3, Status, true),
+    slot("hsa_amd_external_semaphore_handle_close", 1, Status, true),
+    slot("hsa_amd_vmem_export_fabric_handle", 3, Status, true),
+    slot("hsa_amd_vmem_import_fabric_handle", 3, Status, true),
+    slot("hsa_amd_queue_create", 3, Status, true),
+    slot("hsa_amd_queue_signal_external_semaphore", 3, Status, true),
+    slot("hsa_amd_queue_wait_external_semaphore", 3, Status, true),
+    slot("hsa_amd_image_create_v2", 6, Status, true),
+    slot("hsa_amd_interop_map_buffer_with_size", 9, Status, true),
+    slot(
+        "hsa_amd_svm_discard_and_prefetch_batch_async",
+        8,
+        Status,
+        true,
+    ),
+];
 
 /// The index of `hsa_amd_counted_queue_acquire` in the AMD extension table.
 pub const COUNTED_QUEUE_ACQUIRE_SLOT: usize = 76;
@@ -14,6 +41,17 @@ pub const COUNTED_QUEUE_ACQUIRE_SLOT: usize = 76;
 pub const MEMORY_ASYNC_BATCH_COPY_SLOT: usize = 78;
 /// The index of `hsa_amd_queue_create` in the AMD extension table.
 pub const QUEUE_CREATE_SLOT: usize = 86;
+
+/// Lends out a hardware queue that may be shared.
+pub type hsa_amd_counted_queue_acquire_fn = unsafe extern "C" fn(
+    agent: hsa_agent_t,
+    type_: hsa_queue_type32_t,
+    priority: hsa_amd_queue_priority_t,
+    callback: Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>,
+    data: *mut c_void,
+    flags: u64,
+    queue: *mut *mut hsa_queue_t,
+) -> hsa_status_t;
 
 /// Creates a queue for each descriptor. When it fails, some of them may still have been created.
 pub type hsa_amd_queue_create_fn = unsafe extern "C" fn(
@@ -43,7 +81,8 @@ pub struct hsa_amd_queue_create_desc_t {
     pub queue: *mut hsa_queue_t,
     /// Meaningful only for [`HSA_AMD_QUEUE_ENGINE_COMPUTE`].
     pub compute: hsa_amd_compute_queue_params_t,
-    pub reserved: [u8; 32],
+    pub traffic_class: u32,
+    pub reserved: [u8; 20],
 }
 
 /// The part of a descriptor that is specific to compute queues.
@@ -55,7 +94,7 @@ pub struct hsa_amd_compute_queue_params_t {
     pub private_segment_size: u32,
     /// The mask's length in bits.
     pub cu_mask_count: u32,
-    pub reserved: u32,
+    pub reserved: [u32; 3],
 }
 
 /// The `amd_format` of an [`hsa_amd_ext_kernel_dispatch_packet_t`].

@@ -98,6 +98,20 @@ mod tests {
     }
 
     #[test]
+    fn later_slots_lie_at_their_indices() {
+        let name = |index: usize| next::MORE_AMD_EXT_SLOTS[index - AMD_EXT_SLOTS.len()].name;
+        assert_eq!(
+            name(next::COUNTED_QUEUE_ACQUIRE_SLOT),
+            "hsa_amd_counted_queue_acquire"
+        );
+        assert_eq!(
+            name(next::MEMORY_ASYNC_BATCH_COPY_SLOT),
+            "hsa_amd_memory_async_batch_copy"
+        );
+        assert_eq!(name(next::QUEUE_CREATE_SLOT), "hsa_amd_queue_create");
+    }
+
+    #[test]
     fn a_short_table_holds_only_its_own_slots() {
         let rocm_5_7 = ApiTableVersion {
             major_id: 1,

@@ -87,8 +87,8 @@ impl ApiLayout {
 #[non_exhaustive]
 pub struct Function {
     pub name: &'static str,
-    /// Leaves out structs other than `dim3`, arguments that HIP does not fill in, and those that
-    /// lie at different offsets in HIP 5.7, 6.4 and 7.2.
+    /// Leaves out structs other than `dim3`, arguments that some version of HIP does not fill in,
+    /// and those that lie at different offsets in HIP 5.7, 6.4 and 7.2.
     pub parameters: &'static [Parameter],
 }
 
