@@ -1,0 +1,1 @@
+//! Answers about a trace: where the time went, and why.

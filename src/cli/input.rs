@@ -1,0 +1,1 @@
+//! Opens a trace in whichever format it has.

@@ -1,0 +1,60 @@
+//! The `rocfetto` command. This module is no part of the library's API.
+
+mod completions;
+mod convert;
+mod critical_path;
+mod cut;
+mod dump;
+mod input;
+mod merge;
+mod open;
+mod progress;
+mod summary;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Traces ROCm programs into files for ui.perfetto.dev
+#[derive(Parser)]
+#[command(name = "rocfetto", version, max_term_width = 100)]
+enum Command {
+    Open(open::Args),
+    Summary(summary::Args),
+    CriticalPath(critical_path::Args),
+    Cut(cut::Args),
+    Merge(merge::Args),
+    Convert(convert::Args),
+    Dump(dump::Args),
+    Completions(completions::Args),
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Open(args) => open::run(args),
+        Command::Summary(args) => summary::run(args),
+        Command::CriticalPath(args) => critical_path::run(args),
+        Command::Cut(args) => cut::run(args),
+        Command::Merge(args) => merge::run(args),
+        Command::Convert(args) => convert::run(args),
+        Command::Dump(args) => dump::run(args),
+        Command::Completions(args) => completions::run(args),
+    };
+    match outcome {
+        Ok(status) => status,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("rocfetto: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// `rocfetto summary FILE | head` is no failure.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let mut causes = error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}

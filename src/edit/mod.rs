@@ -1,0 +1,1 @@
+//! New traces from old ones: merged and cut.

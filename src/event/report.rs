@@ -1,0 +1,166 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What a trace holds, and what it lacks. Its `Display` is one line.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Slices and instants on the host: calls and ranges.
+    pub host_slices: u64,
+    /// Device slices that are not copies or barriers.
+    pub kernels: u64,
+    /// Device slices in the category `memory_copy`.
+    pub copies: u64,
+    /// Device slices in the category `barrier`.
+    pub barriers: u64,
+    /// Values of counters.
+    pub samples: u64,
+    /// Events that were recorded but are not in the trace.
+    pub lost: u64,
+    /// Host slices that were still open at the end.
+    pub unfinished: u64,
+    /// Device slices that have no arrow, because their launch is not in the trace.
+    pub unlinked: u64,
+    /// Device slices that were moved with their device's clock.
+    pub shifted: u64,
+    /// The largest such move, in nanoseconds.
+    pub max_shift_ns: u64,
+    /// Device slices that were moved alone, to start after their launch.
+    pub clamped: u64,
+    /// Launches whose work was never reported, the most frequent first. After a hang, look here.
+    pub missing: Vec<MissingWork>,
+}
+
+/// Launches of one kernel on one stream, whose work was never reported.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MissingWork {
+    /// The kernel, or the launching function if the kernel is not known.
+    pub name: String,
+    /// The stream's number, if the launch named a stream.
+    pub stream: Option<u32>,
+    /// How many launches.
+    pub count: u64,
+}
+
+impl Report {
+    /// Every number, under the name that it has in a trace.
+    pub(crate) fn fields(&mut self) -> [(&'static str, &mut u64); 11] {
+        [
+            ("host_slices", &mut self.host_slices),
+            ("kernels", &mut self.kernels),
+            ("copies", &mut self.copies),
+            ("barriers", &mut self.barriers),
+            ("samples", &mut self.samples),
+            ("lost", &mut self.lost),
+            ("unfinished", &mut self.unfinished),
+            ("unlinked", &mut self.unlinked),
+            ("shifted", &mut self.shifted),
+            ("max_shift_ns", &mut self.max_shift_ns),
+            ("clamped", &mut self.clamped),
+        ]
+    }
+
+    /// How many events the trace holds.
+    pub(crate) fn events(&self) -> u64 {
+        [
+            self.host_slices,
+            self.kernels,
+            self.copies,
+            self.barriers,
+            self.samples,
+        ]
+        .into_iter()
+        .fold(0, u64::saturating_add)
+    }
+
+    /// Adds the counts of another part of the trace.
+    pub(crate) fn absorb(&mut self, mut other: Report) {
+        let max_shift_ns = self.max_shift_ns.max(other.max_shift_ns);
+        for ((_, total), (_, part)) in self.fields().into_iter().zip(other.fields()) {
+            *total = total.saturating_add(*part);
+        }
+        self.max_shift_ns = max_shift_ns;
+        for work in other.missing {
+            let same =
+                |known: &&mut MissingWork| known.name == work.name && known.stream == work.stream;
+            match self.missing.iter_mut().find(same) {
+                Some(known) => known.count = known.count.saturating_add(work.count),
+                None => self.missing.push(work),
+            }
+        }
+        self.missing
+            .sort_by_key(|work| std::cmp::Reverse(work.count));
+    }
+}
+
+/// A number with its noun, in the singular or plural.
+struct Counted(u64, &'static str, &'static str);
+
+impl fmt::Display for Counted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} {}",
+            self.0,
+            if self.0 == 1 { self.1 } else { self.2 }
+        )
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}, {}, {}, {} lost",
+            Counted(self.host_slices, "host slice", "host slices"),
+            Counted(self.kernels, "kernel", "kernels"),
+            Counted(self.copies, "copy", "copies"),
+            self.lost
+        )?;
+        let missing = self
+            .missing
+            .iter()
+            .map(|work| work.count)
+            .fold(0, u64::saturating_add);
+        let remarks = [
+            Counted(self.unfinished, "unfinished", "unfinished"),
+            Counted(
+                missing,
+                "launch without a record",
+                "launches without a record",
+            ),
+            Counted(self.unlinked, "without an arrow", "without an arrow"),
+            Counted(
+                self.clamped,
+                "clamped to its launch",
+                "clamped to their launches",
+            ),
+        ];
+        for remark in remarks.iter().filter(|remark| remark.0 > 0) {
+            write!(f, ", {remark}")?;
+        }
+        if self.shifted > 0 {
+            let micros = self.max_shift_ns as f64 / 1e3;
+            write!(f, ", device clock corrected by up to {micros:.1} µs")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for MissingWork {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} of {}",
+            Counted(self.count, "launch", "launches"),
+            self.name
+        )?;
+        match self.stream {
+            Some(0) => write!(f, " on the default stream"),
+            Some(stream) => write!(f, " on stream {stream}"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The outer packets of a file: its header, and chunks of deflated packets.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+
+use flate2::{Compress, Compression, FlushCompress, Status};
+
+use super::wire::{Wire, take_varint};
+
+/// The chunk starts a group: it needs no earlier chunk of its sequence.
+const STARTS_GROUP: u64 = 1;
+/// The next chunk belongs to the same commit, and this one counts only together with it.
+const CONTINUES: u64 = 2;
+
+/// A number that no other process or host is likely to draw.
+pub(crate) fn random() -> u64 {
+    // A forked child inherits the hasher's keys, so the process and the time go in too.
+    RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
+}
+
+/// Tells one trace file from every other, also after it was renamed or its path was reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TraceId(pub(crate) u64);
+
+impl TraceId {
+    /// The first half of the file's UUID.
+    const MAGIC: u64 = u64::from_be_bytes(*b"rocfetto");
+    /// Fixed, because ids have their top bit set.
+    pub(crate) const HEADER_BYTES: usize = 26;
+
+    pub(crate) fn random() -> Self {
+        Self(random() | 1 << 63)
+    }
+
+    /// The packet that starts a file.
+    pub(crate) fn header(self) -> Vec<u8> {
+        let mut out = Vec::new();
+        out.message(1, |packet| {
+            packet.message(89, |uuid| {
+                uuid.uint(1, Self::MAGIC);
+                uuid.uint(2, self.0);
+            });
+        });
+        out
+    }
+
+    pub(crate) fn from_header(header: &[u8]) -> Option<Self> {
+        let id = Self(take_varint(&mut header.get(Self::HEADER_BYTES - 10..)?)?);
+        header.starts_with(&id.header()).then_some(id)
+    }
+}
+
+/// What the first bytes of a chunk say, with no inflating.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ChunkHead {
+    /// The size of the whole outer packet.
+    pub(crate) bytes: u64,
+    pub(crate) sequence: u32,
+    pub(crate) starts_group: bool,
+    pub(crate) continues: bool,
+}
+
+impl ChunkHead {
+    /// Enough of a chunk's start for [`ChunkHead::parse`].
+    pub(crate) const MAX_BYTES: usize = 20;
+
+    pub(crate) fn parse(start: &[u8]) -> Option<Self> {
+        let mut rest = start.strip_prefix(&[1 << 3 | 2])?;
+        let length = take_varint(&mut rest)?;
+        let bytes = length.checked_add((start.len() - rest.len()) as u64)?;
+        rest = rest.strip_prefix(&[10 << 3])?;
+        let sequence = take_varint(&mut rest)?.try_into().ok()?;
+        rest = rest.strip_prefix(&[13 << 3])?;
+        let flags = take_varint(&mut rest)?;
+        let (starts_group, continues) = (flags & STARTS_GROUP != 0, flags & CONTINUES != 0);
+        Some(Self {
+            bytes,
+            sequence,
+            starts_group,
+            continues,
+        })
+    }
+}
+
+/// Deflates runs of packets, and collects the chunks of one commit.
+pub(super) struct Chunker {
+    sequence: u32,
+    deflate: Compress,
+    deflated: Vec<u8>,
+    commit: Vec<u8>,
+    /// Where the last chunk's flags are in `commit`.
+    last_flags_at: Option<usize>,
+}
+
+impl Chunker {
+    pub(super) fn new(sequence: u32, compress: bool) -> Self {
+        let level = if compress {
+            Compression::new(2)
+        } else {
+            Compression::none()
+        };
+        Self {
+            sequence,
+            deflate: Compress::new(level, true),
+            deflated: Vec::new(),
+            commit: Vec::new(),
+            last_flags_at: None,
+        }
+    }
+
+    pub(super) fn push(&mut self, packets: &[u8], starts_group: bool) -> io::Result<()> {
+        self.deflated.clear();
+        self.deflated
+            .reserve(packets.len() + packets.len() / 8 + 64);
+        self.deflate.reset();
+        let status =
+            self.deflate
+                .compress_vec(packets, &mut self.deflated, FlushCompress::Finish)?;
+        if status != Status::StreamEnd {
+            return Err(io::Error::other("deflate did not finish a chunk"));
+        }
+        if let Some(flags_at) = self.last_flags_at {
+            self.commit[flags_at] |= CONTINUES as u8;
+        }
+        let mut after_flags = 0;
+        self.commit.message(1, |packet| {
+            packet.uint(10, self.sequence.into());
+            packet.uint(13, if starts_group { STARTS_GROUP } else { 0 });
+            let flags_end = packet.len();
+            packet.bytes(50, &self.deflated);
+            after_flags = packet.len() - flags_end;
+        });
+        self.last_flags_at = Some(self.commit.len() - after_flags - 1);
+        Ok(())
+    }
+
+    pub(super) fn commit(&self) -> &[u8] {
+        &self.commit
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.commit.clear();
+        self.last_flags_at = None;
+    }
+}

@@ -1,0 +1,355 @@
+//! One sequence of packets: interned strings, delta timestamps, and groups that stand alone.
+//!
+//! Field numbers are those of `proto/trace.proto`, and fields are written in their order, so the
+//! bytes equal what prost would write.
+
+use std::io;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::chunk::{self, Chunker};
+use super::interner::Interner;
+use super::tracks::{self, lane_uuid};
+use super::{metadata, wire::Wire};
+use crate::event::{Event, Sample, Sink, Slice, Track, TrackId, TrackKind, Value};
+
+/// Perfetto wants a deflated packet below 512 KB.
+const CHUNK_BYTES: usize = 256 << 10;
+const DEFAULT_GROUP_BYTES: usize = 16 << 20;
+/// Bounds the interners' memory when every slice has a new name.
+const MAX_INTERNED_BYTES: usize = 1 << 20;
+const BYTES_PER_INTERNED: usize = 48;
+
+/// Descriptors and metadata need no state, so all processes share this sequence. On the events'
+/// own, a thread descriptor would make the importer add its thread to every device slice.
+const STATELESS_SEQUENCE: u64 = 2;
+const BOOTTIME_CLOCK: u64 = 6;
+const DELTA_CLOCK: u64 = 64;
+const FLOW_IN: u64 = 1;
+
+/// A track becomes the default after this many slices in a row. The importer copies its interned
+/// strings at each change, so a group makes few.
+const RUN_TO_BECOME_DEFAULT: u32 = 256;
+const MAX_DEFAULT_CHANGES: u32 = 16;
+
+#[derive(Clone, Copy)]
+enum EventType {
+    Begin = 1,
+    End = 2,
+    Instant = 3,
+    Counter = 4,
+}
+
+/// The state that the packets of one group share.
+#[derive(Default)]
+struct Group {
+    started: bool,
+    /// No chunk of it has been made yet.
+    fresh: bool,
+    bytes: usize,
+    interned_bytes: usize,
+    categories: Interner,
+    names: Interner,
+    keys: Interner,
+    strings: Interner,
+    described: FxHashSet<u64>,
+    clock: u64,
+    default_uuid: Option<u64>,
+    default_changes: u32,
+    last_uuid: Option<u64>,
+    run: u32,
+}
+
+/// A [`Sink`] that collects chunks in memory, one commit at a time.
+pub(crate) struct Encoder {
+    sequence: u64,
+    tracks: FxHashMap<TrackId, Track>,
+    group: Group,
+    group_bytes: usize,
+    /// The importer loses a sequence whose snapshots go back in time.
+    last_snapshot: u64,
+    packets: Vec<u8>,
+    /// Definitions of the strings that the packet in hand is the first to use.
+    definitions: Vec<u8>,
+    chunker: Chunker,
+}
+
+impl Encoder {
+    pub(crate) fn new(compress: bool) -> Self {
+        // Below 2^31, or the importer drops the sequence's clock.
+        let sequence = (chunk::random() >> 33) as u32 | 1 << 8;
+        Self {
+            sequence: sequence.into(),
+            tracks: FxHashMap::default(),
+            group: Group::default(),
+            group_bytes: DEFAULT_GROUP_BYTES,
+            last_snapshot: 0,
+            packets: Vec::new(),
+            definitions: Vec::new(),
+            chunker: Chunker::new(sequence, compress),
+        }
+    }
+
+    /// The chunks made since the last [`Encoder::clear_commit`]. [`Sink::flush`] completes them.
+    pub(crate) fn commit(&self) -> &[u8] {
+        self.chunker.commit()
+    }
+
+    pub(crate) fn clear_commit(&mut self) {
+        self.chunker.clear();
+    }
+
+    /// Makes the next chunk independent of all before it.
+    pub(crate) fn end_group(&mut self) -> io::Result<()> {
+        self.flush()?;
+        self.group = Group::default();
+        Ok(())
+    }
+
+    #[cold]
+    fn start_group(&mut self, time: u64) {
+        self.last_snapshot = self.last_snapshot.max(time);
+        let time = self.last_snapshot;
+        (self.group.started, self.group.fresh, self.group.clock) = (true, true, time);
+        self.packets.message(1, |packet| {
+            packet.message(6, |snapshot| {
+                snapshot.message(1, |clock| {
+                    clock.uint(1, DELTA_CLOCK);
+                    clock.uint(2, time);
+                    clock.uint(3, 1);
+                });
+                snapshot.message(1, |clock| {
+                    clock.uint(1, BOOTTIME_CLOCK);
+                    clock.uint(2, time);
+                });
+            });
+            packet.uint(10, self.sequence);
+            packet.uint(13, 1);
+            packet.message(59, |defaults| defaults.uint(58, DELTA_CLOCK));
+        });
+    }
+
+    /// Describes a lane and the tracks above it, unless this group has done so.
+    fn describe(&mut self, id: TrackId, lane: u32) -> io::Result<()> {
+        if !self.group.described.insert(lane_uuid(id, lane)) {
+            return Ok(());
+        }
+        let unknown = || io::Error::other(format!("an event is on the unknown track {}", id.0));
+        let parent = self.tracks.get(&id).ok_or_else(unknown)?.parent;
+        if let Some(above) = if lane == 0 { parent } else { Some(id) } {
+            self.describe(above, 0)?;
+        }
+        let track = &self.tracks[&id];
+        let pid = [
+            Some(track),
+            parent.and_then(|parent| self.tracks.get(&parent)),
+        ]
+        .into_iter()
+        .find_map(|track| match &track?.kind {
+            TrackKind::Process(process) => Some(process.pid),
+            _ => None,
+        });
+        if let TrackKind::Process(process) = &track.kind {
+            self.packets.message(1, |packet| {
+                metadata::write_process(packet, id, process);
+                packet.uint(10, STATELESS_SEQUENCE);
+            });
+        }
+        self.packets.message(1, |packet| {
+            packet.uint(10, STATELESS_SEQUENCE);
+            tracks::write_descriptor(packet, track, lane, pid.unwrap_or(0));
+        });
+        Ok(())
+    }
+
+    /// Prepares for an event on a lane. Returns the uuid that its packets must name, if any.
+    #[inline]
+    fn enter(&mut self, track: TrackId, lane: u32, time: u64) -> io::Result<Option<u64>> {
+        let uuid = Some(lane_uuid(track, lane));
+        if uuid != self.group.last_uuid {
+            if !self.group.started {
+                self.start_group(time);
+            }
+            self.describe(track, lane)?;
+            (self.group.last_uuid, self.group.run) = (uuid, 0);
+        }
+        if uuid == self.group.default_uuid {
+            return Ok(None);
+        }
+        self.group.run += 1;
+        if self.group.run < RUN_TO_BECOME_DEFAULT
+            || self.group.default_changes == MAX_DEFAULT_CHANGES
+        {
+            return Ok(uuid);
+        }
+        self.group.default_uuid = uuid;
+        self.group.default_changes += 1;
+        self.packets.message(1, |packet| {
+            packet.uint(10, self.sequence);
+            packet.message(59, |defaults| {
+                defaults.message(11, |event| event.uint(11, lane_uuid(track, lane)));
+                defaults.uint(58, DELTA_CLOCK);
+            });
+        });
+        Ok(None)
+    }
+
+    /// Writes a packet with a track event. `body` may add to the definitions.
+    #[inline(always)]
+    fn event_packet(
+        &mut self,
+        time: u64,
+        body: impl FnOnce(&mut Vec<u8>, &mut Group, &mut Vec<u8>),
+    ) {
+        let Self {
+            packets,
+            group,
+            definitions,
+            sequence,
+            ..
+        } = self;
+        packets.message(1, |packet| {
+            packet.uint(8, time.wrapping_sub(group.clock));
+            group.clock = time;
+            packet.uint(10, *sequence);
+            packet.message(11, |event| body(event, group, definitions));
+            if !definitions.is_empty() {
+                packet.bytes(12, definitions);
+                definitions.clear();
+            }
+        });
+    }
+
+    #[inline]
+    fn slice(&mut self, slice: &Slice<'_>, opening: EventType) -> io::Result<()> {
+        let uuid = self.enter(slice.track, slice.lane, slice.start)?;
+        self.event_packet(slice.start, |event, group, definitions| {
+            let mut intern = |interner: &mut Interner, list: u64, text: &str| {
+                interner.id(text, |iid| {
+                    group.interned_bytes += text.len() + BYTES_PER_INTERNED;
+                    definitions.message(list, |entry| {
+                        entry.uint(1, iid);
+                        entry.bytes(2, text.as_bytes());
+                    });
+                })
+            };
+            event.uint(3, intern(&mut group.categories, 1, slice.category));
+            for arg in slice.args {
+                event.message(4, |out| {
+                    out.uint(1, intern(&mut group.keys, 3, arg.key));
+                    match arg.value {
+                        Value::Bool(value) => out.uint(2, value.into()),
+                        Value::Unsigned(value) => out.uint(3, value),
+                        Value::Signed(value) => out.uint(4, value as u64),
+                        Value::Float(value) => out.fixed64(5, value.to_bits()),
+                        Value::Pointer(value) => out.uint(7, value),
+                        Value::Text(text) => out.uint(17, intern(&mut group.strings, 29, text)),
+                    }
+                });
+            }
+            if let Some(flow) = slice.flow_in {
+                event.message(6, |legacy| {
+                    legacy.uint(8, flow.0);
+                    legacy.uint(13, FLOW_IN);
+                });
+            }
+            event.uint(9, opening as u64);
+            // The importer takes an empty name for none, and calls that an error.
+            let name = if slice.name.is_empty() {
+                "(unnamed)"
+            } else {
+                slice.name
+            };
+            event.uint(10, intern(&mut group.names, 2, name));
+            if let Some(uuid) = uuid {
+                event.uint(11, uuid);
+            }
+            if let Some(flow) = slice.flow_out {
+                event.fixed64(47, flow.0);
+            }
+        });
+        if let EventType::Begin = opening {
+            self.event_packet(slice.end(), |event, _, _| {
+                event.uint(9, EventType::End as u64);
+                if let Some(uuid) = uuid {
+                    event.uint(11, uuid);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn sample(&mut self, sample: Sample) -> io::Result<()> {
+        let uuid = self.enter(sample.track, 0, sample.time)?;
+        self.event_packet(sample.time, |event, _, _| {
+            event.uint(9, EventType::Counter as u64);
+            if let Some(uuid) = uuid {
+                event.uint(11, uuid);
+            }
+            match sample.value as i64 {
+                whole if whole as f64 == sample.value => event.uint(30, whole as u64),
+                _ => event.fixed64(44, sample.value.to_bits()),
+            }
+        });
+        Ok(())
+    }
+
+    /// Tracks are described at their first use in a group, so only a change is written here.
+    fn track(&mut self, track: &Track) -> io::Result<()> {
+        let changed = self
+            .tracks
+            .insert(track.id, track.clone())
+            .is_some_and(|old| old != *track);
+        if changed {
+            self.group.described.remove(&track.id.0);
+            self.describe_now(track.id)?;
+        }
+        Ok(())
+    }
+
+    fn describe_now(&mut self, track: TrackId) -> io::Result<()> {
+        if !self.group.started {
+            self.start_group(0);
+        }
+        self.describe(track, 0)
+    }
+}
+
+impl Sink for Encoder {
+    #[inline]
+    fn event(&mut self, event: Event<'_>) -> io::Result<()> {
+        match event {
+            Event::Slice(slice) => self.slice(slice, EventType::Begin)?,
+            Event::Instant(slice) => self.slice(slice, EventType::Instant)?,
+            Event::Sample(sample) => self.sample(sample)?,
+            Event::Track(track) => self.track(track)?,
+            Event::TrackClosed(track) => drop(self.tracks.remove(&track)),
+            Event::Finished(process, report) => {
+                self.describe_now(process)?;
+                self.packets.message(1, |packet| {
+                    metadata::write_report(packet, process, report);
+                    packet.uint(10, STATELESS_SEQUENCE);
+                });
+            }
+        }
+        if self.packets.len() >= CHUNK_BYTES {
+            self.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if self.packets.is_empty() {
+            return Ok(());
+        }
+        self.chunker.push(&self.packets, self.group.fresh)?;
+        self.group.fresh = false;
+        self.group.bytes += self.packets.len();
+        self.packets.clear();
+        if self.group.bytes >= self.group_bytes || self.group.interned_bytes >= MAX_INTERNED_BYTES {
+            self.group = Group::default();
+        }
+        Ok(())
+    }
+}

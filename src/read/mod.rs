@@ -1,0 +1,1 @@
+//! Reads a trace file back into events.
