@@ -1,1 +1,53 @@
+//! Real ROCm runtimes, the virtual GPU and Perfetto's importer, for tests and `cargo xtask`.
+//!
+//! ```no_run
+//! use testbed::{Perfetto, Rocm, Run};
+//!
+//! let program = Rocm::V7_2.compile("examples/hip/pipeline.hip", &[]);
+//! let run = Run::new();
+//! run.command("rocfetto").args(["run", "-o", "out.perfetto-trace", "--"]).arg(program).succeeds();
+//!
+//! let trace = Perfetto::load(run.path("out.perfetto-trace"));
+//! trace.check();
+//! let traced = trace.count("slice WHERE category = 'kernel_dispatch'");
+//! assert_eq!(traced, run.truth().program_kernels().count());
+//! ```
+//!
+//! Whatever is missing is fetched into [`cache`] on first use, safely from many threads and
+//! processes at once. Anything that fails panics, with a message that says what to do.
 
+mod apt;
+mod cache;
+mod command;
+mod compile;
+mod host;
+mod perfetto;
+mod python;
+mod rocm;
+mod run;
+mod truth;
+
+pub use apt::install;
+pub use cache::cache;
+pub use command::{Child, Command, Output};
+pub use host::{cargo, find_program, require, run_tool, virtual_gpu, workspace};
+pub use perfetto::{Perfetto, Row, Value};
+pub use python::python;
+pub use rocm::Rocm;
+pub use run::Run;
+pub use truth::{Truth, Work};
+
+/// Turns an I/O error into a panic that names the file.
+trait OrFail<T> {
+    fn or_fail(self, path: impl AsRef<std::path::Path>) -> T;
+}
+
+impl<T> OrFail<T> for std::io::Result<T> {
+    #[track_caller]
+    fn or_fail(self, path: impl AsRef<std::path::Path>) -> T {
+        match self {
+            Ok(value) => value,
+            Err(error) => panic!("{}: {error}", path.as_ref().display()),
+        }
+    }
+}

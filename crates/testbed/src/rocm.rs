@@ -1,0 +1,159 @@
+//! The ROCm versions, and where they come from.
+
+use crate::apt::Sysroot;
+use crate::host::{find_program, run_tool};
+use crate::{OrFail, cache};
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Headers and bitcode. What they depend on is a whole compiler, and the host has one.
+const DEVELOPMENT_PACKAGES: &[&str] = &[
+    "libamdhip64-dev",
+    "libhsa-runtime-dev",
+    "libroctx-dev",
+    "rocm-device-libs-22",
+];
+
+/// A release of AMD's runtimes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rocm {
+    /// From Debian experimental.
+    V7_2,
+    /// From Debian sid.
+    V6_4,
+    /// From conda-forge. It has no roctx, and is compiled for with the headers of 6.4.
+    V6_3,
+}
+
+impl fmt::Display for Rocm {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::V7_2 => "7.2",
+            Self::V6_4 => "6.4",
+            Self::V6_3 => "6.3",
+        })
+    }
+}
+
+impl Rocm {
+    /// Every version, the newest first.
+    pub const ALL: [Self; 3] = [Self::V7_2, Self::V6_4, Self::V6_3];
+
+    /// The folder that holds this version, fetched if need be.
+    pub fn root(self) -> PathBuf {
+        let Some((sysroot, packages)) = self.debian() else {
+            return cache::folder("rocm-6.3", fetch_from_conda);
+        };
+        let root = sysroot.root();
+        cache::once(&format!("rocm-{self}-base"), || {
+            sysroot.add(packages, DEVELOPMENT_PACKAGES);
+            // Where the run path of libLLVM looks for its dependencies.
+            let link = root.join("usr/lib/lib");
+            if !link.is_symlink() {
+                std::os::unix::fs::symlink("x86_64-linux-gnu", &link).or_fail(&link);
+            }
+        });
+        root
+    }
+
+    /// Adds Debian packages of this version's suite, such as `rocminfo`, and returns the root.
+    pub fn with_packages(self, packages: &[&str]) -> PathBuf {
+        let (sysroot, _) = self
+            .debian()
+            .expect("ROCm 6.3 is not from Debian, and takes no packages");
+        let root = self.root();
+        sysroot.add(packages, &[]);
+        root
+    }
+
+    /// The folder of the shared libraries.
+    pub fn libraries(self) -> PathBuf {
+        self.root().join(if self == Self::V6_3 {
+            "lib"
+        } else {
+            "usr/lib/x86_64-linux-gnu"
+        })
+    }
+
+    /// The folder that holds `hip/` and `hsa/`.
+    pub fn include(self) -> PathBuf {
+        self.development_prefix().join("include")
+    }
+
+    /// The command line that runs any ELF program, but no script, on this version's libraries.
+    ///
+    /// It starts with a dynamic loader, and does not carry over to programs that this one executes.
+    /// What [`compile`](Self::compile) built needs none of this.
+    pub fn wrap(self, program: impl AsRef<Path>) -> Vec<OsString> {
+        let program = program.as_ref();
+        let on_path = program
+            .to_str()
+            .filter(|name| !name.contains('/'))
+            .and_then(find_program);
+        let program = on_path.unwrap_or_else(|| program.to_owned());
+        vec![
+            self.loader().into(),
+            "--library-path".into(),
+            self.libraries().into(),
+            program.into(),
+        ]
+    }
+
+    /// Debian's builds need their own, newer C library, and so its loader.
+    pub(crate) fn loader(self) -> PathBuf {
+        let folder = if self == Self::V6_3 {
+            "/lib64".into()
+        } else {
+            self.libraries()
+        };
+        folder.join("ld-linux-x86-64.so.2")
+    }
+
+    pub(crate) fn development_prefix(self) -> PathBuf {
+        let with_headers = if self == Self::V6_3 { Self::V6_4 } else { self };
+        with_headers.root().join("usr")
+    }
+
+    fn debian(self) -> Option<(Sysroot, &'static [&'static str])> {
+        let (suite, packages): (_, &[_]) = match self {
+            Self::V7_2 => (
+                "experimental",
+                &[
+                    "libamdhip64-7",
+                    "libhiprtc7",
+                    "libroctx64-4",
+                    "libhsa-amd-aqlprofile64-1-dev",
+                ],
+            ),
+            Self::V6_4 => ("sid", &["libamdhip64-6", "libhiprtc6", "libroctx64-4"]),
+            Self::V6_3 => return None,
+        };
+        Some((
+            Sysroot {
+                name: format!("rocm-{self}"),
+                suite,
+            },
+            packages,
+        ))
+    }
+}
+
+fn fetch_from_conda(root: &Path) {
+    let installer = ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .find_map(find_program);
+    let installer = installer.expect("ROCm 6.3 comes from conda-forge: install micromamba");
+    cache::announce(format_args!("fetching ROCm 6.3 into {}", root.display()));
+    let options = [
+        "create",
+        "-y",
+        "-q",
+        "-c",
+        "conda-forge",
+        "hip-runtime-amd=6.3.3",
+        "-p",
+    ];
+    run_tool(Command::new(installer).args(options).arg(root));
+}
