@@ -4,8 +4,13 @@
 
 const fs = require('node:fs');
 const path = require('node:path');
+const timers = require('node:timers/promises');
 const v8 = require('node:v8');
 const vm = require('node:vm');
+
+/** @typedef {null | bigint | number | string} Cell */
+/** @typedef {{columns: string[], rows: Cell[][]}} Result */
+/** @typedef {Record<number, Buffer[] | undefined>} Message Length-delimited fields, by number. */
 
 const METHOD = {append: 1, finalize: 2, query: 3};
 const CELL = {null: 1, integer: 2, real: 3, text: 4, blob: 5};
@@ -20,15 +25,19 @@ const IMPORT_PROBLEMS = `
   UNION ALL SELECT 'unnamed_slices', count(*) FROM slice WHERE name IS NULL HAVING count(*) > 0
   UNION ALL SELECT 'no_slices', 1 WHERE NOT EXISTS (SELECT 1 FROM slice)`;
 
+/** @param {number} value */
 function varint(value) {
   const bytes = [];
   for (; value > 127; value = Math.floor(value / 128)) bytes.push(value % 128 + 128);
   return Buffer.from([...bytes, value]);
 }
+/** @type {(id: number, value: number) => Buffer} */
 const intField = (id, value) => Buffer.concat([varint(id * 8), varint(value)]);
+/** @type {(id: number, data: Buffer) => Buffer} */
 const bytesField = (id, data) => Buffer.concat([varint(id * 8 + 2), varint(data.length), data]);
 
 class Reader {
+  /** @param {Buffer} buffer */
   constructor(buffer = Buffer.alloc(0)) {
     this.buffer = buffer;
     this.at = 0;
@@ -42,24 +51,34 @@ class Reader {
     }
   }
 
+  /** @param {number} length */
   take(length) {
     return this.buffer.subarray(this.at, this.at += length);
   }
 }
 
-// Decodes one message into {field number: [values]}.
+/**
+ * Decodes one message. Fields of the other wire types are of no use to us, and are skipped.
+ * @param {Buffer | undefined} buffer
+ */
 function decode(buffer) {
   const reader = new Reader(buffer);
+  /** @type {Message} */
   const fields = {};
   while (reader.at < reader.buffer.length) {
     const tag = Number(reader.varint());
     const wire = tag & 7;
-    (fields[tag >> 3] ??= []).push(
-      wire === 0 ? reader.varint() : reader.take({1: 8, 5: 4}[wire] ?? Number(reader.varint())));
+    if (wire === 0) reader.varint();
+    else if (wire === 2) (fields[tag >> 3] ??= []).push(reader.take(Number(reader.varint())));
+    else reader.take(wire === 1 ? 8 : 4);
   }
   return fields;
 }
 
+/**
+ * @param {Message} batch
+ * @returns {Generator<Cell>}
+ */
 function* cellsOf(batch) {
   const integers = new Reader(batch[2]?.[0]);
   const reals = new Reader(batch[3]?.[0]);
@@ -69,31 +88,44 @@ function* cellsOf(batch) {
     if (type === CELL.null) yield null;
     else if (type === CELL.integer) yield integers.varint();
     else if (type === CELL.real) yield reals.take(8).readDoubleLE();
-    else if (type === CELL.text) yield texts.next().value;
-    else if (type === CELL.blob) yield blobs.next().value.toString('hex');
+    else if (type === CELL.text) yield texts.next().value ?? '';
+    else if (type === CELL.blob) yield blobs.next().value?.toString('hex') ?? '';
     else throw new Error(`unknown cell type ${type}`);
   }
 }
 
+/** @param {Buffer[] | undefined} error */
 function throwIfSet(error) {
   if (error?.[0].length) throw new Error(String(error[0]).trim());
 }
 
 class TraceProcessor {
+  /** @type {Buffer[]} */
   #replies = [];
   #sequence = 0;
+  /** @type {{postMessage(bytes: Uint8Array): void, onmessage?(event: {data: Buffer}): void}} */
   #port = {postMessage: (bytes) => this.#replies.push(Buffer.from(bytes))};
 
-  // `log` receives the engine's own log lines.
+  /**
+   * @param {string} engineDir
+   * @param {(line: string) => void} log Receives the engine's own log lines.
+   */
   static async start(engineDir, log) {
     // Optimise only very hot code: otherwise small traces mostly wait for the compiler.
     v8.setFlagsFromString('--wasm-tiering-budget=200000000');
+    /** @type {vm.Context} */
     const worker = {
       console: {log, warn: log, error: log, assert() {}},
       crypto, performance, setTimeout, clearTimeout, TextDecoder, Uint8Array,
       location: {href: 'engine_bundle.js'},
       WorkerGlobalScope: class {},
       XMLHttpRequest: class {  // The worker reads its wasm file through this.
+        /** @type {Buffer | undefined} */
+        response;
+        /**
+         * @param {string} _method
+         * @param {string} url
+         */
         open(_method, url) {
           this.response = fs.readFileSync(path.join(engineDir, path.basename(url)));
         }
@@ -102,21 +134,26 @@ class TraceProcessor {
     };
     worker.self = worker;
     vm.runInNewContext(fs.readFileSync(path.join(engineDir, 'engine_bundle.js'), 'utf8'), worker);
-    await new Promise(setImmediate);  // The worker finishes its start in a promise callback.
+    await timers.setImmediate();  // The worker finishes its start in a promise callback.
     const processor = new TraceProcessor();
     worker.onmessage({data: processor.#port});
     return processor;
   }
 
-  // Requests are served synchronously; returns the decoded replies.
+  /**
+   * Requests are served synchronously; returns the decoded replies.
+   * @param {number} method
+   * @param {Buffer} args
+   */
   #call(method, args = Buffer.alloc(0)) {
     const request = Buffer.concat([intField(1, this.#sequence++), intField(2, method), args]);
-    this.#port.onmessage({data: bytesField(1, request)});
-    const replies = decode(Buffer.concat(this.#replies.splice(0)))[1].map(decode);
+    this.#port.onmessage?.({data: bytesField(1, request)});
+    const replies = (decode(Buffer.concat(this.#replies.splice(0)))[1] ?? []).map(decode);
     for (const reply of replies) throwIfSet(reply[5]);
     return replies;
   }
 
+  /** @param {string} file */
   load(file) {
     const chunk = Buffer.alloc(CHUNK_BYTES);
     const fd = fs.openSync(file, 'r');
@@ -132,13 +169,18 @@ class TraceProcessor {
     throwIfSet(decode(reply[212]?.[0])[1]);
   }
 
-  // Integers come back as BigInt, blobs as hex strings.
+  /**
+   * Integers come back as BigInt, blobs as hex strings.
+   * @param {string} sql
+   * @returns {Result}
+   */
   query(sql) {
     const columns = [];
     const rows = [];
+    /** @type {Cell[]} */
     let row = [];
     for (const reply of this.#call(METHOD.query, bytesField(103, bytesField(1, Buffer.from(sql))))) {
-      const result = decode(reply[203][0]);
+      const result = decode(reply[203]?.[0]);
       throwIfSet(result[2]);
       columns.push(...(result[1] ?? []).map(String));
       for (const batch of result[3] ?? []) {
