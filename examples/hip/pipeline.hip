@@ -10,12 +10,12 @@
 #include <cstdio>
 #include <cstdlib>
 
-#define CHECK(call)                                                           \
-  do {                                                                        \
-    if (const hipError_t status = (call); status != hipSuccess) {             \
-      std::fprintf(stderr, "%s: %s\n", #call, hipGetErrorString(status));     \
-      std::exit(EXIT_FAILURE);                                                \
-    }                                                                         \
+#define CHECK(call)                                                       \
+  do {                                                                    \
+    if (const hipError_t status = (call); status != hipSuccess) {         \
+      std::fprintf(stderr, "%s: %s\n", #call, hipGetErrorString(status)); \
+      std::exit(EXIT_FAILURE);                                            \
+    }                                                                     \
   } while (false)
 
 constexpr int kBatch = 1 << 20;  // Values in a batch.
@@ -60,7 +60,7 @@ __global__ void histogram(const float* values, unsigned* bins) {
 
 // What one step works on. There are two, so that consecutive steps overlap.
 struct Slot {
-  float *sent, *received;            // Pinned host memory.
+  float *sent, *received;              // Pinned host memory.
   float *input, *normalized, *hidden;  // Device memory.
   hipEvent_t prepared, finished;
   hipGraphExec_t model;
@@ -71,7 +71,8 @@ static hipGraphExec_t capture_model(const Slot& slot, unsigned* bins, hipStream_
   constexpr int blocks = kHidden / kBlock;
   hipGraph_t graph;
   CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
-  model::convolve<float, kBatch / kHidden><<<blocks, kBlock, 0, stream>>>(slot.normalized, slot.hidden);
+  model::convolve<float, kBatch / kHidden>
+      <<<blocks, kBlock, 0, stream>>>(slot.normalized, slot.hidden);
   model::relu<<<blocks, kBlock, 0, stream>>>(slot.hidden);
   model::histogram<<<blocks, kBlock, 0, stream>>>(slot.hidden, bins);
   CHECK(hipStreamEndCapture(stream, &graph));
@@ -106,7 +107,8 @@ static void submit(Slot& slot, int step, hipStream_t upload, hipStream_t compute
   for (int i = 0; i < kBatch; ++i) slot.sent[i] = (i + step % 256) % 256;
 
   CHECK(hipMemcpyAsync(slot.input, slot.sent, kBatchBytes, hipMemcpyHostToDevice, upload));
-  prepare::normalize<<<kBatch / kBlock, kBlock, 0, upload>>>(slot.input, slot.normalized, 127.5f, 74.0f);
+  prepare::normalize<<<kBatch / kBlock, kBlock, 0, upload>>>(slot.input, slot.normalized, 127.5f,
+                                                             74.0f);
   CHECK(hipGetLastError());
   CHECK(hipEventRecord(slot.prepared, upload));
 

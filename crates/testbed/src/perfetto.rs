@@ -1,7 +1,7 @@
 //! Perfetto's real importer and UI, through tools/perfetto.
 
 use crate::OrFail;
-use crate::host::{require, run_tool, workspace};
+use crate::host::{require, run_tool, try_tool, workspace};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -100,6 +100,10 @@ impl Perfetto {
 
     /// Fetches the importer, ahead of its first use.
     pub fn prepare() {
+        let mut pip = Command::new(require("python3", "python3"));
+        if try_tool(pip.args(["-c", "import pip"])).is_err() {
+            crate::install(&["python3-pip"]);
+        }
         run_tool(&mut Self::script("lib/install.js"));
     }
 

@@ -1,1 +1,81 @@
-fn main() {}
+//! The project's chores, run as `cargo xtask TASK`. Each sets up what it needs.
+
+mod bindings;
+mod demo;
+mod lint;
+mod test;
+
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+/// A task's failure is a message for the user.
+type Outcome = Result<(), String>;
+
+struct Task {
+    name: &'static str,
+    arguments: &'static str,
+    about: &'static str,
+    run: fn(&[String]) -> Outcome,
+}
+
+const TASKS: &[Task] = &[demo::TASK, test::TASK, lint::TASK, bindings::TASK];
+
+fn main() -> ExitCode {
+    // The testbed reports by panicking. Its messages are for users, who need no backtrace.
+    std::panic::set_hook(Box::new(|panic| {
+        eprintln!("xtask: {}", panic.payload_as_str().unwrap_or("failed"));
+    }));
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let name = arguments.first().map_or("help", String::as_str);
+    if ["help", "--help", "-h"].contains(&name) {
+        print!("{}", usage());
+        return ExitCode::SUCCESS;
+    }
+    let Some(task) = TASKS.iter().find(|task| task.name == name) else {
+        eprint!("xtask: there is no task '{name}'\n\n{}", usage());
+        return ExitCode::from(2);
+    };
+    match (task.run)(&arguments[1..]) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(message) => {
+            eprintln!("xtask: {message}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn usage() -> String {
+    let line = |task: &Task| {
+        let call = format!("{} {}", task.name, task.arguments);
+        format!("  {call:<24}{}\n", task.about)
+    };
+    format!(
+        "usage: cargo xtask TASK\n\n{}",
+        TASKS.iter().map(line).collect::<String>()
+    )
+}
+
+/// Runs a command with our stdout and stderr.
+fn run(command: &mut Command) -> Outcome {
+    let program = command.get_program().display().to_string();
+    match command.status() {
+        Ok(status) if status.success() => Ok(()),
+        Ok(status) => Err(format!("{program} failed ({status})")),
+        Err(error) => Err(format!("cannot run {program}: {error}")),
+    }
+}
+
+/// Builds the `rocfetto` command with optimisation, and returns its path.
+fn build_rocfetto() -> Result<PathBuf, String> {
+    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
+    let target = testbed::workspace().join(target);
+    let build = [
+        "build",
+        "--release",
+        "--package=rocfetto",
+        "--bin=rocfetto",
+        "--target-dir",
+    ];
+    run(testbed::cargo().args(build).arg(&target))?;
+    Ok(target.join("release/rocfetto"))
+}

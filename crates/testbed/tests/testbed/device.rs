@@ -65,3 +65,102 @@ fn pipeline_on_6_4() {
 fn pipeline_on_6_3() {
     pipeline_matches_hand_calculation(Rocm::V6_3);
 }
+
+fn program(name: &str) -> String {
+    format!("crates/testbed/tests/testbed/programs/{name}")
+}
+
+#[test]
+fn copies_fills_scratch_and_a_second_gpu_work() {
+    for rocm in Rocm::ALL {
+        let run = Run::new();
+        run.command(rocm.compile(program("memory.hip"), &[]))
+            .env("VGPU_COUNT", "2")
+            .succeeds();
+        let truth = run.truth();
+        let spills: Vec<_> = truth
+            .program_kernels()
+            .map(|work| (work.gpu, work.amount))
+            .collect();
+        assert_eq!(spills, [(0, 1), (1, 6)], "on {rocm}");
+    }
+}
+
+#[test]
+fn the_runtime_sees_skew_that_the_truth_does_not_have() {
+    for (rocm, skew) in Rocm::ALL.into_iter().zip([0_i64, 300_000, -300_000]) {
+        let run = Run::new();
+        let output = run
+            .command(rocm.compile(program("dispatch.c"), &["-lhsa-runtime64"]))
+            .arg(rocm.code_object(program("idle.hip"), &[]))
+            .env("VGPU_SKEW_NS", skew.to_string())
+            .env("VGPU_KERNEL_NS", "50000")
+            .env("VGPU_NS_PER_ITEM", "7")
+            .succeeds();
+        let truth = run.truth();
+        let kernels: Vec<_> = truth.program_kernels().collect();
+        let [kernel] = kernels[..] else {
+            panic!("{truth:?}")
+        };
+        assert_eq!(
+            (&*kernel.symbol, kernel.duration()),
+            ("idle.kd", 50_000 + 7 * 10 * 20 * 3)
+        );
+
+        let seen: Vec<i64> = output
+            .stdout
+            .split_whitespace()
+            .flat_map(str::parse)
+            .collect();
+        let errors = [seen[0] - kernel.start - skew, seen[1] - kernel.end - skew];
+        assert!(
+            errors.iter().all(|error| error.abs() < 1000),
+            "on {rocm}: {errors:?}"
+        );
+    }
+}
+
+#[test]
+fn python_finds_the_gpus_of_each_version() {
+    const SCRIPT: &str = "
+import ctypes
+hip, version, gpus = ctypes.CDLL('libamdhip64.so'), ctypes.c_int(), ctypes.c_int()
+hip.hipRuntimeGetVersion(ctypes.byref(version))
+hip.hipGetDeviceCount(ctypes.byref(gpus))
+print(f'{version.value // 10**7}.{version.value // 10**5 % 100}', gpus.value)";
+    let (run, python) = (Run::new(), testbed::python(&[]));
+    for rocm in Rocm::ALL {
+        let output = run
+            .command_on(rocm, &python)
+            .args(["-c", SCRIPT])
+            .env("VGPU_COUNT", "3")
+            .succeeds();
+        assert_eq!(output.stdout, format!("{rocm} 3\n"));
+    }
+}
+
+#[test]
+fn a_packaged_program_runs() {
+    let rocminfo = Rocm::V6_4
+        .with_packages(&["rocminfo"])
+        .join("usr/bin/rocminfo");
+    let output = Run::new().command_on(Rocm::V6_4, rocminfo).succeeds();
+    assert!(
+        output.stdout.contains("gfx90a") && output.stdout.contains("Virtual MI210"),
+        "{output}"
+    );
+}
+
+#[test]
+fn a_bad_setting_is_named() {
+    let run = Run::new();
+    let output = run
+        .command("cat")
+        .arg("/sys/module/amdgpu/initstate")
+        .env("VGPU_COPY_GBPS", "0")
+        .output();
+    assert!(
+        !output.status.success() && output.stderr.contains("VGPU_COPY_GBPS=0"),
+        "{output}"
+    );
+}

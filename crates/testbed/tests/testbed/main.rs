@@ -1,4 +1,5 @@
 //! The testbed and the virtual GPU, checked against hand calculations. Nothing here is traced.
 
+mod command;
 mod device;
 mod perfetto;

@@ -1,0 +1,22 @@
+//! `cargo xtask bindings`
+
+use crate::{Outcome, Task};
+use testbed::Rocm;
+
+pub(crate) const TASK: Task = Task {
+    name: "bindings",
+    arguments: "",
+    about: "generate hsa-sys and roctracer-sys from the headers of ROCm 7.2",
+    run,
+};
+
+fn run(arguments: &[String]) -> Outcome {
+    Rocm::V7_2.prepare();
+    let generator = ["run", "--package=bindings", "--"];
+    crate::run(
+        testbed::cargo()
+            .args(generator)
+            .arg(Rocm::V7_2.include())
+            .args(arguments),
+    )
+}
