@@ -8,6 +8,7 @@ mod dump;
 mod input;
 mod merge;
 mod open;
+mod output;
 mod progress;
 mod summary;
 

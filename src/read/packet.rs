@@ -1,0 +1,51 @@
+//! The packets inside a chunk. Frequent ones are decoded in place, and the others by prost.
+
+use prost::Message;
+
+use super::wire::{Field, take_field};
+use super::{Fault, Result, limits};
+use crate::perfetto::proto::TracePacket;
+
+/// A `TracePacket` whose inner messages are not decoded yet.
+#[derive(Default)]
+pub(super) struct Packet<'a> {
+    pub(super) timestamp: u64,
+    pub(super) track_event: Option<&'a [u8]>,
+    pub(super) interned_data: Option<&'a [u8]>,
+    /// There is more, which [`Packet::decode`] gives.
+    pub(super) has_rare_fields: bool,
+    bytes: &'a [u8],
+}
+
+impl<'a> Packet<'a> {
+    /// Takes the first packet off the front of a chunk.
+    #[inline(always)]
+    pub(super) fn take(chunk: &mut &'a [u8]) -> Result<Self> {
+        let (1, Field::Bytes(mut bytes)) = take_field(chunk)? else {
+            return Err(Fault::Corrupt("it holds something that is no packet"));
+        };
+        let mut packet = Self {
+            bytes,
+            ..Self::default()
+        };
+        while !bytes.is_empty() {
+            match take_field(&mut bytes)? {
+                (8, Field::Varint(timestamp)) => packet.timestamp = timestamp,
+                (10, _) => {}
+                (11, Field::Bytes(event)) => packet.track_event = Some(event),
+                (12, Field::Bytes(definitions)) => packet.interned_data = Some(definitions),
+                (50, _) => return Err(Fault::Corrupt("it holds another chunk")),
+                _ => packet.has_rare_fields = true,
+            }
+        }
+        Ok(packet)
+    }
+
+    #[cold]
+    pub(super) fn decode(&self) -> Result<TracePacket> {
+        if self.bytes.len() > limits::DESCRIPTION_BYTES {
+            return Err(limits::exceeded("a description", limits::DESCRIPTION_BYTES));
+        }
+        TracePacket::decode(self.bytes).map_err(|_| Fault::Corrupt("a packet does not decode"))
+    }
+}

@@ -1,0 +1,227 @@
+//! The state of one sequence within one group, and the track events that depend on it.
+//!
+//! Field numbers are those of `proto/trace.proto`.
+
+use smallvec::SmallVec;
+
+use super::limits::{self, Budget};
+use super::packet::Packet;
+use super::tracks::{ProcessesByPid, Tracks};
+use super::wire::{Field, take_field};
+use super::{Fault, Result};
+use crate::event::{Argument, Event, FlowId, Sample, Sink, Slice, Value};
+use crate::perfetto::proto::TracePacket;
+
+const DELTA_CLOCK: u32 = 64;
+const BEGIN: u64 = 1;
+const END: u64 = 2;
+const INSTANT: u64 = 3;
+const COUNTER: u64 = 4;
+
+/// What a string costs beside its text, and a sequence beside its strings.
+const BYTES_PER_STRING: usize = 48;
+const BYTES_PER_SEQUENCE: usize = 1024;
+
+/// One list of interned strings. The encoder numbers them from 1, with no gaps.
+#[derive(Default)]
+struct Strings(Vec<Box<str>>);
+
+impl Strings {
+    #[inline(always)]
+    fn get(&self, iid: u64) -> Result<&str> {
+        match self.0.get(iid.wrapping_sub(1) as usize) {
+            Some(text) => Ok(text),
+            None => Err(Fault::Corrupt("an event uses a name that was not defined")),
+        }
+    }
+
+    /// Returns the memory that the new string takes.
+    fn define(&mut self, mut entry: &[u8]) -> Result<usize> {
+        let (mut iid, mut text) = (0, &[][..]);
+        while !entry.is_empty() {
+            match take_field(&mut entry)? {
+                (1, Field::Varint(number)) => iid = number,
+                (2, Field::Bytes(bytes)) => text = bytes,
+                _ => {}
+            }
+        }
+        if iid != self.0.len() as u64 + 1 {
+            return Err(Fault::Corrupt("a name is defined out of turn"));
+        }
+        let text = str::from_utf8(text).map_err(|_| Fault::Corrupt("a name is not UTF-8"))?;
+        self.0.push(text.into());
+        Ok(text.len() + BYTES_PER_STRING)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sequence {
+    categories: Strings,
+    names: Strings,
+    keys: Strings,
+    texts: Strings,
+    clock: u64,
+    default_uuid: u64,
+    retained: usize,
+    pub(super) processes: ProcessesByPid,
+}
+
+impl Sequence {
+    pub(super) fn new(budget: &mut Budget) -> Result<Self> {
+        budget.take(BYTES_PER_SEQUENCE)?;
+        Ok(Self {
+            retained: BYTES_PER_SEQUENCE,
+            ..Self::default()
+        })
+    }
+
+    pub(super) fn release(self, budget: &mut Budget) {
+        budget.give_back(self.retained + self.processes.retained());
+    }
+
+    /// Takes the clock and the default track from a packet, if it has them.
+    pub(super) fn configure(&mut self, packet: &TracePacket) {
+        let mut clocks = packet.clock_snapshot.iter().flat_map(|all| &all.clocks);
+        if let Some(clock) = clocks.find(|clock| clock.clock_id() == DELTA_CLOCK) {
+            self.clock = clock.timestamp();
+        }
+        if let Some(defaults) = &packet.trace_packet_defaults {
+            self.default_uuid = (defaults.track_event_defaults).map_or(0, |it| it.track_uuid());
+        }
+    }
+
+    pub(super) fn define(&mut self, mut definitions: &[u8], budget: &mut Budget) -> Result<()> {
+        while !definitions.is_empty() {
+            let bytes = match take_field(&mut definitions)? {
+                (1, Field::Bytes(entry)) => self.categories.define(entry)?,
+                (2, Field::Bytes(entry)) => self.names.define(entry)?,
+                (3, Field::Bytes(entry)) => self.keys.define(entry)?,
+                (29, Field::Bytes(entry)) => self.texts.define(entry)?,
+                _ => 0,
+            };
+            self.retained += bytes;
+            budget.take(bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Delivers one track event. The end of a slice is the next packet, and is taken from `rest`.
+    #[inline]
+    pub(super) fn event(
+        &mut self,
+        delta: u64,
+        mut event: &[u8],
+        rest: &mut &[u8],
+        tracks: &Tracks,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        let start = self.clock.wrapping_add(delta);
+        let (mut kind, mut uuid, mut category, mut name) = (0, self.default_uuid, 0, 0);
+        let (mut flow_in, mut flow_out, mut value) = (None, None, 0.0);
+        let mut args = SmallVec::<[Argument<'_>; 24]>::new();
+        while !event.is_empty() {
+            match take_field(&mut event)? {
+                (3, Field::Varint(iid)) => category = iid,
+                (4, Field::Bytes(_)) if args.len() == limits::ARGUMENTS => {
+                    return Err(Fault::refusal(format!(
+                        "a slice has more than the limit of {} arguments",
+                        limits::ARGUMENTS
+                    )));
+                }
+                (4, Field::Bytes(annotation)) => args.push(self.argument(annotation)?),
+                (6, Field::Bytes(legacy)) => flow_in = bound_flow(legacy)?,
+                (9, Field::Varint(number)) => kind = number,
+                (10, Field::Varint(iid)) => name = iid,
+                (11, Field::Varint(number)) => uuid = number,
+                (30, Field::Varint(whole)) => value = whole as i64 as f64,
+                (44, Field::Fixed64(bits)) => value = f64::from_bits(bits),
+                (47, Field::Fixed64(id)) => flow_out = Some(FlowId(id)),
+                _ => {}
+            }
+        }
+        let (track, lane) = tracks.lane(uuid)?;
+        let end = match kind {
+            BEGIN => start.wrapping_add(self.take_end(uuid, rest)?),
+            INSTANT | COUNTER => start,
+            _ => return Err(Fault::Corrupt("an event is of no known type")),
+        };
+        if kind == COUNTER {
+            let time = start;
+            sink.event(Event::Sample(Sample { track, time, value }))?;
+        } else {
+            let Some(duration) = end.checked_sub(start) else {
+                return Err(Fault::Corrupt("a slice ends before it begins"));
+            };
+            let slice = &Slice {
+                track,
+                lane,
+                category: self.categories.get(category)?,
+                name: self.names.get(name)?,
+                start,
+                duration,
+                args: &args,
+                flow_out,
+                flow_in,
+            };
+            sink.event(match kind {
+                BEGIN => Event::Slice(slice),
+                _ => Event::Instant(slice),
+            })?;
+        }
+        drop(args);
+        self.clock = end;
+        Ok(())
+    }
+
+    /// Takes the packet that ends a slice on this lane, and returns its delta.
+    #[inline(always)]
+    fn take_end(&self, lane: u64, rest: &mut &[u8]) -> Result<u64> {
+        if !rest.is_empty() {
+            let packet = Packet::take(rest)?;
+            let mut event = packet.track_event.unwrap_or_default();
+            let (mut kind, mut uuid) = (0, self.default_uuid);
+            while !event.is_empty() {
+                match take_field(&mut event)? {
+                    (9, Field::Varint(number)) => kind = number,
+                    (11, Field::Varint(number)) => uuid = number,
+                    _ => {}
+                }
+            }
+            if (kind, uuid) == (END, lane) {
+                return Ok(packet.timestamp);
+            }
+        }
+        Err(Fault::Corrupt("a slice is not followed by its end"))
+    }
+
+    #[inline(always)]
+    fn argument(&self, mut annotation: &[u8]) -> Result<Argument<'_>> {
+        let (mut key, mut value) = (0, None);
+        while !annotation.is_empty() {
+            match take_field(&mut annotation)? {
+                (1, Field::Varint(iid)) => key = iid,
+                (2, Field::Varint(number)) => value = Some(Value::Bool(number != 0)),
+                (3, Field::Varint(number)) => value = Some(Value::Unsigned(number)),
+                (4, Field::Varint(number)) => value = Some(Value::Signed(number as i64)),
+                (5, Field::Fixed64(bits)) => value = Some(Value::Float(f64::from_bits(bits))),
+                (7, Field::Varint(number)) => value = Some(Value::Pointer(number)),
+                (17, Field::Varint(iid)) => value = Some(Value::Text(self.texts.get(iid)?)),
+                _ => {}
+            }
+        }
+        match value {
+            Some(value) => Ok(Argument::new(self.keys.get(key)?, value)),
+            None => Err(Fault::Corrupt("an argument has no value")),
+        }
+    }
+}
+
+#[inline(always)]
+fn bound_flow(mut legacy: &[u8]) -> Result<Option<FlowId>> {
+    while !legacy.is_empty() {
+        if let (8, Field::Varint(id)) = take_field(&mut legacy)? {
+            return Ok(Some(FlowId(id)));
+        }
+    }
+    Ok(None)
+}
