@@ -4,6 +4,8 @@ mod chunks;
 mod limits;
 mod packet;
 mod sequence;
+#[cfg(test)]
+pub(crate) mod tests;
 mod tracks;
 mod wire;
 

@@ -1,0 +1,4 @@
+mod hostile;
+mod random;
+mod round_trip;
+pub(crate) mod script;
