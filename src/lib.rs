@@ -17,3 +17,5 @@ pub mod event;
 mod perfetto;
 #[cfg(feature = "read")]
 mod read;
+mod record;
+mod timeline;

@@ -1,0 +1,241 @@
+//! Records: what a source stores, as runs of 64-bit words, and what the timeline reads.
+//!
+//! ```text
+//! header   kind (4 bits) | flags (8) | length in words (12) | category (20) | name (20)
+//! fields   a few words, fixed by the kind and the flags
+//! name     only if the header's name is 0: a length, then the text
+//! args     to the end; each is type (4) | audience (4) | key (24) | small value (32),
+//!          then its key's text if the key is 0, then the value if it was not small
+//! ```
+//!
+//! Any change here changes the spool's version.
+
+mod read;
+mod text;
+mod write;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use read::{Args, Entry, Names, RawLabel, Records, StoredLabel};
+pub(crate) use text::Audience;
+pub use text::{Arg, Name, Text};
+pub(crate) use write::{END_WORDS, Label, MAX_WORDS, Record, WordSink};
+
+use crate::event::Unit;
+
+/// Arguments past this many are left out.
+pub(crate) const MAX_ARGS: usize = 32;
+/// The text of one record that is not interned is cut to this many bytes in all.
+pub(crate) const MAX_TEXT_BYTES: usize = 4096;
+/// Names are numbered below this.
+pub(crate) const NAME_LIMIT: u32 = 1 << 20;
+
+/// A moment on the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Time {
+    /// A reading of the tracer's fast clock.
+    Ticks(u64),
+    /// `CLOCK_BOOTTIME`.
+    Nanos(u64),
+}
+
+/// Pairs an end with its begin: the low bits of the begin's ticks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SliceKey(pub(crate) u64);
+
+impl SliceKey {
+    #[inline]
+    pub(crate) fn of(begin_ticks: u64) -> Self {
+        Self(begin_ticks & ((1 << 40) - 1))
+    }
+}
+
+/// A stream, as its source knows it. The timeline numbers streams in the order it meets them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct StreamKey(pub(crate) u64);
+
+impl StreamKey {
+    const DEFAULT: u64 = 1 << 63;
+
+    /// Every device has its own default stream, and each has the number 0.
+    pub(crate) fn default_of(device: u16) -> Self {
+        Self(Self::DEFAULT | u64::from(device))
+    }
+
+    pub(crate) fn is_default(self) -> bool {
+        self.0 & Self::DEFAULT != 0
+    }
+}
+
+/// A queue of a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct QueueKey {
+    pub(crate) device: u16,
+    pub(crate) queue: u32,
+}
+
+/// Whether device work will name a host slice as its launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Launches {
+    #[default]
+    Nothing,
+    Perhaps,
+    /// If no work comes, the report says so.
+    Surely,
+}
+
+/// How a call relates to device work that may have been launched before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Sync {
+    /// It returns only after all earlier work of this device has ended.
+    WaitsForDevice(u16),
+    WaitsForQueue(QueueKey),
+    /// The same for the stream that the call names.
+    WaitsForStream,
+    WaitsForOwnWork,
+    /// It waits for what was on the stream when this event was last marked.
+    WaitsForEvent(u64),
+    MarksEvent(u64),
+}
+
+/// How a host slice is tied to the rest of the trace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Links {
+    pub(crate) correlation: Option<u64>,
+    pub(crate) launches: Launches,
+    pub(crate) stream: Option<StreamKey>,
+    pub(crate) sync: Option<Sync>,
+    pub(crate) external: Option<u64>,
+    /// Draw the slice on each device too, over the work that its thread launched inside it.
+    pub(crate) projected: bool,
+}
+
+/// A kernel, copy or barrier that has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Work {
+    pub(crate) queue: QueueKey,
+    /// Draw it on the stream that its launch named, if there is one, and not on its queue.
+    pub(crate) by_stream: bool,
+    /// On the device's clock if it has clock pairs, else `CLOCK_BOOTTIME`.
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) correlation: Option<u64>,
+    /// When the host learnt of it. It cannot have ended later.
+    pub(crate) reported_ticks: Option<u64>,
+}
+
+/// A counter, less its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct CounterKey {
+    pub(crate) device: Option<u16>,
+    pub(crate) unit: Unit,
+}
+
+/// Something that can be given a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Subject {
+    /// The thread that makes the record.
+    Thread,
+    Device(u16),
+    Queue(QueueKey),
+    Stream(StreamKey),
+}
+
+/// One reading of a device's clock and the host's at the same moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ClockPair {
+    pub(crate) device: u16,
+    pub(crate) ticks: u64,
+    pub(crate) nanos: u64,
+    /// The device clock's nominal rate, which serves until there are two pairs.
+    pub(crate) hertz: u64,
+}
+
+/// What happened. Each comes with a label: a category, a name and arguments.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fact {
+    /// Opens a slice on the recording thread.
+    Begin {
+        ticks: u64,
+        links: Links,
+    },
+    /// Closes it. Of the label, only the arguments count.
+    End {
+        ticks: u64,
+        key: SliceKey,
+    },
+    /// A slice of the recording thread, in `CLOCK_BOOTTIME`, told after the fact.
+    Complete {
+        start: u64,
+        end: u64,
+        links: Links,
+    },
+    Instant {
+        time: Time,
+        links: Links,
+    },
+    /// Opens a range that any thread may close.
+    RangeStart {
+        time: Time,
+        id: u64,
+        links: Links,
+    },
+    RangeEnd {
+        time: Time,
+        id: u64,
+    },
+    Work(Work),
+    Sample {
+        time: Time,
+        counter: CounterKey,
+        value: f64,
+    },
+    Named(Subject),
+    ClockPair(ClockPair),
+    ThreadExit,
+}
+
+/// The numbers that stand for kinds, flags and types in the words.
+mod code {
+    pub(super) const BEGIN: u64 = 1;
+    pub(super) const END: u64 = 2;
+    pub(super) const COMPLETE: u64 = 3;
+    pub(super) const INSTANT: u64 = 4;
+    pub(super) const RANGE_START: u64 = 5;
+    pub(super) const RANGE_END: u64 = 6;
+    pub(super) const WORK: u64 = 7;
+    pub(super) const SAMPLE: u64 = 8;
+    pub(super) const NAMED: u64 = 9;
+    pub(super) const CLOCK_PAIR: u64 = 10;
+    pub(super) const THREAD_EXIT: u64 = 11;
+
+    pub(super) const HAS_CORRELATION: u64 = 1 << 4;
+    pub(super) const HAS_STREAM: u64 = 1 << 5;
+    pub(super) const HAS_SYNC: u64 = 1 << 6;
+    pub(super) const HAS_EXTERNAL: u64 = 1 << 7;
+    pub(super) const MAY_LAUNCH: u64 = 1 << 8;
+    pub(super) const WILL_LAUNCH: u64 = 1 << 9;
+    pub(super) const PROJECTED: u64 = 1 << 10;
+    pub(super) const IN_NANOS: u64 = 1 << 11;
+    /// Device work has no links, so it gives their bits other meanings.
+    pub(super) const BY_STREAM: u64 = HAS_STREAM;
+    pub(super) const WAS_REPORTED: u64 = HAS_SYNC;
+
+    pub(super) const LENGTH_SHIFT: u32 = 12;
+    pub(super) const CATEGORY_SHIFT: u32 = 24;
+    pub(super) const NAME_SHIFT: u32 = 44;
+
+    pub(super) const BOOL: u64 = 0;
+    pub(super) const SMALL_UNSIGNED: u64 = 1;
+    pub(super) const UNSIGNED: u64 = 2;
+    pub(super) const SIGNED: u64 = 3;
+    pub(super) const FLOAT: u64 = 4;
+    pub(super) const POINTER: u64 = 5;
+    pub(super) const TEXT: u64 = 6;
+    pub(super) const NAME: u64 = 7;
+
+    pub(super) const NO_DEVICE: u64 = 1 << 16;
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,339 @@
+//! Turns words back into records. A dying process may have scribbled on them, so nothing here
+//! trusts a length or panics.
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::{
+    Audience, ClockPair, CounterKey, Fact, Launches, Links, NAME_LIMIT, Name, QueueKey, SliceKey,
+    StreamKey, Subject, Sync, Time, Work, code,
+};
+use crate::event::{Argument, Unit, Value};
+
+const DAMAGED: &str = "(damaged)";
+
+/// The text of the names that records refer to.
+pub(crate) trait Names {
+    fn text(&self, id: u32) -> Option<&str>;
+}
+
+fn name_text(names: &impl Names, id: u32) -> &str {
+    names.text(id).unwrap_or(DAMAGED)
+}
+
+#[derive(Clone, Copy)]
+struct Words<'a>(&'a [u64]);
+
+impl<'a> Words<'a> {
+    #[inline(always)]
+    fn next(&mut self) -> Option<u64> {
+        self.0.split_off_first().copied()
+    }
+
+    #[inline(always)]
+    fn next_if(&mut self, header: u64, flag: u64) -> Option<Option<u64>> {
+        if header & flag == 0 {
+            Some(None)
+        } else {
+            self.next().map(Some)
+        }
+    }
+
+    fn text(&mut self, length: u64) -> Option<&'a str> {
+        let length = usize::try_from(length).ok()?;
+        let words = self.0.split_off(..length.div_ceil(8))?;
+        str::from_utf8(&bytemuck::cast_slice(words)[..length]).ok()
+    }
+
+    /// The name with this id, or the text that stands here in its place.
+    #[inline(always)]
+    fn name(&mut self, id: u32, names: &'a impl Names) -> Option<&'a str> {
+        if id != 0 {
+            return Some(name_text(names, id));
+        }
+        let length = self.next()?;
+        self.text(length)
+    }
+}
+
+/// A label, not yet decoded.
+#[derive(Clone, Copy)]
+pub(crate) struct RawLabel<'a> {
+    category: u32,
+    name: u32,
+    words: &'a [u64],
+}
+
+impl<'a> RawLabel<'a> {
+    /// The category, the name and the arguments.
+    #[inline(always)]
+    pub(crate) fn decode<N: Names>(self, names: &'a N) -> (&'a str, &'a str, Args<'a, N>) {
+        let mut words = Words(self.words);
+        let name = words.name(self.name, names).unwrap_or(DAMAGED);
+        (name_text(names, self.category), name, Args { words, names })
+    }
+
+    pub(crate) fn category(self, names: &impl Names) -> &str {
+        name_text(names, self.category)
+    }
+
+    #[inline]
+    pub(crate) fn store(self) -> StoredLabel {
+        StoredLabel {
+            category: self.category,
+            name: self.name,
+            words: self.words.into(),
+        }
+    }
+
+    /// What a launch leaves to its work: the arguments meant for it, under the launch's title.
+    pub(crate) fn bequest(self, names: &impl Names) -> StoredLabel {
+        let (_, _, mut args) = self.decode(names);
+        let name_words = self.words.len() - args.words.0.len();
+        let mut bequest = RawLabel {
+            words: &self.words[..name_words],
+            ..self
+        }
+        .store();
+        loop {
+            let rest = args.words.0;
+            let Some((audience, _)) = args.next() else {
+                return bequest;
+            };
+            let words = &rest[..rest.len() - args.words.0.len()];
+            match audience {
+                Audience::Work => bequest.words.extend_from_slice(words),
+                Audience::Title if name_words == 0 && words[0] & 0xf == code::NAME => {
+                    bequest.name = (words[0] >> 32) as u32;
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// A label that outlives its block.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct StoredLabel {
+    category: u32,
+    name: u32,
+    words: SmallVec<[u64; 4]>,
+}
+
+impl StoredLabel {
+    #[inline]
+    pub(crate) fn raw(&self) -> RawLabel<'_> {
+        RawLabel {
+            category: self.category,
+            name: self.name,
+            words: &self.words,
+        }
+    }
+
+    /// What it takes on the heap, beyond its own size.
+    pub(crate) fn heap_bytes(&self) -> usize {
+        if self.words.spilled() {
+            self.words.capacity() * 8
+        } else {
+            0
+        }
+    }
+}
+
+/// The arguments of a label.
+pub(crate) struct Args<'a, N> {
+    words: Words<'a>,
+    names: &'a N,
+}
+
+impl<'a, N: Names> Iterator for Args<'a, N> {
+    type Item = (Audience, Argument<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let word = self.words.next()?;
+        let key = self.words.name(word as u32 >> 8, self.names)?;
+        let small = word >> 32;
+        let value = match word & 0xf {
+            code::BOOL => Value::Bool(small != 0),
+            code::SMALL_UNSIGNED => Value::Unsigned(small),
+            code::UNSIGNED => Value::Unsigned(self.words.next()?),
+            code::SIGNED => Value::Signed(self.words.next()? as i64),
+            code::FLOAT => Value::Float(f64::from_bits(self.words.next()?)),
+            code::POINTER => Value::Pointer(self.words.next()?),
+            code::TEXT => Value::Text(self.words.text(small)?),
+            code::NAME => Value::Text(name_text(self.names, small as u32)),
+            _ => return None,
+        };
+        let audience = match word >> 4 & 0xf {
+            1 => Audience::Work,
+            2 => Audience::Title,
+            _ => Audience::Own,
+        };
+        Some((audience, Argument { key, value }))
+    }
+}
+
+/// A record as it was read.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry<'a> {
+    pub(crate) fact: Fact,
+    pub(crate) label: RawLabel<'a>,
+}
+
+/// The records in a run of words. It stops at damage, which [`Records::is_empty`] then shows.
+#[derive(Clone)]
+pub(crate) struct Records<'a>(&'a [u64]);
+
+impl<'a> Records<'a> {
+    pub(crate) fn new(words: &'a [u64]) -> Self {
+        Self(words)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Takes the next record if it is the end of this slice, with no arguments. Gives its ticks.
+    #[inline(always)]
+    pub(crate) fn take_bare_end(&mut self, key: SliceKey) -> Option<u64> {
+        let expected = code::END | 2 << code::LENGTH_SHIFT | key.0 << code::CATEGORY_SHIFT;
+        let &[header, ticks, ref rest @ ..] = self.0 else {
+            return None;
+        };
+        (header == expected).then(|| {
+            self.0 = rest;
+            ticks
+        })
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Entry<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        let header = *self.0.first()?;
+        let (record, rest) = self
+            .0
+            .split_at_checked((header >> code::LENGTH_SHIFT & 0xfff) as usize)?;
+        let mut words = Words(record.get(1..)?);
+        let fact = read_fact(header, &mut words)?;
+        let id = |shift: u32| match fact {
+            Fact::End { .. } => Name::EMPTY_ID,
+            _ => (header >> shift) as u32 % NAME_LIMIT,
+        };
+        self.0 = rest;
+        let label = RawLabel {
+            category: id(code::CATEGORY_SHIFT),
+            name: id(code::NAME_SHIFT),
+            words: words.0,
+        };
+        Some(Entry { fact, label })
+    }
+}
+
+#[inline(always)]
+fn read_fact(header: u64, words: &mut Words<'_>) -> Option<Fact> {
+    let time = |word| {
+        if header & code::IN_NANOS == 0 {
+            Time::Ticks(word)
+        } else {
+            Time::Nanos(word)
+        }
+    };
+    Some(match header & 0xf {
+        code::BEGIN => Fact::Begin {
+            ticks: words.next()?,
+            links: read_links(header, words)?,
+        },
+        code::END => Fact::End {
+            ticks: words.next()?,
+            key: SliceKey(header >> code::CATEGORY_SHIFT),
+        },
+        code::COMPLETE => Fact::Complete {
+            start: words.next()?,
+            end: words.next()?,
+            links: read_links(header, words)?,
+        },
+        code::INSTANT => Fact::Instant {
+            time: time(words.next()?),
+            links: read_links(header, words)?,
+        },
+        code::RANGE_START => Fact::RangeStart {
+            id: words.next()?,
+            time: time(words.next()?),
+            links: read_links(header, words)?,
+        },
+        code::RANGE_END => Fact::RangeEnd {
+            id: words.next()?,
+            time: time(words.next()?),
+        },
+        code::WORK => Fact::Work(Work {
+            queue: queue_key(words.next()?),
+            by_stream: header & code::BY_STREAM != 0,
+            start: words.next()?,
+            end: words.next()?,
+            correlation: words.next_if(header, code::HAS_CORRELATION)?,
+            reported_ticks: words.next_if(header, code::WAS_REPORTED)?,
+        }),
+        code::SAMPLE => {
+            let counter = words.next()?;
+            let device = (counter & code::NO_DEVICE == 0).then_some(counter as u16);
+            let unit =
+                *[Unit::Count, Unit::Bytes, Unit::Nanoseconds].get((counter >> 32) as usize)?;
+            let value = f64::from_bits(words.next()?);
+            Fact::Sample {
+                time: time(words.next()?),
+                counter: CounterKey { device, unit },
+                value,
+            }
+        }
+        code::NAMED => Fact::Named(match (words.next()?, words.next()?) {
+            (0, _) => Subject::Thread,
+            (1, device) => Subject::Device(device as u16),
+            (2, queue) => Subject::Queue(queue_key(queue)),
+            (_, stream) => Subject::Stream(StreamKey(stream)),
+        }),
+        code::CLOCK_PAIR => Fact::ClockPair(ClockPair {
+            device: words.next()? as u16,
+            ticks: words.next()?,
+            nanos: words.next()?,
+            hertz: words.next()?,
+        }),
+        code::THREAD_EXIT => Fact::ThreadExit,
+        _ => return None,
+    })
+}
+
+fn queue_key(word: u64) -> QueueKey {
+    QueueKey {
+        device: (word >> 32) as u16,
+        queue: word as u32,
+    }
+}
+
+#[inline(always)]
+fn read_links(header: u64, words: &mut Words<'_>) -> Option<Links> {
+    Some(Links {
+        correlation: words.next_if(header, code::HAS_CORRELATION)?,
+        stream: words.next_if(header, code::HAS_STREAM)?.map(StreamKey),
+        external: words.next_if(header, code::HAS_EXTERNAL)?,
+        sync: words
+            .next_if(header, code::HAS_SYNC)?
+            .map(|word| match (word & 0xf, word >> 4) {
+                (0, device) => Sync::WaitsForDevice(device as u16),
+                (1, queue) => Sync::WaitsForQueue(queue_key(queue)),
+                (2, _) => Sync::WaitsForStream,
+                (3, _) => Sync::WaitsForOwnWork,
+                (4, event) => Sync::WaitsForEvent(event),
+                (_, event) => Sync::MarksEvent(event),
+            }),
+        launches: match header & (code::MAY_LAUNCH | code::WILL_LAUNCH) {
+            0 => Launches::Nothing,
+            code::MAY_LAUNCH => Launches::Perhaps,
+            _ => Launches::Surely,
+        },
+        projected: header & code::PROJECTED != 0,
+    })
+}

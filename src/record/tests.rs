@@ -1,0 +1,213 @@
+use fastrand::Rng;
+
+use super::*;
+use crate::event::{Argument, Value};
+
+struct Numbered;
+
+impl Names for Numbered {
+    fn text(&self, id: u32) -> Option<&str> {
+        ["", "foreign", "full", "category", "interned"]
+            .get(id as usize - 1)
+            .copied()
+    }
+}
+
+const OWNER: u32 = 7;
+const CATEGORY: Name = Name {
+    id: 4,
+    owner: OWNER,
+};
+const INTERNED: Name = Name {
+    id: 5,
+    owner: OWNER,
+};
+
+fn words_of(record: &Record<'_>) -> Vec<u64> {
+    let mut words = Vec::new();
+    record.write(OWNER, &mut words);
+    assert!(words.len() <= record.max_words() && record.max_words() <= MAX_WORDS);
+    words
+}
+
+fn any_fact(rng: &mut Rng) -> Fact {
+    let queue = QueueKey {
+        device: rng.u16(..),
+        queue: rng.u32(..),
+    };
+    let syncs = [
+        Sync::WaitsForDevice(rng.u16(..)),
+        Sync::WaitsForQueue(queue),
+        Sync::WaitsForStream,
+        Sync::WaitsForOwnWork,
+        Sync::WaitsForEvent(rng.u64(..1 << 57)),
+        Sync::MarksEvent(rng.u64(..1 << 57)),
+    ];
+    let maybe = |rng: &mut Rng| rng.bool().then(|| rng.u64(..));
+    let links = Links {
+        correlation: maybe(rng),
+        launches: [Launches::Nothing, Launches::Perhaps, Launches::Surely][rng.usize(..3)],
+        stream: maybe(rng).map(StreamKey),
+        sync: syncs.get(rng.usize(..8)).copied(),
+        external: maybe(rng),
+        projected: rng.bool(),
+    };
+    let (a, b) = (rng.u64(..), rng.u64(..));
+    let time = if rng.bool() {
+        Time::Ticks(a)
+    } else {
+        Time::Nanos(a)
+    };
+    let counter = CounterKey {
+        device: rng.bool().then_some(queue.device),
+        unit: Unit::Bytes,
+    };
+    let (correlation, reported_ticks) = (maybe(rng), maybe(rng));
+    let facts = [
+        Fact::Begin { ticks: a, links },
+        Fact::Complete {
+            start: a,
+            end: b,
+            links,
+        },
+        Fact::Instant { time, links },
+        Fact::RangeStart { time, id: b, links },
+        Fact::RangeEnd { time, id: b },
+        Fact::Work(Work {
+            queue,
+            by_stream: rng.bool(),
+            start: a,
+            end: b,
+            correlation,
+            reported_ticks,
+        }),
+        Fact::Sample {
+            time,
+            counter,
+            value: rng.f64(),
+        },
+        Fact::Named(Subject::Queue(queue)),
+        Fact::Named(Subject::Stream(StreamKey(a))),
+        Fact::ClockPair(ClockPair {
+            device: queue.device,
+            ticks: a,
+            nanos: b,
+            hertz: 5,
+        }),
+        Fact::ThreadExit,
+    ];
+    facts[rng.usize(..facts.len())]
+}
+
+fn any_text(rng: &mut Rng, max_chars: usize) -> String {
+    (0..rng.usize(..=max_chars))
+        .map(|_| ['a', 'é', '語', '\0'][rng.usize(..4)])
+        .collect()
+}
+
+#[test]
+fn records_read_back_as_written() {
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..2000 {
+        let texts: Vec<_> = (0..9).map(|_| any_text(&mut rng, 20)).collect();
+        let values = [
+            Value::Bool(rng.bool()),
+            Value::Unsigned(rng.u64(..) >> rng.u32(..64)),
+            Value::Signed(rng.i64(..)),
+            Value::Float(rng.f64()),
+            Value::Pointer(rng.u64(..)),
+            Value::Text(&texts[8]),
+        ];
+        let mut expected: Vec<_> = values
+            .iter()
+            .zip(&texts)
+            .map(|(v, key)| Argument::new(key, *v))
+            .collect();
+        let mut args: Vec<_> = expected
+            .iter()
+            .map(|arg| Arg::new(arg.key, arg.value))
+            .collect();
+        args.push(Arg::text(
+            INTERNED,
+            Name {
+                id: 4,
+                owner: OWNER + 1,
+            },
+        ));
+        expected.push(Argument::new("interned", "foreign"));
+
+        let fact = any_fact(&mut rng);
+        let label = Label {
+            category: Some(CATEGORY),
+            name: (&texts[7]).into(),
+            args: &args,
+        };
+        let words = words_of(&Record { fact, label });
+        let mut records = Records::new(&words);
+        let entry = records.next().unwrap();
+        let (category, name, args) = entry.label.decode(&Numbered);
+        assert_eq!(
+            (entry.fact, category, name),
+            (fact, "category", texts[7].as_str())
+        );
+        assert_eq!(args.map(|(_, arg)| arg).collect::<Vec<_>>(), expected);
+        assert!(records.is_empty());
+    }
+}
+
+#[test]
+fn oversized_records_are_cut_to_the_limits() {
+    let mut rng = Rng::with_seed(2);
+    for round in 0..200 {
+        let texts: Vec<_> = (0..81)
+            .map(|_| any_text(&mut rng, 1 + round * round / 10))
+            .collect();
+        let args: Vec<_> = texts[1..]
+            .chunks(2)
+            .map(|pair| Arg::new(&pair[0], &pair[1]))
+            .collect();
+        let label = Label {
+            category: None,
+            name: (&texts[0]).into(),
+            args: &args,
+        };
+        let words = words_of(&Record {
+            fact: any_fact(&mut rng),
+            label,
+        });
+        let (_, name, args) = Records::new(&words).next().unwrap().label.decode(&Numbered);
+        assert!(texts[0].starts_with(name) && name.len() + 3 >= texts[0].len().min(MAX_TEXT_BYTES));
+        assert_eq!(args.count(), MAX_ARGS);
+    }
+}
+
+#[test]
+fn a_plain_call_takes_five_words() {
+    let links = Links {
+        correlation: Some(1),
+        ..Links::default()
+    };
+    let begin = Record {
+        fact: Fact::Begin { ticks: 9, links },
+        label: Label::named(INTERNED),
+    };
+    let end = Record {
+        fact: Fact::End {
+            ticks: 11,
+            key: SliceKey::of(9),
+        },
+        label: Label::NONE,
+    };
+    assert_eq!(
+        (words_of(&begin).len(), words_of(&end).len()),
+        (3, END_WORDS)
+    );
+    assert_eq!(
+        Records::new(&words_of(&end)).take_bare_end(SliceKey::of(9)),
+        Some(11)
+    );
+    assert_eq!(
+        Records::new(&words_of(&end)).take_bare_end(SliceKey::of(8)),
+        None
+    );
+}

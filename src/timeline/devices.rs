@@ -1,0 +1,307 @@
+//! Device work: held for a moment, then corrected, joined to its launch and emitted.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::clock_map::ClockMap;
+use super::output::ArgList;
+use super::skew::{Bounds, Skew};
+use super::{Common, Emit, Output};
+use crate::event::vocabulary::{argument, category};
+use crate::event::{Argument, Event, Slice};
+use crate::record::{ClockPair, Names, RawLabel, StoredLabel, Work};
+
+/// Work waits this long for the call that waited for it, which tells how early it really was.
+const HOLD_NANOS: u64 = 300_000_000;
+/// It leaves in batches at least this far apart, so that each has bounds to go by.
+const BATCH_NANOS: u64 = 100_000_000;
+const MAX_HELD: usize = 8192;
+const MAX_HELD_TEXT_BYTES: usize = 1 << 20;
+/// One offset serves this much of a device's timeline.
+const PIECE_NANOS: u64 = 200_000_000;
+
+#[derive(Serialize, Deserialize)]
+struct Held {
+    work: Work,
+    label: StoredLabel,
+    arrived: u64,
+    /// The serial of its launch, once that is known.
+    launch: Option<u64>,
+    /// Copy engines stamp their work on their own, and can be wrong on their own.
+    is_copy: bool,
+}
+
+impl Held {
+    fn find_launch(&mut self, common: &mut Common) {
+        if self.launch.is_none()
+            && let Some((serial, launch, first)) = self
+                .work
+                .correlation
+                .and_then(|id| common.launches.claim(id))
+        {
+            self.launch = Some(serial);
+            common
+                .projections
+                .work_arrived(&launch.ranges, first && launch.promises_work);
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Device {
+    clock: ClockMap,
+    compute: Skew,
+    copies: Skew,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Devices {
+    correct_skew: bool,
+    devices: FxHashMap<u16, Device>,
+    /// In order of arrival.
+    held: VecDeque<Held>,
+    held_text_bytes: usize,
+}
+
+impl Devices {
+    pub(super) fn new(correct_skew: bool) -> Self {
+        Self {
+            correct_skew,
+            devices: FxHashMap::default(),
+            held: VecDeque::new(),
+            held_text_bytes: 0,
+        }
+    }
+
+    pub(super) fn clock_pair(&mut self, pair: ClockPair) {
+        let clock = &mut self.devices.entry(pair.device).or_default().clock;
+        clock.set_nominal_rate(pair.hertz);
+        clock.add(pair.ticks, pair.nanos);
+    }
+
+    pub(super) fn hold<N: Names, E: Emit>(
+        &mut self,
+        work: Work,
+        label: RawLabel<'_>,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) {
+        if self.held.len() >= MAX_HELD || self.held_text_bytes >= MAX_HELD_TEXT_BYTES {
+            self.release(self.held.len().div_ceil(2), common, out);
+        }
+        let is_copy = label.category(out.names) == category::MEMORY_COPY;
+        let mut held = Held {
+            work,
+            label: label.store(),
+            arrived: common.now,
+            launch: None,
+            is_copy,
+        };
+        held.find_launch(common);
+        self.held_text_bytes += held.label.heap_bytes();
+        self.held.push_back(held);
+    }
+
+    pub(super) fn release_due<N: Names, E: Emit>(
+        &mut self,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) {
+        let age = |held: &Held| common.now.saturating_sub(held.arrived);
+        if self
+            .held
+            .front()
+            .is_some_and(|oldest| age(oldest) >= HOLD_NANOS + BATCH_NANOS)
+        {
+            self.release(
+                self.held.partition_point(|held| age(held) >= HOLD_NANOS),
+                common,
+                out,
+            );
+        }
+    }
+
+    pub(super) fn release_all<N: Names, E: Emit>(
+        &mut self,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) {
+        self.release(self.held.len(), common, out);
+    }
+
+    /// Emits the `count` oldest.
+    fn release<N: Names, E: Emit>(
+        &mut self,
+        count: usize,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) {
+        let batch = &mut self.held.make_contiguous()[..count];
+        for held in &mut *batch {
+            held.find_launch(common);
+            let clock = &mut self
+                .devices
+                .entry(held.work.queue.device)
+                .or_default()
+                .clock;
+            let (start, end) = (clock.nanos(held.work.start), clock.nanos(held.work.end));
+            (held.work.start, held.work.end) = (start.min(end), start.max(end));
+        }
+        batch.sort_by_key(|held| (held.work.queue.device, held.work.start, held.work.end));
+
+        let mut rest = &*batch;
+        while let Some(first) = rest.first().map(|held| held.work) {
+            let length = rest.partition_point(|held| {
+                held.work.queue.device == first.queue.device
+                    && held.work.start - first.start < PIECE_NANOS
+            });
+            let (piece, later) = rest.split_at(length);
+            let device = self.devices.entry(first.queue.device).or_default();
+            if self.correct_skew {
+                device.settle(piece, common);
+            }
+            for held in piece {
+                let skew = if held.is_copy {
+                    &mut device.copies
+                } else {
+                    &mut device.compute
+                };
+                emit(
+                    held,
+                    skew.offset(held.work.start, held.work.end),
+                    common,
+                    out,
+                );
+            }
+            rest = later;
+        }
+        self.held.drain(..count);
+        self.held_text_bytes = self.held.iter().map(|held| held.label.heap_bytes()).sum();
+    }
+}
+
+impl Device {
+    fn settle(&mut self, piece: &[Held], common: &mut Common) {
+        let (mut compute, mut copies) = (Bounds::default(), Bounds::default());
+        let mut time = piece[0].work.start;
+        // A runtime lends a neighbour's stamp to work that got none, so no length means no evidence.
+        for held in piece.iter().filter(|held| held.work.start < held.work.end) {
+            let bounds = if held.is_copy {
+                &mut copies
+            } else {
+                &mut compute
+            };
+            let distance = |to: u64, from: u64| {
+                (i128::from(to) - i128::from(from)).clamp(-1 << 62, 1 << 62) as i64
+            };
+            let launch = held.launch.and_then(|serial| common.launches.get(serial));
+            let waited = launch.and_then(|launch| common.waits.deadline(launch, held.work.queue));
+            let reported = held
+                .work
+                .reported_ticks
+                .map(|ticks| common.host_clock.nanos(ticks));
+            bounds.lower.extend(
+                launch.map(|launch| distance(launch.began.saturating_add(1), held.work.start)),
+            );
+            bounds.upper.extend(
+                waited
+                    .into_iter()
+                    .chain(reported)
+                    .map(|at| distance(at, held.work.end)),
+            );
+            // The host's time is the better one, as the device's may be anything.
+            time = reported
+                .or(launch.map(|launch| launch.began))
+                .unwrap_or(time);
+        }
+        self.compute.settle(&mut compute, time, 0);
+        // Copies follow the kernels unless their own bounds forbid it, which keeps their order.
+        self.copies.settle(&mut copies, time, self.compute.target());
+    }
+}
+
+fn emit<N: Names, E: Emit>(
+    held: &Held,
+    offset: i64,
+    common: &mut Common,
+    out: &mut Output<'_, N, E>,
+) {
+    let Common {
+        launches,
+        tracks,
+        projections,
+        report,
+        now,
+        ..
+    } = common;
+    let (launch, flow_in) = held
+        .launch
+        .and_then(|serial| launches.release(serial))
+        .unzip();
+    let flow_in = flow_in.flatten();
+    let work = &held.work;
+
+    let shifted = work.start.saturating_add_signed(offset);
+    // Perfetto drops an arrow that does not point forward.
+    let start = shifted.max(launch.map_or(0, |launch| launch.began.saturating_add(1)));
+    let duration = work.end - work.start;
+    let end = start.saturating_add(duration);
+    let stream = launch
+        .and_then(|launch| launch.stream)
+        .map(|(_, number)| number);
+
+    let (category, name, own_args) = held.label.raw().decode(out.names);
+    let mut args = ArgList::new();
+    args.extend(
+        work.correlation
+            .map(|id| Argument::new(argument::CORR_ID, id)),
+    );
+    args.push(Argument::new(argument::DEVICE, work.queue.device));
+    args.push(Argument::new(argument::QUEUE, work.queue.queue));
+    args.extend(stream.map(|number| Argument::new(argument::STREAM, number)));
+    args.extend(own_args.map(|(_, arg)| arg));
+    if let Some(launch) = launch {
+        let own = args.len();
+        for (_, arg) in launch.bequest.raw().decode(out.names).2 {
+            if args[..own].iter().all(|known| known.key != arg.key) {
+                args.push(arg);
+            }
+        }
+        args.extend(
+            launch
+                .external
+                .map(|id| Argument::new(argument::EXTERNAL_ID, id)),
+        );
+        projections.work_emitted(&launch.ranges, work.queue.device, start, end, *now);
+    }
+    if start != shifted {
+        args.push(Argument::new(argument::CLAMPED_NS, start - shifted));
+        report.clamped += 1;
+    }
+
+    *match category {
+        category::MEMORY_COPY => &mut report.copies,
+        category::BARRIER => &mut report.barriers,
+        _ => &mut report.kernels,
+    } += 1;
+    report.unlinked += u64::from(flow_in.is_none());
+    report.shifted += u64::from(offset != 0);
+    report.max_shift_ns = report.max_shift_ns.max(offset.unsigned_abs());
+
+    let row = tracks.for_work(work.queue, stream.filter(|_| work.by_stream), out.sink);
+    let (track, lane) = (row.id(), row.lanes.place(start, end));
+    let slice = Slice {
+        track,
+        lane,
+        category,
+        name,
+        start,
+        duration,
+        args: &args,
+        flow_out: None,
+        flow_in,
+    };
+    out.sink.emit(Event::Slice(&slice));
+}

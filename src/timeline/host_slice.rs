@@ -1,0 +1,153 @@
+//! The life of a host slice, wherever it is drawn: what its begin sets up, and its event.
+
+use serde::{Deserialize, Serialize};
+
+use super::output::ArgList;
+use super::projection::RangeSet;
+use super::{Common, Emit, Output};
+use crate::event::vocabulary::argument;
+use crate::event::{Argument, Event, Slice, TrackId};
+use crate::record::{Audience, Launches, Links, Names, RawLabel};
+
+/// A slice that has begun, less its label.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct HostSlice {
+    pub(super) start: u64,
+    links: Links,
+    stream_number: Option<u32>,
+    /// Its serial in the table of launches.
+    launch: Option<u64>,
+    projection: Option<u32>,
+}
+
+/// How a slice came to its end.
+#[derive(Clone, Copy)]
+pub(super) enum Ending<'a> {
+    Plain,
+    WithArgs(RawLabel<'a>),
+    Instant,
+    Unfinished,
+}
+
+impl HostSlice {
+    /// `ranges` are the projected ranges that are open on the slice's thread.
+    #[inline(always)]
+    pub(super) fn begin(
+        start: u64,
+        links: Links,
+        label: RawLabel<'_>,
+        ranges: &mut RangeSet,
+        common: &mut Common,
+        names: &impl Names,
+    ) -> Self {
+        let mut slice = Self {
+            start,
+            links,
+            stream_number: None,
+            launch: None,
+            projection: None,
+        };
+        if links.stream.is_some() || links.launches != Launches::Nothing || links.projected {
+            slice.link(label, ranges, common, names);
+        }
+        slice
+    }
+
+    #[inline(never)]
+    fn link(
+        &mut self,
+        label: RawLabel<'_>,
+        ranges: &mut RangeSet,
+        common: &mut Common,
+        names: &impl Names,
+    ) {
+        let Self { start, links, .. } = *self;
+        self.stream_number = links
+            .stream
+            .and_then(|stream| common.tracks.stream_number(stream));
+        ranges.retain(|range| common.projections.is_open_at(*range, start));
+        if links.launches != Launches::Nothing {
+            self.launch = common.launches.add(
+                start,
+                &links,
+                label,
+                self.stream_number,
+                ranges.clone(),
+                names,
+            );
+            if links.launches == Launches::Surely {
+                common.projections.work_promised(ranges);
+            }
+        }
+        if links.projected {
+            self.projection = common.projections.open(label, ranges.len());
+            ranges.extend(self.projection);
+        }
+    }
+
+    /// Tells the rest of the timeline that the slice has ended.
+    #[inline(always)]
+    pub(super) fn returned(&self, end: u64, common: &mut Common) {
+        if let Some(serial) = self.launch {
+            common.launches.returned(serial, end);
+        }
+        if self.links.sync.is_some() {
+            common.waits.note(&self.links, self.start, end);
+        }
+        if let Some(range) = self.projection {
+            common.projections.close(range, end, common.now);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn emit<N: Names, E: Emit>(
+        &self,
+        (track, lane): (TrackId, u32),
+        end: u64,
+        label: RawLabel<'_>,
+        ending: Ending<'_>,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) {
+        let (category, name, own_args) = label.decode(out.names);
+        let mut args = ArgList::new();
+        if let Some(id) = self.links.correlation {
+            args.push(Argument::new(argument::CORR_ID, id));
+        }
+        if let Some(number) = self.stream_number {
+            args.push(Argument::new(argument::STREAM, number));
+        }
+        for (audience, arg) in own_args {
+            if audience != Audience::Work {
+                args.push(arg);
+            }
+        }
+        if let Some(id) = self.links.external {
+            args.push(Argument::new(argument::EXTERNAL_ID, id));
+        }
+        match ending {
+            Ending::Plain | Ending::Instant => {}
+            Ending::WithArgs(label) => args.extend(label.decode(out.names).2.map(|(_, arg)| arg)),
+            Ending::Unfinished => {
+                args.push(Argument::new(argument::UNFINISHED, true));
+                common.report.unfinished += 1;
+            }
+        }
+        common.report.host_slices += 1;
+        let slice = Slice {
+            track,
+            lane,
+            category,
+            name,
+            start: self.start,
+            duration: end - self.start,
+            args: &args,
+            flow_out: self.launch.map(|serial| common.launches.flow(serial)),
+            flow_in: None,
+        };
+        out.sink.emit(match ending {
+            Ending::Instant => Event::Instant(&slice),
+            _ => Event::Slice(&slice),
+        });
+    }
+}

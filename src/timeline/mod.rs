@@ -1,0 +1,265 @@
+//! From the records of one process to the events of its trace.
+//!
+//! This is pure logic, with no I/O, threads, clocks or globals. It maps clocks, joins device work
+//! to its launch, corrects skew, and gives slices their lanes. All that it holds is bounded, and
+//! serialises into the spool's checkpoint.
+
+mod clock_map;
+mod devices;
+mod host_slice;
+mod lanes;
+mod launches;
+mod output;
+mod projection;
+mod ranges;
+#[cfg(any(test, feature = "cli"))]
+mod script;
+mod skew;
+#[cfg(test)]
+mod tests;
+mod threads;
+mod tracks;
+mod waits;
+
+use serde::{Deserialize, Serialize};
+
+use clock_map::ClockMap;
+use devices::Devices;
+use host_slice::HostSlice;
+use launches::LaunchTable;
+pub(crate) use output::{Emit, Output};
+use projection::Projections;
+use ranges::Ranges;
+#[cfg(any(test, feature = "cli"))]
+pub(crate) use script::Script;
+use threads::Threads;
+use tracks::{TrackKey, Tracks};
+use waits::Waits;
+
+use crate::event::vocabulary::category;
+use crate::event::{Event, Process, Report, Sample, Slice};
+use crate::record::{Entry, Fact, Names, Records, Subject, Time};
+
+/// Who is being traced, and how.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// The name of the process's track.
+    pub(crate) name: String,
+    pub(crate) process: Process,
+    /// Track and flow ids count from here. A random one keeps them apart from other processes'.
+    pub(crate) first_id: u64,
+    /// Whether to move device work whose times break causality.
+    pub(crate) correct_skew: bool,
+}
+
+/// What host slices, ranges and device work all need.
+#[derive(Serialize, Deserialize)]
+struct Common {
+    host_clock: ClockMap,
+    tracks: Tracks,
+    launches: LaunchTable,
+    waits: Waits,
+    projections: Projections,
+    /// Counts since [`Timeline::take_report`].
+    report: Report,
+    /// The time of the last [`Timeline::advance`].
+    now: u64,
+}
+
+impl Common {
+    fn nanos(&mut self, time: Time) -> u64 {
+        match time {
+            Time::Ticks(ticks) => self.host_clock.nanos(ticks),
+            Time::Nanos(nanos) => nanos,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Timeline {
+    common: Common,
+    threads: Threads,
+    ranges: Ranges,
+    devices: Devices,
+}
+
+impl Timeline {
+    pub(crate) fn new(origin: Origin) -> Self {
+        Self {
+            devices: Devices::new(origin.correct_skew),
+            threads: Threads::default(),
+            ranges: Ranges::default(),
+            common: Common {
+                host_clock: ClockMap::default(),
+                launches: LaunchTable::new(origin.first_id),
+                tracks: Tracks::new(origin),
+                waits: Waits::default(),
+                projections: Projections::default(),
+                report: Report::default(),
+                now: 0,
+            },
+        }
+    }
+
+    /// Tells a sink of every track so far. Call it before the first records, also after a restore.
+    pub(crate) fn announce(&self, out: &mut impl Emit) {
+        self.common.tracks.announce(out);
+    }
+
+    /// Says what `CLOCK_BOOTTIME` read when the tracer's clock read `ticks`.
+    pub(crate) fn host_clock_pair(&mut self, ticks: u64, nanos: u64) {
+        self.common.host_clock.add(ticks, nanos);
+    }
+
+    /// Takes the next records of one thread.
+    pub(crate) fn feed<N: Names, E: Emit>(
+        &mut self,
+        tid: u32,
+        words: &[u64],
+        out: &mut Output<'_, N, E>,
+    ) {
+        let mut records = Records::new(words);
+        while !records.is_empty() {
+            match self.threads.feed(tid, &mut records, &mut self.common, out) {
+                Some(entry) => self.other_record(tid, entry, out),
+                None if records.is_empty() => {}
+                None => return self.common.report.lost += 1,
+            }
+        }
+        if self.common.projections.is_crowded() {
+            self.advance(self.common.now, out);
+        }
+    }
+
+    /// Takes a record that is not a slice of its thread.
+    fn other_record<N: Names, E: Emit>(
+        &mut self,
+        tid: u32,
+        entry: Entry<'_>,
+        out: &mut Output<'_, N, E>,
+    ) {
+        let Self {
+            common,
+            threads,
+            ranges,
+            devices,
+        } = self;
+        let label = entry.label;
+        match entry.fact {
+            Fact::Begin { .. }
+            | Fact::End { .. }
+            | Fact::Complete { .. }
+            | Fact::Instant { .. } => {}
+            Fact::RangeStart { time, id, links } => {
+                let start = common.nanos(time);
+                let around = &mut threads.get(tid).ranges;
+                let slice = HostSlice::begin(start, links, label, around, common, out.names);
+                ranges.start(id, slice, label, common, out);
+            }
+            Fact::RangeEnd { time, id } => ranges.end(id, common.nanos(time), label, common, out),
+            Fact::Work(work) => devices.hold(work, label, common, out),
+            Fact::Sample {
+                time,
+                counter,
+                value,
+            } => {
+                let key = TrackKey::Counter(counter, label.decode(out.names).1.into());
+                let track = common.tracks.get(key, out.sink).id();
+                let sample = Sample {
+                    track,
+                    time: common.nanos(time),
+                    value,
+                };
+                common.report.samples += 1;
+                out.sink.emit(Event::Sample(sample));
+            }
+            Fact::Named(subject) => {
+                let name = label.decode(out.names).1;
+                match subject {
+                    Subject::Thread => common.tracks.rename(TrackKey::Thread(tid), name, out.sink),
+                    Subject::Device(device) => {
+                        common
+                            .tracks
+                            .rename(TrackKey::Device(device), name, out.sink)
+                    }
+                    Subject::Queue(queue) => {
+                        common.tracks.rename(TrackKey::Queue(queue), name, out.sink)
+                    }
+                    Subject::Stream(stream) => common.tracks.rename_stream(stream, name, out.sink),
+                }
+            }
+            Fact::ClockPair(pair) => devices.clock_pair(pair),
+            Fact::ThreadExit => threads.close(tid, common.now, common, out),
+        }
+    }
+
+    /// Lets time pass: emits what has waited long enough for the records that could affect it.
+    pub(crate) fn advance<N: Names, E: Emit>(&mut self, now: u64, out: &mut Output<'_, N, E>) {
+        self.common.now = now;
+        self.threads.place_due(&mut self.common, out);
+        self.devices.release_due(&mut self.common, out);
+        self.common
+            .projections
+            .emit_due(now, &mut self.common.tracks, out);
+    }
+
+    /// Emits all that has ended, though more records might have placed it better.
+    pub(crate) fn flush<N: Names, E: Emit>(&mut self, out: &mut Output<'_, N, E>) {
+        self.threads.place_all(&mut self.common, out);
+        self.devices.release_all(&mut self.common, out);
+    }
+
+    /// Emits everything. What is still open ends at `now`, marked unfinished.
+    pub(crate) fn finish<N: Names, E: Emit>(&mut self, now: u64, out: &mut Output<'_, N, E>) {
+        self.threads.close_all(now, &mut self.common, out);
+        self.ranges.close_all(now, &mut self.common, out);
+        self.devices.release_all(&mut self.common, out);
+        self.common
+            .projections
+            .emit_all(&mut self.common.tracks, out);
+        let missing = self.common.launches.take_missing(out.names);
+        self.common.report.absorb(Report {
+            missing,
+            ..Report::default()
+        });
+    }
+
+    /// Emits the end marker. `report` is the sum of what [`Timeline::take_report`] gave.
+    pub(crate) fn sign_off(&mut self, now: u64, report: &Report, out: &mut impl Emit) {
+        if report.lost > 0 {
+            // The marker is easy to miss in the viewer, and a trace with holes must not look whole.
+            let track = self.common.tracks.get(TrackKey::Notices, out).id();
+            out.emit(Event::Instant(&Slice {
+                track,
+                lane: 0,
+                category: category::ROCFETTO,
+                name: &format!("{} events lost", report.lost),
+                start: now,
+                duration: 0,
+                args: &[],
+                flow_out: None,
+                flow_in: None,
+            }));
+        }
+        out.emit(Event::Finished(self.common.tracks.process(), report));
+    }
+
+    /// The counts of what was emitted since the last call.
+    pub(crate) fn take_report(&mut self) -> Report {
+        std::mem::take(&mut self.common.report)
+    }
+
+    /// Draws no more arrows from the launches emitted so far, because the trace has lost them.
+    pub(crate) fn forget_emitted_launches(&mut self) {
+        self.common.launches.forget_emitted();
+    }
+
+    /// Emits or forgets all that can go, to make a checkpoint small.
+    pub(crate) fn shed<N: Names, E: Emit>(&mut self, out: &mut Output<'_, N, E>) {
+        self.flush(out);
+        self.common
+            .projections
+            .emit_all(&mut self.common.tracks, out);
+        self.common.launches.shed(out.names);
+    }
+}

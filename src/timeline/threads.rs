@@ -1,0 +1,337 @@
+//! The slices of each thread, nested on its track.
+//!
+//! Live slices, which have a begin and an end, nest by themselves and are emitted as they end.
+//! Slices told after the fact may come in any order, so they are sorted in batches and checked.
+//! One that cannot nest keeps its times and goes to a side lane.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::host_slice::{Ending, HostSlice};
+use super::lanes::Nest;
+use super::projection::RangeSet;
+use super::tracks::TrackKey;
+use super::{Common, Emit, Output};
+use crate::event::TrackId;
+use crate::record::{Entry, Fact, Names, RawLabel, Records, SliceKey, StoredLabel, Time};
+
+/// Slices told after the fact wait this long for the ones around them.
+const SORT_NANOS: u64 = 300_000_000;
+/// What they may take meanwhile, over all threads.
+const MAX_TOLD_BYTES: usize = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Open {
+    slice: HostSlice,
+    label: StoredLabel,
+    key: SliceKey,
+    /// If it ends before this, it cuts through a slice that is already on the track.
+    must_reach: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Told {
+    slice: HostSlice,
+    end: u64,
+    label: StoredLabel,
+    is_instant: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Thread {
+    tid: u32,
+    track: Option<TrackId>,
+    /// Outermost first.
+    open: Vec<Open>,
+    last_begin: u64,
+    last_time: u64,
+    nest: Nest,
+    told: Vec<Told>,
+    /// The latest end of a told slice on the track.
+    told_until: u64,
+    pub(super) ranges: RangeSet,
+}
+
+impl Thread {
+    /// Takes records as long as they are slices of this thread, and returns the first that is not.
+    pub(super) fn feed<'a, N: Names, E: Emit>(
+        &mut self,
+        records: &mut Records<'a>,
+        told_bytes: &mut usize,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) -> Option<Entry<'a>> {
+        loop {
+            let Entry { fact, label } = records.next()?;
+            let (start, end, links, is_instant) = match fact {
+                Fact::Begin { ticks, links } => {
+                    let start = self.begin_time(common.host_clock.nanos(ticks));
+                    let slice =
+                        HostSlice::begin(start, links, label, &mut self.ranges, common, out.names);
+                    let key = SliceKey::of(ticks);
+                    let must_reach = if start < self.told_until { u64::MAX } else { 0 };
+                    match records.take_bare_end(key) {
+                        // Most calls have nothing inside them, and need not be stored.
+                        Some(ticks) => {
+                            let end = self.end_time(common.host_clock.nanos(ticks));
+                            slice.returned(end, common);
+                            let row = self.row(start, end, must_reach == 0, common, out.sink);
+                            slice.emit(row, end, label, Ending::Plain, common, out);
+                        }
+                        None => self.open.push(Open {
+                            slice,
+                            label: label.store(),
+                            key,
+                            must_reach,
+                        }),
+                    }
+                    continue;
+                }
+                Fact::End { ticks, key } => {
+                    if let Some(index) = self.open.iter().rposition(|open| open.key == key) {
+                        let end = common.host_clock.nanos(ticks);
+                        self.close(index, end, Ending::WithArgs(label), common, out);
+                    }
+                    continue;
+                }
+                Fact::Instant {
+                    time: Time::Ticks(ticks),
+                    links,
+                } => {
+                    let time = self.begin_time(common.host_clock.nanos(ticks));
+                    let slice =
+                        HostSlice::begin(time, links, label, &mut self.ranges, common, out.names);
+                    slice.returned(time, common);
+                    let row = self.row(time, time, time >= self.told_until, common, out.sink);
+                    slice.emit(row, time, label, Ending::Instant, common, out);
+                    continue;
+                }
+                Fact::Instant {
+                    time: Time::Nanos(time),
+                    links,
+                } => (time, time, links, true),
+                Fact::Complete { start, end, links } => {
+                    (start.min(end), start.max(end), links, false)
+                }
+                _ => return Some(Entry { fact, label }),
+            };
+            let slice = HostSlice::begin(start, links, label, &mut self.ranges, common, out.names);
+            slice.returned(end, common);
+            let label = label.store();
+            *told_bytes += size_of::<Told>() + label.heap_bytes();
+            self.told.push(Told {
+                slice,
+                end,
+                label,
+                is_instant,
+            });
+        }
+    }
+
+    /// A slice is written after those inside it, so it must begin strictly before them.
+    #[inline(always)]
+    fn begin_time(&mut self, nanos: u64) -> u64 {
+        self.last_begin = self.end_time(nanos.max(self.last_begin.saturating_add(1)));
+        self.last_begin
+    }
+
+    #[inline(always)]
+    fn end_time(&mut self, nanos: u64) -> u64 {
+        self.last_time = self.last_time.max(nanos);
+        self.last_time
+    }
+
+    #[inline(always)]
+    fn row(
+        &mut self,
+        start: u64,
+        end: u64,
+        nests: bool,
+        common: &mut Common,
+        out: &mut impl Emit,
+    ) -> (TrackId, u32) {
+        if nests && let Some(track) = self.track {
+            self.nest.add(start, end);
+            return (track, 0);
+        }
+        let row = common.tracks.get(TrackKey::Thread(self.tid), out);
+        self.track = Some(row.id());
+        if nests {
+            self.nest.add(start, end);
+        }
+        (
+            row.id(),
+            if nests {
+                0
+            } else {
+                1 + row.lanes.place(start, end)
+            },
+        )
+    }
+
+    fn close<N: Names, E: Emit>(
+        &mut self,
+        index: usize,
+        end: u64,
+        ending: Ending<'_>,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) {
+        let end = self.end_time(end);
+        let is_innermost = index + 1 == self.open.len();
+        let Open {
+            slice,
+            label,
+            must_reach,
+            ..
+        } = self.open.remove(index);
+        // A call that never returned has not waited for anything.
+        if !matches!(ending, Ending::Unfinished) {
+            slice.returned(end, common);
+        }
+        let row = self.row(
+            slice.start,
+            end,
+            is_innermost && end >= must_reach,
+            common,
+            out.sink,
+        );
+        slice.emit(row, end, label.raw(), ending, common, out);
+    }
+
+    fn place_told<N: Names, E: Emit>(&mut self, common: &mut Common, out: &mut Output<'_, N, E>) {
+        let mut told = std::mem::take(&mut self.told);
+        told.sort_by_key(|told| (told.slice.start, Reverse(told.end)));
+        for Told {
+            slice,
+            end,
+            label,
+            is_instant,
+        } in told
+        {
+            let start = slice.start;
+            let is_before = |open: &Open| end <= open.slice.start && start != open.slice.start;
+            let nests = self.nest.admits(start, end)
+                && self
+                    .open
+                    .iter()
+                    .all(|open| is_before(open) || open.slice.start < start);
+            if nests {
+                self.told_until = self.told_until.max(end);
+                for open in self.open.iter_mut().filter(|open| open.slice.start < start) {
+                    open.must_reach = open.must_reach.max(end.max(start.saturating_add(1)));
+                }
+            }
+            let row = self.row(start, end, nests, common, out.sink);
+            let ending = if is_instant {
+                Ending::Instant
+            } else {
+                Ending::Plain
+            };
+            slice.emit(row, end, label.raw(), ending, common, out);
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Threads {
+    threads: FxHashMap<u32, Thread>,
+    told_bytes: usize,
+    /// When the oldest of the told slices was first seen waiting.
+    told_since: Option<u64>,
+}
+
+impl Threads {
+    pub(super) fn get(&mut self, tid: u32) -> &mut Thread {
+        self.threads.entry(tid).or_insert_with(|| Thread {
+            tid,
+            ..Thread::default()
+        })
+    }
+
+    /// As [`Thread::feed`].
+    pub(super) fn feed<'a, N: Names, E: Emit>(
+        &mut self,
+        tid: u32,
+        records: &mut Records<'a>,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) -> Option<Entry<'a>> {
+        let mut told_bytes = self.told_bytes;
+        let other = self.get(tid).feed(records, &mut told_bytes, common, out);
+        self.told_bytes = told_bytes;
+        if told_bytes > MAX_TOLD_BYTES {
+            self.place_all(common, out);
+        }
+        other
+    }
+
+    /// In a fixed order, so that equal records give equal traces.
+    fn tids_where(&self, wanted: impl Fn(&Thread) -> bool) -> Vec<u32> {
+        let mut tids: Vec<_> = self
+            .threads
+            .values()
+            .filter(|thread| wanted(thread))
+            .map(|thread| thread.tid)
+            .collect();
+        tids.sort_unstable();
+        tids
+    }
+
+    pub(super) fn place_due<N: Names, E: Emit>(
+        &mut self,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) {
+        if self.told_bytes > 0
+            && common.now
+                >= self
+                    .told_since
+                    .get_or_insert(common.now)
+                    .saturating_add(SORT_NANOS)
+        {
+            self.place_all(common, out);
+        }
+    }
+
+    pub(super) fn place_all<N: Names, E: Emit>(
+        &mut self,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) {
+        for tid in self.tids_where(|thread| !thread.told.is_empty()) {
+            self.get(tid).place_told(common, out);
+        }
+        (self.told_bytes, self.told_since) = (0, None);
+    }
+
+    /// Ends a thread. Its open slices end unfinished, at `now` or its last sign of life.
+    pub(super) fn close<N: Names, E: Emit>(
+        &mut self,
+        tid: u32,
+        now: u64,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) {
+        if let Some(mut thread) = self.threads.remove(&tid) {
+            thread.place_told(common, out);
+            for index in (0..thread.open.len()).rev() {
+                thread.close(index, now, Ending::Unfinished, common, out);
+            }
+        }
+        common.tracks.close(&TrackKey::Thread(tid), out.sink);
+    }
+
+    pub(super) fn close_all<N: Names, E: Emit>(
+        &mut self,
+        now: u64,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) {
+        for tid in self.tids_where(|_| true) {
+            self.close(tid, now, common, out);
+        }
+    }
+}

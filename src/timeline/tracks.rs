@@ -1,0 +1,241 @@
+//! The tracks of one process: their ids, names and lanes.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::lanes::Lanes;
+use super::{Emit, Origin};
+use crate::event::{Event, Track, TrackId, TrackKind};
+use crate::record::{CounterKey, QueueKey, StreamKey};
+
+/// A device shows this many streams, and those that the program named. The work of the others is
+/// drawn by queue: frameworks make hundreds of streams, on a handful of queues.
+const STREAM_TRACKS_PER_DEVICE: u32 = 16;
+/// Streams past this many get no number.
+const MAX_STREAMS: usize = 8192;
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum TrackKey {
+    Thread(u32),
+    Device(u16),
+    Stream {
+        device: u16,
+        number: u32,
+    },
+    Queue(QueueKey),
+    Counter(CounterKey, Box<str>),
+    /// The ranges of one category that may cross threads.
+    Ranges(Box<str>),
+    /// Ranges drawn over their device work, outermost first.
+    Projection {
+        device: u16,
+        depth: u8,
+    },
+    Notices,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Row {
+    track: Track,
+    pub(super) lanes: Lanes,
+}
+
+impl Row {
+    pub(super) fn id(&self) -> TrackId {
+        self.track.id
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Tracks {
+    process: Track,
+    rows: FxHashMap<TrackKey, Row>,
+    made: u32,
+    stream_numbers: FxHashMap<StreamKey, u32>,
+    stream_names: FxHashMap<u32, String>,
+    stream_tracks: FxHashMap<u16, u32>,
+}
+
+impl Tracks {
+    pub(super) fn new(origin: Origin) -> Self {
+        // The importer gives the uuid 0 a meaning of its own.
+        let id = TrackId(origin.first_id.max(1));
+        Self {
+            process: Track {
+                id,
+                parent: None,
+                name: origin.name,
+                kind: TrackKind::Process(origin.process),
+            },
+            rows: FxHashMap::default(),
+            made: 0,
+            stream_numbers: FxHashMap::default(),
+            stream_names: FxHashMap::default(),
+            stream_tracks: FxHashMap::default(),
+        }
+    }
+
+    pub(super) fn process(&self) -> TrackId {
+        self.process.id
+    }
+
+    pub(super) fn announce(&self, out: &mut impl Emit) {
+        let mut tracks: Vec<_> = self.rows.values().map(|row| &row.track).collect();
+        tracks.sort_by_key(|track| (Reverse(track.parent == Some(self.process.id)), track.id));
+        for track in [&self.process].into_iter().chain(tracks) {
+            out.emit(Event::Track(track));
+        }
+    }
+
+    /// The track for this key, made and announced if it is new.
+    pub(super) fn get(&mut self, key: TrackKey, out: &mut impl Emit) -> &mut Row {
+        self.row(key, None, out)
+    }
+
+    pub(super) fn rename(&mut self, key: TrackKey, name: &str, out: &mut impl Emit) {
+        let track = &mut self.row(key, Some(name), out).track;
+        if track.name != name {
+            name.clone_into(&mut track.name);
+            out.emit(Event::Track(track));
+        }
+    }
+
+    pub(super) fn close(&mut self, key: &TrackKey, out: &mut impl Emit) {
+        if let Some(row) = self.rows.remove(key) {
+            out.emit(Event::TrackClosed(row.id()));
+        }
+    }
+
+    fn row(&mut self, key: TrackKey, name: Option<&str>, out: &mut impl Emit) -> &mut Row {
+        let new = (!self.rows.contains_key(&key)).then(|| self.make(&key, name, out));
+        self.rows.entry(key).or_insert_with(|| Row {
+            track: new.unwrap_or_else(|| unreachable!("a missing row was just made")),
+            lanes: Lanes::default(),
+        })
+    }
+
+    fn make(&mut self, key: &TrackKey, given_name: Option<&str>, out: &mut impl Emit) -> Track {
+        let (device, kind, name) = match *key {
+            TrackKey::Thread(tid) => (None, TrackKind::Thread(tid), "Thread".into()),
+            TrackKey::Device(device) => (
+                None,
+                TrackKind::Device(device.into()),
+                format!("Device {device}"),
+            ),
+            TrackKey::Stream { device, number } => {
+                *self.stream_tracks.entry(device).or_default() += 1;
+                (
+                    Some(device),
+                    TrackKind::Stream(number),
+                    self.stream_name(number),
+                )
+            }
+            TrackKey::Queue(QueueKey { device, queue }) => (
+                Some(device),
+                TrackKind::Queue(queue),
+                format!("Queue {queue}"),
+            ),
+            TrackKey::Counter(counter, ref name) => (
+                counter.device,
+                TrackKind::Counter(counter.unit),
+                name.to_string(),
+            ),
+            TrackKey::Ranges(ref category) => {
+                (None, TrackKind::Other, format!("Ranges ({category})"))
+            }
+            TrackKey::Projection { device, depth: 0 } => {
+                (Some(device), TrackKind::Other, "Ranges".into())
+            }
+            TrackKey::Projection { device, depth } => (
+                Some(device),
+                TrackKind::Other,
+                format!("Ranges, depth {}", depth + 1),
+            ),
+            TrackKey::Notices => (None, TrackKind::Other, "rocfetto".into()),
+        };
+        let parent = match device {
+            Some(device) => self.get(TrackKey::Device(device), out).id(),
+            None => self.process.id,
+        };
+        self.made = self.made.wrapping_add(1);
+        let id = TrackId(self.process.id.0.wrapping_add(self.made.into()));
+        let track = Track {
+            id,
+            parent: Some(parent),
+            name: given_name.map_or(name, str::to_owned),
+            kind,
+        };
+        out.emit(Event::Track(&track));
+        track
+    }
+
+    pub(super) fn stream_number(&mut self, stream: StreamKey) -> Option<u32> {
+        if stream.is_default() {
+            return Some(0);
+        }
+        let known = self.stream_numbers.len();
+        if known == MAX_STREAMS {
+            return self.stream_numbers.get(&stream).copied();
+        }
+        Some(
+            *self
+                .stream_numbers
+                .entry(stream)
+                .or_insert(known as u32 + 1),
+        )
+    }
+
+    fn stream_name(&self, number: u32) -> String {
+        match (number, self.stream_names.get(&number)) {
+            (0, None) => "Default stream".into(),
+            (_, None) => format!("Stream {number}"),
+            (_, Some(name)) => format!("Stream {number}: {name}"),
+        }
+    }
+
+    pub(super) fn rename_stream(&mut self, stream: StreamKey, name: &str, out: &mut impl Emit) {
+        let Some(number) = self.stream_number(stream) else {
+            return;
+        };
+        self.stream_names
+            .insert(number, name[..name.floor_char_boundary(128)].into());
+        let devices: Vec<u16> = self.stream_tracks.keys().copied().collect();
+        for key in devices
+            .into_iter()
+            .map(|device| TrackKey::Stream { device, number })
+        {
+            if self.rows.contains_key(&key) {
+                self.rename(key, &self.stream_name(number), out);
+            }
+        }
+    }
+
+    /// Where work is drawn: on its stream if that has a track or may get one, else on its queue.
+    pub(super) fn for_work(
+        &mut self,
+        queue: QueueKey,
+        stream: Option<u32>,
+        out: &mut impl Emit,
+    ) -> &mut Row {
+        let device = queue.device;
+        let has_room = self
+            .stream_tracks
+            .get(&device)
+            .is_none_or(|&made| made < STREAM_TRACKS_PER_DEVICE);
+        let shown = stream.filter(|&number| {
+            has_room
+                || number == 0
+                || self.stream_names.contains_key(&number)
+                || self.rows.contains_key(&TrackKey::Stream { device, number })
+        });
+        self.get(
+            shown.map_or(TrackKey::Queue(queue), |number| TrackKey::Stream {
+                device,
+                number,
+            }),
+            out,
+        )
+    }
+}

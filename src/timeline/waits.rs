@@ -1,0 +1,98 @@
+//! The recent calls that waited for device work. Work cannot end after such a call returned.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::launches::Launch;
+use crate::record::{Links, QueueKey, StreamKey, Sync};
+
+const MAX_WAITS: usize = 4096;
+const MAX_EVENTS: usize = 1024;
+/// How many waits after a launch are searched for one that covers it. Later ones bound it loosely.
+const SEARCH_LENGTH: usize = 64;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Scope {
+    Device(u16),
+    Queue(QueueKey),
+    Stream(StreamKey),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Wait {
+    scope: Scope,
+    /// It covers the launches that had returned by this time.
+    covers_until: u64,
+    returned: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Waits {
+    /// By the time they returned.
+    waits: VecDeque<Wait>,
+    /// On which stream each event was last marked, and from when to when.
+    events: FxHashMap<u64, (StreamKey, u64, u64)>,
+}
+
+impl Waits {
+    /// Takes note of a call that has returned.
+    pub(super) fn note(&mut self, links: &Links, began: u64, returned: u64) {
+        let (scope, covers_until) = match (links.sync, links.stream) {
+            (Some(Sync::WaitsForDevice(device)), _) => (Scope::Device(device), began),
+            (Some(Sync::WaitsForQueue(queue)), _) => (Scope::Queue(queue), began),
+            (Some(Sync::WaitsForStream), Some(stream)) => (Scope::Stream(stream), began),
+            (Some(Sync::WaitsForEvent(event)), _) => match self.events.get(&event) {
+                // Another thread may have marked it again meanwhile.
+                Some(&(stream, from, to)) if to <= began => (Scope::Stream(stream), from),
+                _ => return,
+            },
+            (Some(Sync::MarksEvent(event)), stream) => {
+                if self.events.len() == MAX_EVENTS {
+                    self.events.clear();
+                }
+                match stream {
+                    Some(stream) => self.events.insert(event, (stream, began, returned)),
+                    None => self.events.remove(&event),
+                };
+                return;
+            }
+            _ => return,
+        };
+        if self.waits.len() == MAX_WAITS {
+            self.waits.pop_front();
+        }
+        let at = self.waits.partition_point(|wait| wait.returned <= returned);
+        self.waits.insert(
+            at,
+            Wait {
+                scope,
+                covers_until,
+                returned,
+            },
+        );
+    }
+
+    /// When the first call returned that waited for this launch's work on this queue.
+    pub(super) fn deadline(&self, launch: &Launch, queue: QueueKey) -> Option<u64> {
+        let launched = launch.returned?;
+        if launch.waits_for_own_work {
+            return Some(launched);
+        }
+        let first = self.waits.partition_point(|wait| wait.returned < launched);
+        let covers = |wait: &&Wait| {
+            launched <= wait.covers_until
+                && match wait.scope {
+                    Scope::Device(device) => device == queue.device,
+                    Scope::Queue(waited) => waited == queue,
+                    Scope::Stream(stream) => launch.stream.is_some_and(|(own, _)| own == stream),
+                }
+        };
+        self.waits
+            .range(first..)
+            .take(SEARCH_LENGTH)
+            .find(covers)
+            .map(|wait| wait.returned)
+    }
+}
