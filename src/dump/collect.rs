@@ -1,0 +1,148 @@
+//! Gathers a whole trace, as a dump's order is not the file's.
+
+use std::fmt::Write;
+use std::io;
+
+use rustc_hash::FxHashMap;
+
+use super::text::{Quoted, Word, check_size};
+use super::{Detail, Dump, render};
+use crate::event::vocabulary::argument::CORR_ID;
+use crate::event::{Argument, Event, FlowId, Report, Sink, Slice, Track, TrackId, Value};
+
+/// A slice, instant or sample.
+#[derive(Default)]
+pub(super) struct Item {
+    pub(super) lane: u32,
+    pub(super) start: u64,
+    /// Only a slice has one.
+    pub(super) end: Option<u64>,
+    /// Its line, less times and arrows.
+    pub(super) text: String,
+    /// With the name that arrows from here are known by.
+    pub(super) flow_out: Option<(FlowId, String)>,
+    pub(super) flow_in: Option<FlowId>,
+}
+
+pub(super) struct Node {
+    pub(super) track: Track,
+    pub(super) items: Vec<Item>,
+    pub(super) children: Vec<usize>,
+    pub(super) report: Option<Report>,
+}
+
+/// A [`Sink`] that makes a [`Dump`].
+pub(crate) struct Collector {
+    detail: Detail,
+    /// A parent comes before its children.
+    nodes: Vec<Node>,
+    indices: FxHashMap<TrackId, usize>,
+    bytes: usize,
+}
+
+impl Collector {
+    pub(crate) fn new(detail: Detail) -> Self {
+        Self {
+            detail,
+            nodes: Vec::new(),
+            indices: FxHashMap::default(),
+            bytes: 0,
+        }
+    }
+
+    pub(crate) fn finish(self, cut_off: bool) -> io::Result<Dump> {
+        let mut text = render::render(self.nodes, self.detail)?;
+        if cut_off {
+            text += "the file is cut off\n";
+        }
+        Ok(Dump(text))
+    }
+
+    fn node(&mut self, track: TrackId) -> io::Result<&mut Node> {
+        let unknown = || io::Error::other("an event comes before its track");
+        Ok(&mut self.nodes[*self.indices.get(&track).ok_or_else(unknown)?])
+    }
+
+    fn track(&mut self, track: &Track) -> io::Result<()> {
+        if let Some(&index) = self.indices.get(&track.id) {
+            self.nodes[index].track = track.clone();
+            return Ok(());
+        }
+        let index = self.nodes.len();
+        if let Some(parent) = track.parent {
+            self.node(parent)?.children.push(index);
+        }
+        self.indices.insert(track.id, index);
+        self.nodes.push(Node {
+            track: track.clone(),
+            items: Vec::new(),
+            children: Vec::new(),
+            report: None,
+        });
+        Ok(())
+    }
+
+    fn slice(&mut self, slice: &Slice<'_>, end: Option<u64>) -> io::Result<()> {
+        let name = Word(slice.name);
+        let mut text = format!("{} {name}", Word(slice.category));
+        if end.is_none() {
+            text += " (instant)";
+        }
+        let shown = |arg: &&Argument<'_>| self.detail == Detail::Full || !varies_between_runs(arg);
+        for arg in slice.args.iter().filter(shown) {
+            let key = Word(arg.key);
+            let written = match arg.value {
+                Value::Text(value) => write!(text, " {key}={}", Quoted(value)),
+                Value::Float(value) => write!(text, " {key}={value:?}"),
+                value => write!(text, " {key}={value}"),
+            };
+            written.map_err(io::Error::other)?;
+            check_size(text.len())?;
+        }
+        let item = Item {
+            lane: slice.lane,
+            start: slice.start,
+            end,
+            text,
+            flow_out: slice.flow_out.map(|flow| (flow, name.to_string())),
+            flow_in: slice.flow_in,
+        };
+        self.add(slice.track, item)
+    }
+
+    fn add(&mut self, track: TrackId, item: Item) -> io::Result<()> {
+        self.bytes += size_of::<Item>() + item.text.len();
+        check_size(self.bytes)?;
+        self.node(track)?.items.push(item);
+        Ok(())
+    }
+}
+
+fn varies_between_runs(arg: &Argument<'_>) -> bool {
+    matches!(arg.value, Value::Pointer(_))
+        || matches!(arg.key, CORR_ID | "pid" | "tid")
+        || arg.key.ends_with("_ns")
+}
+
+impl Sink for Collector {
+    fn event(&mut self, event: Event<'_>) -> io::Result<()> {
+        match event {
+            Event::Track(track) => self.track(track),
+            Event::TrackClosed(_) => Ok(()),
+            Event::Slice(slice) => self.slice(slice, Some(slice.end())),
+            Event::Instant(slice) => self.slice(slice, None),
+            Event::Sample(sample) => {
+                let item = Item {
+                    start: sample.time,
+                    text: format!("= {}", sample.value),
+                    ..Item::default()
+                };
+                self.add(sample.track, item)
+            }
+            Event::Finished(process, report) => {
+                self.node(process)?.report = Some(report.clone());
+                Ok(())
+            }
+        }
+    }
+}
