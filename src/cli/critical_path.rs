@@ -1,6 +1,56 @@
-#[derive(clap::Args)]
-pub(super) struct Args {}
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-pub(super) fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::ensure;
+
+use super::input;
+use super::output::Output;
+use super::report::{self, Format, Style};
+use crate::analysis::path::{Annotator, CriticalPath};
+use crate::analysis::{Collector, render};
+use crate::perfetto::TraceWriter;
+
+/// Find the chain of work that decides how long the program takes
+///
+/// Walks back from the end of the trace, through kernels, queues, launches, host threads and
+/// synchronising calls, always to what was waited for last. Making anything else faster does not
+/// make the program end sooner.
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A trace of rocfetto, or the PyTorch profiler's JSON
+    file: PathBuf,
+    /// Also write a copy of the trace that shows the path as a track
+    #[arg(short, long, value_name = "COPY")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    style: Style,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let copy = (args.output.as_deref())
+        .map(|path| Output::create(path, &[&args.file]))
+        .transpose()?;
+    let mut trace = Collector::new(None);
+    input::read(&args.file, &mut trace)?;
+    let mut path = CriticalPath::new(trace, &mut report::progress())?;
+    if let Some(mut copy) = copy {
+        ensure!(
+            args.file.is_file(),
+            "{} cannot be read a second time for the copy; save it to a file first",
+            args.file.display()
+        );
+        let mut writer = TraceWriter::new(&mut copy)?;
+        input::read_quietly(&args.file, &mut Annotator::new(&mut path, &mut writer)?)?;
+        copy.commit()?;
+    }
+    let summary = path.summary()?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    match args.style.format {
+        Format::Text => render::path_text(&summary, report::layout(args.style.top), &mut out)?,
+        Format::Json => render::json(&summary, &mut out)?,
+        Format::Csv => render::path_csv(&summary, &mut out)?,
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
 }

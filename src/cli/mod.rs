@@ -10,6 +10,7 @@ mod merge;
 mod open;
 mod output;
 mod progress;
+mod report;
 mod summary;
 
 use std::io;

@@ -1,6 +1,71 @@
-#[derive(clap::Args)]
-pub(super) struct Args {}
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-pub(super) fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use anyhow::bail;
+
+use super::input;
+use super::report::{self, DEFAULT_ROWS, Format, Style};
+use crate::analysis::summary::{Options, Summary};
+use crate::analysis::{Collector, render};
+
+/// Say where the time went, and why each GPU was idle
+///
+/// Splits each GPU's time into compute, communication, copies and idle time, gives the cause of
+/// each gap, names the straggler among ranks, and lists kernels, copies, calls and ranges by their
+/// total time.
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A trace of rocfetto, or the PyTorch profiler's JSON
+    file: PathBuf,
+    #[command(flatten)]
+    style: Style,
+    /// List calls and device work as a tree under the ranges that they were made in
+    #[arg(long)]
+    tree: bool,
+    /// Look at this rank alone
+    #[arg(long, value_name = "N")]
+    rank: Option<u32>,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let options = Options {
+        gaps: args.style.top,
+        tree: args.tree,
+    };
+    let summary = summarize(&args.file, args.rank, options)?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    match args.style.format {
+        Format::Text => render::summary_text(&summary, report::layout(args.style.top), &mut out)?,
+        Format::Json => render::json(&summary, &mut out)?,
+        Format::Csv => render::summary_csv(&summary, &mut out)?,
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes what `rocfetto summary FILE` prints.
+pub(super) fn print_text(path: &Path, out: &mut dyn Write) -> anyhow::Result<()> {
+    let options = Options {
+        gaps: DEFAULT_ROWS,
+        tree: false,
+    };
+    let summary = summarize(path, None, options)?;
+    let mut out = BufWriter::new(out);
+    render::summary_text(&summary, report::layout(DEFAULT_ROWS), &mut out)?;
+    Ok(out.flush()?)
+}
+
+fn summarize(path: &Path, rank: Option<u32>, options: Options) -> anyhow::Result<Summary> {
+    let mut trace = Collector::new(rank);
+    input::read(path, &mut trace)?;
+    let ranks = trace.ranks();
+    if let Some(rank) = rank.filter(|rank| !ranks.contains(rank)) {
+        let known: Vec<_> = ranks.iter().map(u32::to_string).collect();
+        match known.join(", ").as_str() {
+            "" => bail!("{} has no ranks", path.display()),
+            known => bail!("{} has no rank {rank}, only {known}", path.display()),
+        }
+    }
+    Ok(Summary::new(trace, options, &mut report::progress())?)
 }

@@ -1,0 +1,149 @@
+//! Takes the events of a trace, in any order, and keeps what the analyses need.
+
+use std::io;
+
+use super::distribution::Distribution;
+use super::names::{Call, Kind, Names, Side};
+use super::path;
+use super::places::{Places, Role};
+use super::span::{Sorter, Span, tier};
+use crate::event::vocabulary::{argument, category};
+use crate::event::{Event, Sink, Slice, Value};
+
+const EVENT: &str = "event";
+
+#[derive(Default)]
+pub(crate) struct Collector {
+    only_rank: Option<u32>,
+    pub(super) names: Names,
+    pub(super) places: Places,
+    pub(super) spans: Sorter,
+    /// The durations of the slices of each name.
+    pub(super) durations: Vec<Distribution>,
+    /// The first start and the last end.
+    pub(super) extent: Option<(u64, u64)>,
+}
+
+impl Collector {
+    /// With a rank, it ignores the slices of all other processes.
+    pub(crate) fn new(only_rank: Option<u32>) -> Self {
+        Self {
+            only_rank,
+            ..Self::default()
+        }
+    }
+
+    /// The ranks that the trace has, in order.
+    pub(crate) fn ranks(&self) -> Vec<u32> {
+        let processes = self.places.processes.iter();
+        let mut ranks: Vec<_> = processes.filter_map(|process| process.name.rank).collect();
+        ranks.sort_unstable();
+        ranks.dedup();
+        ranks
+    }
+
+    pub(super) fn includes(&self, process: usize) -> bool {
+        self.only_rank.is_none() || self.only_rank == self.places.processes[process].name.rank
+    }
+
+    fn slice(&mut self, slice: &Slice<'_>) -> io::Result<()> {
+        let unknown = || io::Error::other("the trace has a slice on an unknown track");
+        let track = self.places.index(slice.track).ok_or_else(unknown)?;
+        let place = self.places.get(track);
+        if !self.includes(place.process)
+            || matches!(slice.category, category::ROCFETTO | path::CATEGORY)
+        {
+            return Ok(());
+        }
+        let role = place.role;
+        let side = match role {
+            Role::Stream(_) | Role::Queue(_) => Side::Device,
+            _ => Side::Host,
+        };
+        let name = self.names.id(side, slice.category, slice.name);
+        let index = usize::from(name.0);
+        if self.durations.len() <= index {
+            self.durations.resize(index + 1, Distribution::default());
+        }
+        self.durations[index].add(slice.duration);
+        let (first, last) = self.extent.get_or_insert((slice.start, slice.end()));
+        (*first, *last) = (slice.start.min(*first), slice.end().max(*last));
+
+        let number = |key| slice.arg(key).and_then(Value::as_u64);
+        let (tier, flow, detail) = match self.names[name].kind {
+            Kind::Barrier => return Ok(()),
+            Kind::Work(_) => {
+                let (stream, queue) = match role {
+                    Role::Stream(stream) => (Some(stream.into()), number(argument::QUEUE)),
+                    Role::Queue(queue) => (number(argument::STREAM), Some(queue.into())),
+                    _ => (None, None),
+                };
+                (tier::WORK, slice.flow_in, Span::detail(stream, queue))
+            }
+            Kind::Call(call) => {
+                let tier = match slice.category {
+                    category::HIP_API => tier::HIP_CALL,
+                    _ => tier::HSA_CALL,
+                };
+                let detail = match call {
+                    Call::Plain => Span::detail(None, None),
+                    _ => Span::detail(number(argument::STREAM), number(EVENT)),
+                };
+                (tier, slice.flow_out, detail)
+            }
+            Kind::Range => (tier::RANGE, slice.flow_out, 0),
+            _ if slice.category == category::MEMORY_ALLOCATION => return self.memory(slice, track),
+            _ if slice.flow_out.is_none() && !matches!(role, Role::Thread(_)) => return Ok(()),
+            _ => (tier::HOST, slice.flow_out, 0),
+        };
+        self.spans.push(Span {
+            start: slice.start,
+            end: slice.end(),
+            link: flow.map_or(0, |flow| flow.get()),
+            linked: flow.is_some(),
+            detail,
+            track,
+            name,
+            tier,
+        })
+    }
+
+    fn memory(&mut self, slice: &Slice<'_>, track: u32) -> io::Result<()> {
+        // Another thread can be given an address before the call that frees it has returned.
+        let (tier, time) = match slice.name {
+            "allocate" => (tier::ALLOCATE, slice.end()),
+            "free" => (tier::FREE, slice.start),
+            _ => return Ok(()),
+        };
+        let number = |key| slice.arg(key).and_then(Value::as_u64).unwrap_or(0);
+        let agent = slice.arg(argument::AGENT);
+        let agent = agent.map_or("unknown".into(), |agent| agent.to_string());
+        self.spans.push(Span {
+            start: time,
+            end: time,
+            link: number(argument::ADDRESS),
+            linked: slice.arg(argument::FAILED) != Some(Value::Bool(true)),
+            detail: number(argument::SIZE),
+            track,
+            name: self.names.id(Side::Memory, slice.category, &agent),
+            tier,
+        })
+    }
+}
+
+impl Sink for Collector {
+    fn event(&mut self, event: Event<'_>) -> io::Result<()> {
+        match event {
+            Event::Slice(slice) | Event::Instant(slice) => self.slice(slice)?,
+            Event::Track(track) => self.places.describe(track),
+            Event::Finished(track, report) => {
+                if let Some(index) = self.places.index(track) {
+                    let process = self.places.get(index).process;
+                    self.places.processes[process].report = Some(report.clone());
+                }
+            }
+            Event::TrackClosed(_) | Event::Sample(_) => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,217 @@
+//! The names of slices, numbered, and what each says about its slice.
+
+use std::ops::Index;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::event::vocabulary::category;
+
+const MAX_CATEGORIES: usize = 64;
+const MAX_NAMES_IN_CATEGORY: usize = 10_000;
+const MAX_NAMES: usize = 40_000;
+const MAX_NAME_BYTES: usize = 32 << 20;
+pub(super) const OTHER_NAMES: &str = "(other names)";
+const OTHER_CATEGORIES: &str = "(other categories)";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct NameId(pub u16);
+
+/// What a slice is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    /// A marker range.
+    Range,
+    /// Anything else on the host, such as an operator of PyTorch.
+    Host,
+    Call(Call),
+    Work(Work),
+    /// A barrier packet: the device only waits in it.
+    Barrier,
+    /// An allocation or a free. The name is that of the memory's agent.
+    Memory,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Work {
+    Compute,
+    Communication,
+    Copy,
+}
+
+/// How a call of the runtime ties the host to the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Call {
+    Plain,
+    /// Waits for earlier work: that of its stream or event, or else all.
+    Synchronize,
+    /// Waits for earlier work, and then for its own.
+    BlockingCopy,
+    /// Should not wait, but does if the host's memory is pageable.
+    AsyncCopy,
+    RecordEvent,
+    StreamWaitEvent,
+}
+
+impl Call {
+    fn of(function: &str) -> Self {
+        let name = ["hip", "cuda"]
+            .iter()
+            .find_map(|prefix| function.strip_prefix(prefix))
+            .unwrap_or(function);
+        match name.strip_suffix("_spt").unwrap_or(name) {
+            "DeviceSynchronize" | "CtxSynchronize" | "StreamSynchronize" | "EventSynchronize"
+            | "Free" | "FreeArray" | "FreeHost" | "HostFree" | "DeviceReset" => Self::Synchronize,
+            "EventRecord" | "EventRecordWithFlags" => Self::RecordEvent,
+            "StreamWaitEvent" => Self::StreamWaitEvent,
+            name if name.starts_with("hsa_") && name.contains("signal_wait") => Self::Synchronize,
+            name if !name.starts_with("Memcpy") && !name.starts_with("DrvMemcpy") => Self::Plain,
+            name if name.contains("Async") => Self::AsyncCopy,
+            _ => Self::BlockingCopy,
+        }
+    }
+
+    pub fn blocks(self) -> bool {
+        matches!(self, Self::Synchronize | Self::BlockingCopy)
+    }
+}
+
+impl Kind {
+    fn on_host(category: &str, name: &str) -> Self {
+        match category {
+            category::MARKER_API => Self::Range,
+            category::HIP_API | category::HSA_API => Self::Call(Call::of(name)),
+            _ => Self::Host,
+        }
+    }
+
+    fn on_device(category: &str, name: &str) -> Self {
+        const COPIES: [&str; 4] = ["Memcpy", "Memset", "__amd_rocclr_copy", "__amd_rocclr_fill"];
+        const COLLECTIVES: [&str; 3] = ["nccl", "rccl", "mscclKernel"];
+        let bare = name.strip_prefix("void ").unwrap_or(name);
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| bare.starts_with(prefix));
+        match category {
+            category::BARRIER => Self::Barrier,
+            category::MEMORY_COPY => Self::Work(Work::Copy),
+            _ if starts(&COPIES) => Self::Work(Work::Copy),
+            _ if starts(&COLLECTIVES) => Self::Work(Work::Communication),
+            _ => Self::Work(Work::Compute),
+        }
+    }
+
+    /// Whether the slice cannot end before every rank has begun its own.
+    fn is_collective(self, name: &str) -> bool {
+        match self {
+            Self::Range | Self::Host => {
+                let prefixes = ["MPI_Barrier", "MPI_All", "gloo:"];
+                name == "barrier" || prefixes.iter().any(|prefix| name.starts_with(prefix))
+            }
+            _ => self == Self::Work(Work::Communication),
+        }
+    }
+}
+
+/// Where a name was met.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    Host,
+    Device,
+    Memory,
+}
+
+pub(super) struct Name {
+    pub text: Rc<str>,
+    pub category: Rc<str>,
+    pub kind: Kind,
+    pub collective: bool,
+}
+
+struct Category {
+    text: Rc<str>,
+    side: Side,
+    ids: FxHashMap<Rc<str>, NameId>,
+    /// What stands for the names past the limits. They keep their kind.
+    others: FxHashMap<Kind, NameId>,
+}
+
+#[derive(Default)]
+pub(super) struct Names {
+    categories: Vec<Category>,
+    names: Vec<Name>,
+    bytes: usize,
+    /// Some names were past the limits.
+    pub overflowed: bool,
+}
+
+impl Names {
+    pub fn id(&mut self, side: Side, category: &str, text: &str) -> NameId {
+        let at = self.category(side, category);
+        match self.categories[at].ids.get(text) {
+            Some(&id) => id,
+            None => self.add(at, text),
+        }
+    }
+
+    fn category(&mut self, side: Side, text: &str) -> usize {
+        let same = |known: &Category| known.side == side && *known.text == *text;
+        if let Some(at) = self.categories.iter().position(same) {
+            return at;
+        }
+        if self.categories.len() >= MAX_CATEGORIES && text != OTHER_CATEGORIES {
+            self.overflowed = true;
+            return self.category(side, OTHER_CATEGORIES);
+        }
+        self.categories.push(Category {
+            text: text.into(),
+            side,
+            ids: FxHashMap::default(),
+            others: FxHashMap::default(),
+        });
+        self.categories.len() - 1
+    }
+
+    fn add(&mut self, category: usize, text: &str) -> NameId {
+        let category = &mut self.categories[category];
+        let kind = match category.side {
+            Side::Host => Kind::on_host(&category.text, text),
+            Side::Device => Kind::on_device(&category.text, text),
+            Side::Memory => Kind::Memory,
+        };
+        let id = NameId(self.names.len() as u16);
+        let fits = category.ids.len() < MAX_NAMES_IN_CATEGORY
+            && self.names.len() < MAX_NAMES
+            && self.bytes + text.len() <= MAX_NAME_BYTES;
+        let text: Rc<str> = if fits {
+            self.bytes += text.len();
+            let text = Rc::from(text);
+            category.ids.insert(Rc::clone(&text), id);
+            text
+        } else {
+            self.overflowed = true;
+            let other = *category.others.entry(kind).or_insert(id);
+            if other != id {
+                return other;
+            }
+            OTHER_NAMES.into()
+        };
+        self.names.push(Name {
+            collective: kind.is_collective(&text),
+            category: Rc::clone(&category.text),
+            text,
+            kind,
+        });
+        id
+    }
+
+    pub fn text(&self, id: NameId) -> String {
+        self[id].text.to_string()
+    }
+}
+
+impl Index<NameId> for Names {
+    type Output = Name;
+
+    fn index(&self, id: NameId) -> &Name {
+        &self.names[usize::from(id.0)]
+    }
+}

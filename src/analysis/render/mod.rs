@@ -1,0 +1,28 @@
+//! The results of the analyses as text, JSON and CSV.
+
+mod csv;
+mod grid;
+mod path;
+mod summary;
+mod units;
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+pub(crate) use csv::{path_csv, summary_csv};
+pub(crate) use path::path_text;
+pub(crate) use summary::summary_text;
+
+/// How much text there is room for.
+#[derive(Clone, Copy)]
+pub(crate) struct Layout {
+    pub columns: usize,
+    /// Of each table.
+    pub rows: usize,
+}
+
+pub(crate) fn json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
+}

@@ -1,0 +1,75 @@
+//! What `summary` and `critical-path` share: their formats, the terminal's width, and progress.
+
+use clap::builder::RangedU64ValueParser;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::analysis::render::Layout;
+
+pub(super) const DEFAULT_ROWS: usize = 10;
+const DEFAULT_COLUMNS: usize = 100;
+const MIN_COLUMNS: usize = 40;
+/// Fewer are done before a bar could be read.
+const SLICES_WORTH_A_BAR: u64 = 1_000_000;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Format {
+    /// Tables that fit the terminal
+    Text,
+    /// Everything, with times in nanoseconds
+    Json,
+    /// A row for each name, with times in nanoseconds
+    Csv,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Style {
+    /// How to print the result
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    pub(super) format: Format,
+    /// Show this many rows of each table in text
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_ROWS)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=100_000))]
+    pub(super) top: usize,
+}
+
+pub(super) fn layout(rows: usize) -> Layout {
+    let chosen = std::env::var("COLUMNS").ok().and_then(|n| n.parse().ok());
+    let columns = chosen.or_else(terminal_columns).unwrap_or(DEFAULT_COLUMNS);
+    Layout {
+        columns: columns.max(MIN_COLUMNS),
+        rows,
+    }
+}
+
+/// Stderr counts too, so that `| less` gets the full width.
+fn terminal_columns() -> Option<usize> {
+    [libc::STDOUT_FILENO, libc::STDERR_FILENO]
+        .into_iter()
+        .find_map(|descriptor| {
+            let mut size = libc::winsize {
+                ws_row: 0,
+                ws_col: 0,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            };
+            // SAFETY: this request writes one `winsize` through its pointer, or fails.
+            unsafe { libc::ioctl(descriptor, libc::TIOCGWINSZ, &raw mut size) };
+            (size.ws_col > 0).then_some(size.ws_col.into())
+        })
+}
+
+/// Shows how many slices of how many are analysed, on a terminal only, until it is dropped.
+pub(super) fn progress() -> impl FnMut(u64, u64) {
+    let mut bar = None;
+    move |done, total| {
+        if total >= SLICES_WORTH_A_BAR {
+            let new = || {
+                let style = ProgressStyle::with_template("analysing {wide_bar} {percent}%");
+                ProgressBar::new(total)
+                    .with_style(style.expect("the template is valid"))
+                    .with_finish(ProgressFinish::AndClear)
+            };
+            bar.get_or_insert_with(new).set_position(done);
+        }
+    }
+}
