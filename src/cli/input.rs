@@ -1,14 +1,19 @@
 //! Opens a trace in whichever format it has.
 
+use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::Context;
 
 use super::progress::Progress;
+use crate::edit::Source;
 use crate::event::{Sink, TrackKind};
+use crate::perfetto::TraceWriter;
 pub(super) use crate::read::Outcome;
+use crate::read::starts_a_trace;
 
 /// Enough to see past the white space before a JSON document.
 const SNIFFED_BYTES: u64 = 4096;
@@ -22,17 +27,85 @@ pub(super) fn read(path: &Path, sink: &mut dyn Sink) -> anyhow::Result<Outcome> 
 
 /// As [`read`] with no warning, for all passes but one of a command that makes several.
 pub(super) fn read_quietly(path: &Path, sink: &mut dyn Sink) -> anyhow::Result<Outcome> {
-    let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-    read_file(file, path, sink).with_context(|| path.display().to_string())
+    let file = open(path)?;
+    decode(&file, size(&file), path, sink)
 }
 
-fn read_file(file: File, path: &Path, sink: &mut dyn Sink) -> io::Result<Outcome> {
-    let metadata = file.metadata()?;
-    let mut rest = Progress::new(file, path, metadata.is_file().then_some(metadata.len()));
+/// An input for several passes, each of which gives the same events with the same ids.
+pub(super) struct Replay<'a> {
+    path: &'a Path,
+    /// JSON and pipes are read once, into a file that has no name.
+    copy: Option<File>,
+    /// The trace may still be growing.
+    bytes: u64,
+    warned: Cell<bool>,
+}
+
+impl<'a> Replay<'a> {
+    pub(super) fn open(path: &'a Path) -> anyhow::Result<Self> {
+        let file = open(path)?;
+        let mut start = [0; 16];
+        let ours = file.read_exact_at(&mut start, 0).is_ok() && starts_a_trace(&start);
+        let (copy, bytes) = match size(&file) {
+            Some(bytes) if ours => (None, bytes),
+            bytes => {
+                let copy = tempfile::tempfile().context("cannot make a temporary file")?;
+                let outcome = decode(&file, bytes, path, &mut TraceWriter::new(&copy)?)?;
+                warn_if_incomplete(path, &outcome);
+                let bytes = copy.metadata()?.len();
+                (Some(copy), bytes)
+            }
+        };
+        Ok(Self {
+            path,
+            warned: Cell::new(copy.is_some()),
+            copy,
+            bytes,
+        })
+    }
+}
+
+impl Source for Replay<'_> {
+    fn feed(&self, sink: &mut dyn Sink) -> anyhow::Result<()> {
+        // A merge may have more inputs than a process may have open files.
+        let mut file = match &self.copy {
+            Some(copy) => copy,
+            None => &open(self.path)?,
+        };
+        file.rewind()?;
+        let outcome = decode(file, Some(self.bytes), self.path, sink)?;
+        if !self.warned.replace(true) {
+            warn_if_incomplete(self.path, &outcome);
+        }
+        Ok(())
+    }
+}
+
+fn open(path: &Path) -> anyhow::Result<File> {
+    File::open(path).with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// A pipe has none.
+fn size(file: &File) -> Option<u64> {
+    let metadata = file.metadata().ok()?;
+    metadata.is_file().then_some(metadata.len())
+}
+
+fn decode(
+    file: &File,
+    bytes: Option<u64>,
+    path: &Path,
+    sink: &mut dyn Sink,
+) -> anyhow::Result<Outcome> {
+    let mut input = Progress::new(file.take(bytes.unwrap_or(u64::MAX)), path, bytes);
+    sniff_and_decode(&mut input, sink).with_context(|| path.display().to_string())
+}
+
+fn sniff_and_decode(rest: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Outcome> {
     let mut start = Vec::new();
-    rest.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start)?;
+    rest.take(SNIFFED_BYTES).read_to_end(&mut start)?;
     let mut input = start.as_slice().chain(rest);
-    if !crate::read::starts_a_trace(&start) && may_be_json(&start) {
+    if !starts_a_trace(&start) && may_be_json(&start) {
         return Err(io::Error::other("Chrome JSON cannot be read yet"));
     }
     crate::read::read(&mut input, sink)

@@ -1,6 +1,50 @@
-#[derive(clap::Args)]
-pub(super) struct Args {}
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-pub(super) fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use super::input::Replay;
+use super::output::write_trace;
+use crate::edit::merge::merge;
+
+/// Join the traces of several ranks or hosts on one timeline
+///
+/// Hosts are aligned by their wall clocks, so they agree as closely as NTP or PTP keeps those.
+/// Traces from one boot of one host keep their exact distance. Processes stay apart, and are named
+/// by host and rank. An input that was cut off gives what it has.
+#[derive(clap::Args)]
+#[command(after_long_help = "Example:
+  rocfetto merge rank-*.perfetto-trace -o job.perfetto-trace")]
+pub(super) struct Args {
+    /// Traces from rocfetto, or Chrome JSON
+    #[arg(required = true, value_name = "IN")]
+    inputs: Vec<PathBuf>,
+
+    /// The Perfetto trace to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let merged = write_trace(&args.output, &args.inputs, |out| {
+        let inputs = args.inputs.iter().map(|path| Replay::open(path));
+        merge(&inputs.collect::<Result<Vec<_>, _>>()?, out)
+    })?;
+    for index in merged.unaligned {
+        eprintln!(
+            "rocfetto: warning: {} has no wall-clock time, so it may not line up with the others",
+            args.inputs[index].display()
+        );
+    }
+    eprintln!(
+        "rocfetto: wrote {}: {} {} on {} {}",
+        args.output.display(),
+        merged.processes,
+        if merged.processes == 1 {
+            "process"
+        } else {
+            "processes"
+        },
+        merged.hosts,
+        if merged.hosts == 1 { "host" } else { "hosts" },
+    );
+    Ok(ExitCode::SUCCESS)
 }

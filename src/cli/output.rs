@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use tempfile::TempPath;
 
+use crate::event::Sink;
+use crate::perfetto::TraceWriter;
+
 /// A buffered file that gets its name at [`Output::commit`], and vanishes if dropped before.
 pub(super) struct Output {
     file: BufWriter<File>,
@@ -68,6 +71,24 @@ impl Output {
         let message = format!("{}: {error}", cannot_write(&self.path));
         io::Error::new(error.kind(), message)
     }
+}
+
+/// Makes a Perfetto file of what `write` feeds to its sink.
+pub(super) fn write_trace<T>(
+    path: &Path,
+    inputs: &[impl AsRef<Path>],
+    write: impl FnOnce(&mut dyn Sink) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let name = path.to_string_lossy();
+    if name.ends_with(".json") || name.ends_with(".gz") {
+        bail!("the output is a Perfetto trace, not {name}; `rocfetto convert` makes JSON from it");
+    }
+    let mut output = Output::create(path, inputs)?;
+    let mut writer = TraceWriter::new(&mut output)?;
+    let result = write(&mut writer)?;
+    writer.flush()?;
+    output.commit()?;
+    Ok(result)
 }
 
 fn cannot_write(path: &Path) -> String {

@@ -1,0 +1,70 @@
+//! Takes a part of a trace, in three passes: find its edges, find what it refers to, and copy.
+//!
+//! Slices are kept whole or not at all. Their durations stay true, and so does their order in the
+//! file, which settles ties.
+
+mod part;
+mod selection;
+mod survey;
+
+use anyhow::ensure;
+
+use self::part::Part;
+pub(crate) use self::selection::{Edge, Occurrences, Selection, Span, Time};
+use self::survey::Survey;
+use super::Source;
+use super::tree::Pass;
+use crate::event::{Event, Report, Sink, TrackId};
+
+/// Returns the counts of what was kept.
+pub(crate) fn cut(
+    input: &impl Source,
+    selection: &Selection,
+    out: &mut dyn Sink,
+) -> anyhow::Result<Report> {
+    let mut survey = Survey::new(selection);
+    input.feed(&mut Pass(|event: Event<'_>| survey.note(event)))?;
+    let mut parts: Vec<_> = (survey.windows()?.into_iter())
+        .map(|window| window.map(Part::new))
+        .collect();
+
+    let tree = &survey.tree;
+    input.feed(&mut Pass(|event: Event<'_>| {
+        let place = tree.place(track_of(event))?;
+        if let Some(part) = &mut parts[place.process] {
+            part.prepare(event, place.role);
+        }
+        Ok(())
+    }))?;
+    parts
+        .iter_mut()
+        .for_each(|part| drop(part.take_if(|part| part.is_empty())));
+    ensure!(
+        parts.iter().any(Option::is_some),
+        "nothing happens in that part of the trace{}",
+        survey.extent_hint()
+    );
+
+    input.feed(&mut Pass(|event: Event<'_>| {
+        let place = tree.place(track_of(event))?;
+        match &mut parts[place.process] {
+            Some(part) => part.copy(event, place.role, out),
+            None => Ok(()),
+        }
+    }))?;
+    out.flush()?;
+    let mut total = Report::default();
+    for part in parts.into_iter().flatten() {
+        total.absorb(part.into_report());
+    }
+    Ok(total)
+}
+
+fn track_of(event: Event<'_>) -> TrackId {
+    match event {
+        Event::Track(track) => track.id,
+        Event::Slice(slice) | Event::Instant(slice) => slice.track,
+        Event::Sample(sample) => sample.track,
+        Event::TrackClosed(track) | Event::Finished(track, _) => track,
+    }
+}
