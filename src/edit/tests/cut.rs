@@ -248,19 +248,16 @@ fn perfetto_accepts_any_window_and_sees_what_the_report_counts() {
 
     let (whole, parts) = (import(&input), import(&all));
     parts.check();
-    let sum = |from: &dyn Fn(&dyn Fn(&str) -> String) -> String| -> usize {
-        let count = |&(start, end): &(u64, u64)| {
-            whole.count(&from(&|s| {
-                format!("{s}.ts < {end} AND {s}.ts + {s}.dur > {start}")
-            }))
-        };
-        windows.iter().map(count).sum()
-    };
-    let kernels = sum(&|runs| format!("slice s WHERE name = 'k' AND {}", runs("s")));
-    let arrows = sum(&|runs| {
-        let ends = "JOIN slice l ON l.id = slice_out JOIN slice k ON k.id = slice_in";
-        format!("flow {ends} WHERE {} AND {}", runs("l"), runs("k"))
-    });
+    let (mut kernels, mut arrows) = (0, 0);
+    for (start, end) in windows {
+        let runs = |s: &str| format!("{s}.ts < {end} AND {s}.ts + {s}.dur > {start}");
+        let (launch, kernel) = (runs("l"), runs("k"));
+        kernels += whole.count(&format!("slice k WHERE name = 'k' AND {kernel}"));
+        arrows += whole.count(&format!(
+            "flow JOIN slice l ON l.id = slice_out JOIN slice k ON k.id = slice_in
+             WHERE {launch} AND {kernel}"
+        ));
+    }
     assert!(0 < arrows && arrows < kernels);
     assert_eq!(parts.count("slice WHERE name = 'k' AND dur = 45"), kernels);
     assert_eq!(parts.count("flow"), arrows);
