@@ -99,6 +99,13 @@ impl Encoder {
         self.chunker.clear();
     }
 
+    /// Drops all that is not committed. The next chunk needs none before it.
+    pub(crate) fn abandon_group(&mut self) {
+        self.packets.clear();
+        self.chunker.clear();
+        self.group = Group::default();
+    }
+
     /// Makes the next chunk independent of all before it.
     pub(crate) fn end_group(&mut self) -> io::Result<()> {
         self.flush()?;

@@ -116,6 +116,8 @@ pub(crate) struct Work {
     pub(crate) queue: QueueKey,
     /// Draw it on the stream that its launch named, if there is one, and not on its queue.
     pub(crate) by_stream: bool,
+    /// Leave it out unless its launch is in the trace: it was reported during a pause.
+    pub(crate) needs_launch: bool,
     /// On the device's clock if it has clock pairs, else `CLOCK_BOOTTIME`.
     pub(crate) start: u64,
     pub(crate) end: u64,
@@ -219,6 +221,7 @@ mod code {
     pub(super) const IN_NANOS: u64 = 1 << 11;
     /// Device work has no links, so it gives their bits other meanings.
     pub(super) const BY_STREAM: u64 = HAS_STREAM;
+    pub(super) const NEEDS_LAUNCH: u64 = HAS_EXTERNAL;
     pub(super) const WAS_REPORTED: u64 = HAS_SYNC;
 
     pub(super) const LENGTH_SHIFT: u32 = 12;

@@ -272,6 +272,7 @@ fn read_fact(header: u64, words: &mut Words<'_>) -> Option<Fact> {
         code::WORK => Fact::Work(Work {
             queue: queue_key(words.next()?),
             by_stream: header & code::BY_STREAM != 0,
+            needs_launch: header & code::NEEDS_LAUNCH != 0,
             start: words.next()?,
             end: words.next()?,
             correlation: words.next_if(header, code::HAS_CORRELATION)?,

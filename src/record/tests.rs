@@ -76,6 +76,7 @@ fn any_fact(rng: &mut Rng) -> Fact {
         Fact::Work(Work {
             queue,
             by_stream: rng.bool(),
+            needs_launch: rng.bool(),
             start: a,
             end: b,
             correlation,

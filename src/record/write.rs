@@ -142,6 +142,11 @@ fn write_fact(fact: &Fact, out: &mut impl WordSink) -> u64 {
                 | optional(work.correlation, code::HAS_CORRELATION, out)
                 | optional(work.reported_ticks, code::WAS_REPORTED, out)
                 | if work.by_stream { code::BY_STREAM } else { 0 }
+                | if work.needs_launch {
+                    code::NEEDS_LAUNCH
+                } else {
+                    0
+                }
         }
         Fact::Sample {
             time,

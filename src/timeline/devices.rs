@@ -162,7 +162,10 @@ impl Devices {
             if self.correct_skew {
                 device.settle(piece, common);
             }
-            for held in piece {
+            for held in piece
+                .iter()
+                .filter(|held| held.launch.is_some() || !held.work.needs_launch)
+            {
                 let skew = if held.is_copy {
                     &mut device.copies
                 } else {

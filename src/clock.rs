@@ -1,0 +1,101 @@
+//! The host's clocks: `CLOCK_BOOTTIME`, and a faster counter that is mapped onto it later.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+/// A moment on the trace's clock, `CLOCK_BOOTTIME`. ROCm's timestamps are on the same one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(u64);
+
+impl Timestamp {
+    /// The present.
+    pub fn now() -> Self {
+        Self(boottime())
+    }
+
+    /// The moment at which `CLOCK_BOOTTIME` read this many nanoseconds.
+    pub const fn from_nanos(nanos: u64) -> Self {
+        Self(nanos)
+    }
+
+    /// The reading of `CLOCK_BOOTTIME`, in nanoseconds.
+    pub const fn as_nanos(self) -> u64 {
+        self.0
+    }
+}
+
+impl std::ops::Add<Duration> for Timestamp {
+    type Output = Self;
+
+    /// Saturates.
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(nanos_of(duration)))
+    }
+}
+
+pub(crate) fn nanos_of(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+pub(crate) fn boottime() -> u64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the pointer is to a live timespec.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The Unix time of `CLOCK_BOOTTIME`'s zero, in nanoseconds.
+pub(crate) fn realtime_offset() -> Option<i64> {
+    let unix = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos();
+    i64::try_from(unix).ok()?.checked_sub_unsigned(boottime())
+}
+
+/// What a traced call reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum FastClock {
+    CycleCounter,
+    Boottime,
+}
+
+impl FastClock {
+    /// The kernel keeps time by the cycle counter only if it is steady and equal on all cores.
+    pub(crate) fn detect() -> Self {
+        let source =
+            std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        match source {
+            Ok(name) if cfg!(target_arch = "x86_64") && name.trim_ascii() == b"tsc" => {
+                Self::CycleCounter
+            }
+            _ => Self::Boottime,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn ticks(self) -> u64 {
+        #[cfg(target_arch = "x86_64")]
+        if self == Self::CycleCounter {
+            // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+            return unsafe { std::arch::x86_64::_rdtsc() };
+        }
+        boottime()
+    }
+
+    /// Ticks and `CLOCK_BOOTTIME` at one moment: the tightest of a few tries, as any one of them
+    /// may be interrupted.
+    pub(crate) fn pair(self) -> (u64, u64) {
+        if self == Self::Boottime {
+            let now = boottime();
+            return (now, now);
+        }
+        let read = || {
+            let (before, nanos, after) = (self.ticks(), boottime(), self.ticks());
+            (after.wrapping_sub(before), before.midpoint(after), nanos)
+        };
+        let (_, ticks, nanos) = read().min(read()).min(read());
+        (ticks, nanos)
+    }
+}

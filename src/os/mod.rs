@@ -1,0 +1,116 @@
+//! Safe forms of the few system calls that the standard library lacks.
+
+mod lock;
+
+use std::ffi::CStr;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::thread::{self, JoinHandle};
+
+pub(crate) use lock::{Lock, Owner, is_locked, try_lock, unlock};
+
+/// Writes one line to stderr, in one piece. Unlike `eprintln!`, it cannot panic.
+pub(crate) fn say(message: &str) {
+    let _ = io::stderr().write_all(format!("rocfetto: {message}\n").as_bytes());
+}
+
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: the call takes no arguments. glibc before 2.30 has no wrapper for it.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+pub(crate) fn thread_name() -> String {
+    let mut name = [0u8; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    CStr::from_bytes_until_nul(&name)
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
+}
+
+pub(crate) fn user_id() -> u32 {
+    // SAFETY: the call takes no arguments and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+fn kernel_setting(name: &str) -> String {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}"))
+        .unwrap_or_default()
+        .trim()
+        .to_owned()
+}
+
+pub(crate) fn host_name() -> String {
+    kernel_setting("hostname")
+}
+
+/// Differs after every reboot.
+pub(crate) fn boot_id() -> String {
+    kernel_setting("random/boot_id")
+}
+
+/// The bytes that are free on the file's file system.
+pub(crate) fn free_bytes(file: &File) -> io::Result<u64> {
+    let mut stat = MaybeUninit::<libc::statvfs>::uninit();
+    // SAFETY: the pointer is to room for the result.
+    if unsafe { libc::fstatvfs(file.as_raw_fd(), stat.as_mut_ptr()) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the call succeeded, so it filled the struct.
+    let stat = unsafe { stat.assume_init() };
+    Ok(stat.f_bavail.saturating_mul(stat.f_frsize))
+}
+
+/// Refuses a size that `ulimit -f` forbids. Trying it would kill the process with SIGXFSZ.
+pub(crate) fn check_file_size(bytes: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit {
+        rlim_cur: libc::RLIM_INFINITY,
+        rlim_max: 0,
+    };
+    // SAFETY: the pointer is to a live rlimit.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if bytes > limit.rlim_cur {
+        Err(io::Error::from_raw_os_error(libc::EFBIG))
+    } else {
+        Ok(())
+    }
+}
+
+/// Gives the file this size, with every block allocated. A hole in a mapped file would raise
+/// SIGBUS once the file system is full.
+pub(crate) fn allocate(file: &File, bytes: u64) -> io::Result<()> {
+    check_file_size(bytes)?;
+    // A profiler's timer can interrupt it, and on tmpfs it then starts from nothing.
+    const STEP: u64 = 1 << 20;
+    let (mut done, mut interruptions) = (0, 0);
+    while done < bytes {
+        let step = STEP.min(bytes - done);
+        // SAFETY: the call takes no pointers.
+        match unsafe { libc::posix_fallocate(file.as_raw_fd(), done as i64, step as i64) } {
+            0 => done += step,
+            libc::EINTR if interruptions < 1000 => interruptions += 1,
+            code => return Err(io::Error::from_raw_os_error(code)),
+        }
+    }
+    Ok(())
+}
+
+/// Starts a thread that takes none of the program's signals.
+pub(crate) fn spawn_quiet_thread<T: Send + 'static>(
+    name: &str,
+    body: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: the first call fills `all`, and the second reads it and fills `before`.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let thread = thread::Builder::new().name(name.into()).spawn(body);
+    // SAFETY: `before` was filled above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    thread
+}

@@ -1,0 +1,302 @@
+//! A trace file that many processes append to, any of which may die in the middle of a write.
+//!
+//! A commit is a run of chunks, of which all but the last say that more follow. Whoever appends
+//! takes a lock, walks the chunks that others have added, and cuts off a commit that is not whole.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::os::{self, Lock, Owner};
+use crate::perfetto::chunk::{ChunkHead, TraceId};
+
+const APPENDING: Lock = Lock {
+    owner: Owner::Process,
+    byte: 0,
+    shared: false,
+};
+const IN_USE: Lock = Lock {
+    owner: Owner::Process,
+    byte: 1,
+    shared: true,
+};
+const LAUNCHER: Lock = Lock {
+    owner: Owner::OpenFile,
+    byte: 2,
+    shared: false,
+};
+/// A process that is stopped in a debugger may hold the lock for good.
+const MAX_LOCK_WAIT: Duration = Duration::from_secs(5);
+const HEADER_BYTES: u64 = TraceId::HEADER_BYTES as u64;
+
+/// Where a commit was to be written.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    offset: u64,
+    sequence: u32,
+}
+
+pub(crate) struct TraceFile {
+    path: PathBuf,
+    id: TraceId,
+    /// `None` only once the program has closed our descriptor.
+    file: Option<File>,
+    inode: (u64, u64),
+    /// The file is known to be whole up to here.
+    whole: u64,
+    is_launcher: bool,
+}
+
+fn open_regular(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    // Without O_NONBLOCK, opening a pipe could wait for good.
+    let file = options
+        .read(true)
+        .append(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidInput,
+            "it is not a regular file",
+        ));
+    }
+    Ok(file)
+}
+
+fn inode_of(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata()
+        .map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+fn read_id(file: &File) -> Option<TraceId> {
+    let mut header = [0; TraceId::HEADER_BYTES];
+    file.read_exact_at(&mut header, 0).ok()?;
+    TraceId::from_header(&header)
+}
+
+impl TraceFile {
+    /// Starts a trace, in place of whatever the file held.
+    pub(crate) fn create(path: &Path) -> io::Result<Self> {
+        Self::start(path, true)
+    }
+
+    /// Starts a trace only if the file is new or empty. Fails with `AlreadyExists` otherwise.
+    pub(crate) fn create_new(path: &Path) -> io::Result<Self> {
+        Self::start(path, false)
+    }
+
+    fn start(path: &Path, overwrite: bool) -> io::Result<Self> {
+        os::check_file_size(HEADER_BYTES)?;
+        let mut file = open_regular(path, OpenOptions::new().create(true))?;
+        if os::is_locked(&file, LAUNCHER)
+            || !os::try_lock(
+                &file,
+                Lock {
+                    shared: false,
+                    ..IN_USE
+                },
+            )
+            .unwrap_or(true)
+        {
+            return Err(io::Error::new(
+                io::ErrorKind::AlreadyExists,
+                "another run is writing to it",
+            ));
+        }
+        if !overwrite && file.metadata()?.len() > 0 {
+            return Err(io::ErrorKind::AlreadyExists.into());
+        }
+        let id = TraceId::random();
+        file.set_len(0)?;
+        file.write_all(&id.header())?;
+        Self::over(path, file, id)
+    }
+
+    /// Opens a trace to add to it. Fails with `InvalidData` if the file is not one of ours.
+    pub(crate) fn join(path: &Path) -> io::Result<Self> {
+        let file = open_regular(path, &mut OpenOptions::new())?;
+        let id = read_id(&file).ok_or_else(|| {
+            io::Error::new(io::ErrorKind::InvalidData, "it is not a rocfetto trace")
+        })?;
+        Self::over(path, file, id)
+    }
+
+    fn over(path: &Path, file: File, id: TraceId) -> io::Result<Self> {
+        // Where there are no locks, the id still shows that a file was replaced.
+        let _ = os::try_lock(&file, IN_USE);
+        let (path, inode) = (std::path::absolute(path)?, inode_of(&file)?);
+        Ok(Self {
+            path,
+            id,
+            file: Some(file),
+            inode,
+            whole: HEADER_BYTES,
+            is_launcher: false,
+        })
+    }
+
+    /// Another handle on the same file, wherever it has moved.
+    pub(crate) fn share(&self) -> io::Result<Self> {
+        let file = self.file.as_ref().map(File::try_clone).transpose()?;
+        Ok(Self {
+            path: self.path.clone(),
+            file,
+            ..*self
+        })
+    }
+
+    pub(crate) fn id(&self) -> TraceId {
+        self.id
+    }
+
+    /// Absolute.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Tells the traced processes that this one will report for them, for as long as it lives.
+    pub(crate) fn become_launcher(&mut self) -> io::Result<()> {
+        self.is_launcher = true;
+        os::try_lock(self.file()?, LAUNCHER).map(drop)
+    }
+
+    pub(crate) fn has_launcher(&mut self) -> bool {
+        self.is_launcher || self.file().is_ok_and(|file| os::is_locked(file, LAUNCHER))
+    }
+
+    /// Whether nothing was ever committed.
+    pub(crate) fn is_empty(&mut self) -> io::Result<bool> {
+        Ok(self.file()?.metadata()?.len() <= HEADER_BYTES)
+    }
+
+    /// A daemon closes all descriptors, and may then open a file of its own under our number.
+    fn disown_if_closed(&mut self) {
+        let inode = self.inode;
+        if let Some(stolen) = self.file.take_if(|file| inode_of(file).ok() != Some(inode)) {
+            std::mem::forget(stolen);
+        }
+    }
+
+    fn file(&mut self) -> io::Result<&File> {
+        self.disown_if_closed();
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => open_regular(&self.path, &mut OpenOptions::new())?,
+        };
+        self.inode = inode_of(&file)?;
+        Ok(self.file.insert(file))
+    }
+
+    /// Runs `body` with the file to itself and whole. It gets the file's length.
+    fn exclusively<T>(&mut self, body: impl FnOnce(&File, u64) -> io::Result<T>) -> io::Result<T> {
+        let (id, known) = (self.id, self.whole);
+        let file = self.file()?;
+        let waiting_since = Instant::now();
+        let mut pause = Duration::from_micros(100);
+        while !os::try_lock(file, APPENDING).unwrap_or(true) {
+            if waiting_since.elapsed() > MAX_LOCK_WAIT {
+                return Err(io::Error::new(
+                    io::ErrorKind::TimedOut,
+                    "another process keeps it locked",
+                ));
+            }
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(5));
+        }
+        let outcome =
+            cut_to_whole(file, id, known).and_then(|whole| Ok((whole, body(file, whole)?)));
+        os::unlock(file, APPENDING);
+        let (whole, result) = outcome?;
+        self.whole = whole;
+        Ok(result)
+    }
+
+    pub(super) fn append(
+        &mut self,
+        commit: &[u8],
+        announce: impl FnOnce(&Receipt) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let sequence = ChunkHead::parse(commit).map_or(0, |head| head.sequence);
+        self.exclusively(|mut file, offset| {
+            os::check_file_size(offset + commit.len() as u64)?;
+            announce(&Receipt { offset, sequence })?;
+            file.write_all(commit)
+                .inspect_err(|_| drop(file.set_len(offset)))
+        })?;
+        self.whole += commit.len() as u64;
+        Ok(())
+    }
+
+    /// Cuts off a commit that is not whole.
+    pub(crate) fn repair(&mut self) -> io::Result<()> {
+        self.exclusively(|_, _| Ok(()))
+    }
+
+    /// Whether the commit with this receipt made it into the file.
+    pub(crate) fn holds(&mut self, receipt: &Receipt) -> io::Result<bool> {
+        self.exclusively(|file, _| {
+            Ok(
+                head_at(file, receipt.offset)?
+                    .is_some_and(|head| head.sequence == receipt.sequence),
+            )
+        })
+    }
+}
+
+impl Drop for TraceFile {
+    fn drop(&mut self) {
+        self.disown_if_closed();
+    }
+}
+
+fn head_at(file: &File, offset: u64) -> io::Result<Option<ChunkHead>> {
+    let mut start = [0; ChunkHead::MAX_BYTES];
+    let length = file.read_at(&mut start, offset)?;
+    Ok(ChunkHead::parse(&start[..length]))
+}
+
+/// Returns the file's new length. It is whole up to `known`, unless someone has truncated it.
+fn cut_to_whole(file: &File, id: TraceId, known: u64) -> io::Result<u64> {
+    let length = file.metadata()?.len();
+    if length < known || read_id(file) != Some(id) {
+        return Err(io::Error::other("it was overwritten during the run"));
+    }
+    let (mut whole, mut next) = (known, known);
+    while next < length {
+        let Some(head) = head_at(file, next)? else {
+            // A torn write ends inside a head, and a lost machine leaves zeros. Anything else is
+            // not ours to cut.
+            if length - next >= ChunkHead::MAX_BYTES as u64 && !is_zeros_from(file, next, length)? {
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    format!("it is damaged at byte {next}"),
+                ));
+            }
+            break;
+        };
+        next = next.saturating_add(head.bytes);
+        if !head.continues && next <= length {
+            whole = next;
+        }
+    }
+    if whole < length {
+        file.set_len(whole)?;
+    }
+    Ok(whole)
+}
+
+fn is_zeros_from(file: &File, mut offset: u64, length: u64) -> io::Result<bool> {
+    let mut buffer = vec![0; 64 << 10];
+    while offset < length {
+        match file.read_at(&mut buffer, offset)? {
+            0 => break,
+            count if buffer[..count].iter().any(|&byte| byte != 0) => return Ok(false),
+            count => offset += count as u64,
+        }
+    }
+    Ok(true)
+}

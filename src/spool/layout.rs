@@ -1,0 +1,105 @@
+//! The bytes of a spool. All zeros is a valid spool that accepts nothing.
+
+use std::cell::UnsafeCell;
+use std::io;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use crossbeam_utils::CachePadded;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"rocspool");
+/// Covers this layout, the records, the manifest and the checkpoint.
+pub(super) const VERSION: u32 = 1;
+
+pub(super) const BLOCKS: usize = 1280;
+pub(super) const BLOCK_WORDS: usize = 1022;
+pub(super) const NAME_BYTES: usize = 2 << 20;
+
+#[repr(C)]
+pub(super) struct Layout {
+    pub(super) header: Header,
+    pub(super) pool: PoolState,
+    pub(super) manifest: Area<{ 16 << 10 }>,
+    pub(super) names: UnsafeCell<[u8; NAME_BYTES]>,
+    pub(super) checkpoints: [Checkpoint; 2],
+    pub(super) blocks: [Block; BLOCKS],
+}
+
+/// The magic number and the version keep their places in every version.
+#[repr(C)]
+pub(super) struct Header {
+    pub(super) magic: AtomicU64,
+    pub(super) version: AtomicU32,
+    pub(super) accepting: AtomicU32,
+    /// Every traced call reads this, so nothing on its cache line is written in a normal run.
+    pub(super) recording: AtomicU32,
+    pub(super) lost: CachePadded<AtomicU64>,
+    pub(super) heartbeat: AtomicU64,
+    pub(super) name_bytes: AtomicU32,
+    /// Which checkpoint counts; see `checkpoint.rs`.
+    pub(super) checkpoint_state: AtomicU32,
+}
+
+/// A ring of free blocks. Its positions are tickets, which give the leases their order.
+#[repr(C)]
+pub(super) struct PoolState {
+    /// The next ticket to be drawn.
+    pub(super) head: CachePadded<AtomicU64>,
+    /// The first ticket that has no block yet. Only the writer moves it.
+    pub(super) tail: CachePadded<AtomicU64>,
+    pub(super) ring: [AtomicU32; BLOCKS],
+}
+
+/// Records of one thread.
+#[repr(C, align(128))]
+pub(super) struct Block {
+    /// How many words are published, plus [`Block::SEALED`]. The words below never change.
+    pub(super) state: AtomicU32,
+    pub(super) tid: AtomicU32,
+    pub(super) words: UnsafeCell<[u64; BLOCK_WORDS]>,
+}
+
+impl Block {
+    /// Its thread has given it up.
+    pub(super) const SEALED: u32 = 1 << 31;
+}
+
+#[repr(C)]
+pub(super) struct Checkpoint {
+    /// Where the commit that goes with it was to be written.
+    pub(super) receipt: Area<128>,
+    pub(super) state: Area<{ 3 << 20 }>,
+}
+
+/// One serialised value. Only the spool's creator, then its writer, uses it.
+#[repr(C)]
+pub(super) struct Area<const BYTES: usize> {
+    length: AtomicU32,
+    bytes: UnsafeCell<[u8; BYTES]>,
+}
+
+pub(crate) struct TooLarge;
+
+impl<const BYTES: usize> Area<BYTES> {
+    pub(super) fn store(&self, value: &impl Serialize) -> Result<(), TooLarge> {
+        // SAFETY: one thread at a time uses an area, and no reference outlives a call.
+        let bytes = unsafe { &mut *self.bytes.get() };
+        let length = postcard::to_slice(value, bytes)
+            .map_err(|_| TooLarge)?
+            .len();
+        self.length.store(length as u32, Release);
+        Ok(())
+    }
+
+    pub(super) fn load<T: DeserializeOwned>(&self) -> io::Result<T> {
+        let length = self.length.load(Acquire) as usize;
+        // SAFETY: as in `store`.
+        let bytes = unsafe { &*self.bytes.get() };
+        let value = bytes
+            .get(..length)
+            .and_then(|bytes| postcard::from_bytes(bytes).ok());
+        value.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "it is damaged"))
+    }
+}

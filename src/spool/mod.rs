@@ -1,0 +1,168 @@
+//! The spool: memory that threads record into, and that outlives its process.
+//!
+//! It is a file mapped shared, so the kernel keeps its pages through any death of the process.
+//! Besides the blocks of records it holds the interned names and the writer's checkpoint: all
+//! that another process needs to finish the trace.
+
+mod checkpoint;
+pub(crate) mod directory;
+mod layout;
+mod mapping;
+mod names;
+mod pool;
+mod producer;
+#[cfg(test)]
+mod tests;
+mod thread_local;
+
+use std::fs::File;
+use std::io;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(crate) use checkpoint::Slot;
+use layout::{Header, Layout, MAGIC, VERSION};
+use mapping::Mapping;
+pub(crate) use names::NameCache;
+pub(crate) use pool::{Cursor, Drain};
+pub(crate) use producer::{MAX_DEPTH, Producer, Urgency};
+
+use crate::clock::FastClock;
+
+/// The size of a spool.
+pub(crate) const SPOOL_BYTES: u64 = size_of::<Layout>() as u64;
+
+pub(crate) struct Spool {
+    mapping: Mapping,
+    /// Unique in this process: it tells a thread's producers apart, and whose a name is.
+    id: u32,
+    clock: FastClock,
+    interner: names::Interner,
+    leases: pool::Leases,
+    next_ids: AtomicU64,
+}
+
+impl Spool {
+    /// Maps a new spool: a file of zeros of the right size, or else memory that dies with us.
+    pub(crate) fn create(
+        file: Option<&File>,
+        clock: FastClock,
+        manifest: &impl Serialize,
+    ) -> io::Result<Self> {
+        let spool = Self::over(Mapping::new(file)?, clock);
+        spool
+            .layout()
+            .manifest
+            .store(manifest)
+            .map_err(|_| io::Error::other("the output's path is too long"))?;
+        spool.pool().fill();
+        spool.intern_built_ins();
+        let header = spool.header();
+        header.version.store(VERSION, Relaxed);
+        header.accepting.store(1, Relaxed);
+        header.magic.store(MAGIC, Release);
+        Ok(spool)
+    }
+
+    /// Maps another process's spool. `None` if it died before the spool was ready.
+    pub(crate) fn open(file: &File) -> io::Result<Option<Self>> {
+        use std::os::unix::fs::FileExt;
+        let mut start = [0; 12];
+        let is_long_enough = file.read_exact_at(&mut start, 0).is_ok();
+        if !is_long_enough || start[..8] != MAGIC.to_ne_bytes() {
+            return Ok(None);
+        }
+        let version = u32::from_ne_bytes([start[8], start[9], start[10], start[11]]);
+        if version != VERSION {
+            return Err(io::Error::other(format!(
+                "it has version {version} and this rocfetto reads version {VERSION}: use the rocfetto that wrote it"
+            )));
+        }
+        if file.metadata()?.len() != SPOOL_BYTES {
+            return Err(io::Error::other("it was cut short"));
+        }
+        Ok(Some(Self::over(
+            Mapping::new(Some(file))?,
+            FastClock::Boottime,
+        )))
+    }
+
+    fn over(mapping: Mapping, clock: FastClock) -> Self {
+        static SPOOLS: AtomicU32 = AtomicU32::new(1);
+        Self {
+            mapping,
+            id: SPOOLS.fetch_add(1, Relaxed),
+            clock,
+            interner: names::Interner::default(),
+            leases: pool::Leases::default(),
+            next_ids: AtomicU64::new(1),
+        }
+    }
+
+    #[inline(always)]
+    fn layout(&self) -> &Layout {
+        self.mapping.layout()
+    }
+
+    #[inline(always)]
+    fn header(&self) -> &Header {
+        &self.layout().header
+    }
+
+    /// What its creator said of the trace.
+    pub(crate) fn manifest<T: DeserializeOwned>(&self) -> io::Result<T> {
+        self.layout().manifest.load()
+    }
+
+    #[inline(always)]
+    pub(crate) fn ticks(&self) -> u64 {
+        self.clock.ticks()
+    }
+
+    /// False while paused, after the end, and in a forked child.
+    #[inline(always)]
+    pub(crate) fn is_recording(&self) -> bool {
+        self.header().recording.load(Relaxed) != 0
+    }
+
+    /// Pauses or resumes, also from another process.
+    pub(crate) fn set_recording(&self, recording: bool) {
+        self.header()
+            .recording
+            .store(u32::from(recording && self.is_accepting()), Relaxed);
+    }
+
+    /// False after the end, and in a forked child.
+    pub(crate) fn is_accepting(&self) -> bool {
+        self.header().accepting.load(Acquire) != 0
+    }
+
+    pub(crate) fn stop_accepting(&self) {
+        self.header().accepting.store(0, Release);
+        self.set_recording(false);
+    }
+
+    /// Events that found no room.
+    pub(crate) fn lost(&self) -> u64 {
+        self.header().lost.load(Relaxed)
+    }
+
+    #[cold]
+    pub(crate) fn count_loss(&self) {
+        if self.is_accepting() {
+            self.header().lost.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// When the writer last ran. After a death, that is when the open calls end.
+    pub(crate) fn heartbeat(&self) -> u64 {
+        self.header().heartbeat.load(Relaxed)
+    }
+
+    pub(crate) fn set_heartbeat(&self, now: u64) {
+        self.header().heartbeat.store(now, Relaxed);
+    }
+}

@@ -1,0 +1,271 @@
+//! One thread's way into one spool. This is the hot path: no lock, allocation or system call,
+//! and no write to a cache line that another recording thread uses.
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use super::Spool;
+use super::layout::{BLOCK_WORDS, BLOCKS, Block};
+use crate::record::{Arg, END_WORDS, Fact, Label, Links, MAX_WORDS, Record, SliceKey, WordSink};
+
+/// A thread can have this many slices open. Deeper ones are counted as lost.
+pub(crate) const MAX_DEPTH: usize = 180;
+const _: () = assert!(MAX_WORDS + MAX_DEPTH * END_WORDS <= BLOCK_WORDS);
+
+/// A thread draws this many ids at a time.
+const ID_BATCH: u64 = 1 << 12;
+
+/// What to do when the pool is empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Urgency {
+    /// Wait for the writer, up to a bound.
+    CanWait,
+    /// Use the reserve, then drop. For a runtime's own threads.
+    CannotWait,
+}
+
+/// What a thread keeps about one spool.
+pub(super) struct ThreadState {
+    tid: u32,
+    /// Meaningful only while `used` is below the size of a block, or `holds_block` is set.
+    block: Cell<NonNull<Block>>,
+    holds_block: Cell<bool>,
+    used: Cell<usize>,
+    /// Room that is kept for the ends of the open slices, so that an end is never lost.
+    kept: Cell<usize>,
+    /// Blocks are scarce, so this one goes back as soon as no slice is open.
+    short_lease: Cell<bool>,
+    leases: Cell<u32>,
+    next_id: Cell<u64>,
+    ids_end: Cell<u64>,
+    external_id: Cell<Option<u64>>,
+}
+
+impl ThreadState {
+    pub(super) fn new(tid: u32) -> Self {
+        Self {
+            tid,
+            block: Cell::new(NonNull::dangling()),
+            holds_block: Cell::new(false),
+            used: Cell::new(BLOCK_WORDS),
+            kept: Cell::new(0),
+            short_lease: Cell::new(false),
+            leases: Cell::new(0),
+            next_id: Cell::new(0),
+            ids_end: Cell::new(0),
+            external_id: Cell::new(None),
+        }
+    }
+}
+
+/// The calling thread's state, together with the spool that it belongs to.
+#[derive(Clone, Copy)]
+pub(crate) struct Producer<'a> {
+    pub(super) spool: &'a Spool,
+    pub(super) state: &'a ThreadState,
+}
+
+/// Writes into room that has been checked beforehand.
+struct Unchecked {
+    start: *mut u64,
+    count: usize,
+}
+
+impl WordSink for Unchecked {
+    #[inline(always)]
+    fn put(&mut self, word: u64) {
+        // SAFETY: whoever made this sink checked that the record fits.
+        unsafe { self.start.add(self.count).write(word) };
+        self.count += 1;
+    }
+
+    #[inline(always)]
+    fn count(&self) -> usize {
+        self.count
+    }
+
+    #[inline(always)]
+    fn set_header(&mut self, word: u64) {
+        // SAFETY: as in `put`; a record has at least one word.
+        unsafe { self.start.write(word) };
+    }
+}
+
+impl Producer<'_> {
+    /// Records an event, or counts it as lost.
+    #[inline(always)]
+    pub(crate) fn event(self, record: &Record<'_>, urgency: Urgency) -> bool {
+        let fits = self.record(record, urgency);
+        if !fits {
+            self.spool.count_loss();
+        }
+        fits
+    }
+
+    /// Records something that is no event of its own. False if there was no room.
+    #[inline(always)]
+    pub(crate) fn record(self, record: &Record<'_>, urgency: Urgency) -> bool {
+        let fits = self.make_room(record.max_words(), urgency);
+        if fits {
+            // SAFETY: there is room for the record.
+            unsafe { self.append(record) };
+            self.end_short_lease();
+        }
+        fits
+    }
+
+    /// Opens a slice now. Give the key to [`Producer::end`], once and on this thread.
+    #[inline(always)]
+    pub(crate) fn begin(
+        self,
+        links: Links,
+        label: Label<'_>,
+        urgency: Urgency,
+    ) -> Option<SliceKey> {
+        let state = self.state;
+        let mut record = Record {
+            fact: Fact::Begin { ticks: 0, links },
+            label,
+        };
+        if state.kept.get() >= MAX_DEPTH * END_WORDS
+            || !self.make_room(record.max_words() + END_WORDS, urgency)
+        {
+            self.spool.count_loss();
+            return None;
+        }
+        // Read only now, so that a wait for the writer is not charged to the call.
+        let ticks = self.spool.ticks();
+        record.fact = Fact::Begin { ticks, links };
+        // SAFETY: there is room for the record.
+        unsafe { self.append(&record) };
+        state.kept.set(state.kept.get() + END_WORDS);
+        Some(SliceKey::of(ticks))
+    }
+
+    /// Closes a slice now. It never waits: if there is no room for the arguments, they are left out.
+    #[inline(always)]
+    pub(crate) fn end(self, key: SliceKey, args: &[Arg<'_>]) {
+        let fact = Fact::End {
+            ticks: self.spool.ticks(),
+            key,
+        };
+        let state = self.state;
+        let Some(kept) = state.kept.get().checked_sub(END_WORDS) else {
+            return;
+        };
+        let with_args = Record {
+            fact,
+            label: Label {
+                args,
+                ..Label::NONE
+            },
+        };
+        if !args.is_empty() && self.make_room(with_args.max_words(), Urgency::CannotWait) {
+            // SAFETY: there is room for the record.
+            unsafe { self.append(&with_args) };
+        } else {
+            // SAFETY: room was kept for an end without arguments.
+            unsafe {
+                self.append(&Record {
+                    fact,
+                    label: Label::NONE,
+                })
+            };
+        }
+        state.kept.set(kept);
+        self.end_short_lease();
+    }
+
+    /// A number that no other call gives for this spool.
+    #[inline(always)]
+    pub(crate) fn fresh_id(self) -> u64 {
+        let state = self.state;
+        if state.next_id.get() == state.ids_end.get() {
+            state
+                .next_id
+                .set(self.spool.next_ids.fetch_add(ID_BATCH, Relaxed));
+            state.ids_end.set(state.next_id.get() + ID_BATCH);
+        }
+        state.next_id.replace(state.next_id.get() + 1)
+    }
+
+    /// The embedder's id for what this thread is doing.
+    #[inline(always)]
+    pub(crate) fn external_id(self) -> Option<u64> {
+        self.state.external_id.get()
+    }
+
+    pub(crate) fn replace_external_id(self, id: Option<u64>) -> Option<u64> {
+        self.state.external_id.replace(id)
+    }
+
+    /// # Safety
+    /// The thread's block must have room for the record.
+    #[inline(always)]
+    unsafe fn append(self, record: &Record<'_>) {
+        let used = self.state.used.get();
+        // SAFETY: with room, there is a block, and `self.spool` keeps it mapped.
+        let block = unsafe { self.state.block.get().as_ref() };
+        let mut out = Unchecked {
+            start: block.words.get().cast::<u64>().wrapping_add(used),
+            count: 0,
+        };
+        record.write(self.spool.id, &mut out);
+        self.state.used.set(used + out.count);
+        block.state.store((used + out.count) as u32, Release);
+    }
+
+    #[inline(always)]
+    fn make_room(self, words: usize, urgency: Urgency) -> bool {
+        self.state.used.get() + self.state.kept.get() + words <= BLOCK_WORDS
+            || self.change_block(urgency)
+    }
+
+    /// A new block has room for any record and all ends. Without one, the old block stays.
+    #[cold]
+    #[inline(never)]
+    fn change_block(self, urgency: Urgency) -> bool {
+        let (pool, state) = (self.spool.pool(), self.state);
+        if state.kept.get() == 0 {
+            self.give_up_block();
+        }
+        let Some(block) = pool.lease(state.tid, urgency) else {
+            return false;
+        };
+        self.give_up_block();
+        state.block.set(block.into());
+        state.holds_block.set(true);
+        state.used.set(0);
+        // Thousands of idle threads must not sit on the whole pool. Busy ones get some leeway.
+        state.leases.set(state.leases.get().saturating_add(1));
+        state.short_lease.set(
+            pool.held()
+                > if state.leases.get() > 16 {
+                    BLOCKS * 5 / 8
+                } else {
+                    BLOCKS / 2
+                },
+        );
+        true
+    }
+
+    #[inline(always)]
+    fn end_short_lease(self) {
+        if self.state.short_lease.get() && self.state.kept.get() == 0 {
+            self.give_up_block();
+        }
+    }
+
+    #[cold]
+    pub(super) fn give_up_block(self) {
+        let state = self.state;
+        let used = state.used.replace(BLOCK_WORDS);
+        if state.holds_block.replace(false) {
+            // SAFETY: the thread holds a block, and `self.spool` keeps it mapped.
+            self.spool
+                .pool()
+                .seal(unsafe { state.block.get().as_ref() }, used);
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! Sets up a tracer: its output, its spool and its writer.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Error, Filter, FinishOnDrop, Recorder, Tracer};
+use crate::clock::{self, FastClock};
+use crate::event::{Process, Sink};
+use crate::os;
+use crate::output::{Destination, TraceFile};
+use crate::perfetto::chunk::{self, TraceId};
+use crate::spool::Spool;
+use crate::spool::directory::SpoolFolders;
+use crate::timeline::Origin;
+use crate::writer::{Manifest, Outputs, Schedule, Warn, Writer, WriterThread};
+
+/// The command line that a trace keeps is cut to about this many bytes.
+const MAX_COMMAND_BYTES: usize = 4096;
+
+/// Where the Perfetto trace goes.
+pub(crate) enum Target {
+    Path(PathBuf),
+    File(TraceFile),
+    Stream(Box<dyn Write + Send>),
+}
+
+/// The outputs and options of a [`Tracer`].
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("app.perfetto-trace");
+/// let tracer = rocfetto::Tracer::builder()
+///     .file(path)
+///     .process_name("server")
+///     .disable("debug*")
+///     .build()?;
+/// assert!(!tracer.category("debug_cache").is_enabled());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use]
+pub struct Builder {
+    pub(crate) target: Option<Target>,
+    sinks: Vec<Box<dyn Sink + Send>>,
+    pub(crate) filter: Filter,
+    process_name: Option<String>,
+    rank: Option<u32>,
+    flush_period: Duration,
+    compress: bool,
+    correct_skew: bool,
+    start_paused: bool,
+    spool_dir: Option<PathBuf>,
+    pub(crate) warn: Option<Warn>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            target: None,
+            sinks: Vec::new(),
+            filter: Filter::default(),
+            process_name: None,
+            rank: None,
+            flush_period: Duration::from_millis(400),
+            compress: true,
+            correct_skew: true,
+            start_paused: false,
+            spool_dir: None,
+            warn: None,
+        }
+    }
+}
+
+impl Builder {
+    /// Writes the trace to this file, in place of what it held. If the process dies,
+    /// `rocfetto recover` finishes the file with all that was recorded.
+    pub fn file(mut self, path: impl AsRef<Path>) -> Self {
+        self.target = Some(Target::Path(path.as_ref().into()));
+        self
+    }
+
+    /// Writes the trace to this writer, not to a file. What it has not received dies with the
+    /// process.
+    pub fn writer(mut self, writer: impl Write + Send + 'static) -> Self {
+        self.target = Some(Target::Stream(Box::new(writer)));
+        self
+    }
+
+    /// Also passes the corrected events to this sink, on the writer's thread. With no file or
+    /// writer, sinks are the only output.
+    pub fn sink(mut self, sink: impl Sink + Send + 'static) -> Self {
+        self.sinks.push(Box::new(sink));
+        self
+    }
+
+    /// Turns off the categories that match. In the pattern, `*` stands for any text.
+    pub fn disable(mut self, pattern: &str) -> Self {
+        self.filter.disabled.push(pattern.into());
+        self
+    }
+
+    /// Makes an exception to [`Builder::disable`]. An exact name beats a pattern; between two names
+    /// or two patterns, this wins.
+    pub fn enable(mut self, pattern: &str) -> Self {
+        self.filter.enabled.push(pattern.into());
+        self
+    }
+
+    /// What the trace calls this process. The default is the program's name.
+    pub fn process_name(mut self, name: &str) -> Self {
+        self.process_name = Some(name[..name.floor_char_boundary(MAX_COMMAND_BYTES)].into());
+        self
+    }
+
+    /// This process's rank in a parallel job.
+    pub fn rank(mut self, rank: u32) -> Self {
+        self.rank = Some(rank);
+        self
+    }
+
+    /// How often the outputs are written to, at the least. The default is 400 ms.
+    pub fn flush_period(mut self, period: Duration) -> Self {
+        self.flush_period = period;
+        self
+    }
+
+    /// Whether to deflate the trace. The default is yes.
+    pub fn compress(mut self, compress: bool) -> Self {
+        self.compress = compress;
+        self
+    }
+
+    /// Whether to shift a device's times when its work seems to start before its launch, or to end
+    /// after a call that waited for it. The default is yes. If not, work that starts before its
+    /// launch is still moved alone, as its arrow needs that.
+    pub fn correct_skew(mut self, correct: bool) -> Self {
+        self.correct_skew = correct;
+        self
+    }
+
+    /// Whether to record nothing until [`Tracer::resume`]. The default is no.
+    pub fn start_paused(mut self, paused: bool) -> Self {
+        self.start_paused = paused;
+        self
+    }
+
+    /// Where to keep the spool, the 18 MiB file that holds events until they are written. The
+    /// default is `/dev/shm` if that has room to spare, else the temporary folder.
+    pub fn spool_dir(mut self, folder: impl AsRef<Path>) -> Self {
+        self.spool_dir = Some(folder.as_ref().into());
+        self
+    }
+
+    /// Starts the trace.
+    ///
+    /// # Errors
+    /// If no output was chosen, the output cannot be written, or memory or threads have run out.
+    pub fn build(mut self) -> Result<Tracer, Error> {
+        let destination = self.target.take().map(open).transpose()?;
+        if destination.is_none() && self.sinks.is_empty() {
+            let cause = io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "a tracer needs a file, a writer or a sink",
+            );
+            return Err(Error::new(cause, None));
+        }
+        let file = match &destination {
+            Some(Destination::File(file)) => Some(file),
+            _ => None,
+        };
+        let clock = FastClock::detect();
+        let manifest = Manifest {
+            origin: self.origin(),
+            output: file.map(|file| file.path().into()).unwrap_or_default(),
+            compress: self.compress,
+            clock,
+            first_clock_pair: clock.pair(),
+            boot_id: os::boot_id(),
+        };
+
+        let folders = SpoolFolders::new(self.spool_dir.as_deref());
+        let stem = SpoolFolders::stem(file.map_or(TraceId(0), TraceFile::id));
+        let backing = file.and_then(|_| {
+            folders
+                .create(&stem)
+                .inspect_err(|error| self.warn_of_no_spool(error))
+                .ok()
+        });
+        let (spool_path, spool_file) = backing.unzip();
+        let fail = |error: io::Error| {
+            spool_path
+                .iter()
+                .for_each(|path| drop(std::fs::remove_file(path)));
+            Error::while_doing("cannot start the tracer", &error)
+        };
+        let spool = Arc::new(Spool::create(spool_file.as_ref(), clock, &manifest).map_err(fail)?);
+        drop(spool_file);
+        spool.set_recording(!self.start_paused);
+
+        let outputs = Outputs::new(destination, self.compress, self.sinks, self.warn);
+        let writer = Writer::new(Arc::clone(&spool), spool_path.is_some(), &manifest, outputs);
+        let schedule = Schedule {
+            clock,
+            flush_period: self.flush_period,
+            folders,
+            stem,
+            spool_path: spool_path.clone(),
+        };
+        let writer = WriterThread::spawn(writer, schedule).map_err(fail)?;
+        Ok(Tracer {
+            recorder: Recorder {
+                spool,
+                filter: Arc::new(self.filter),
+            },
+            writer: Arc::new(FinishOnDrop(writer)),
+        })
+    }
+
+    fn warn_of_no_spool(&self, error: &io::Error) {
+        if let Some(warn) = self.warn {
+            warn(&format!(
+                "cannot make a spool file ({error}); if this process is killed, its last second is lost"
+            ));
+        }
+    }
+
+    fn origin(&self) -> Origin {
+        let line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+        let line = String::from_utf8_lossy(&line);
+        let line = line[..line.floor_char_boundary(MAX_COMMAND_BYTES)].trim_end_matches('\0');
+        let command: Vec<String> = line.split('\0').map(str::to_owned).collect();
+        let name = self.process_name.clone().unwrap_or_else(|| {
+            let program = program_name(&command);
+            self.rank
+                .map_or(program.clone(), |rank| format!("{program} (rank {rank})"))
+        });
+        let process = Process {
+            pid: std::process::id(),
+            command,
+            host: os::host_name(),
+            rank: self.rank,
+            realtime_offset: clock::realtime_offset(),
+        };
+        Origin {
+            name,
+            process,
+            first_id: chunk::random(),
+            correct_skew: self.correct_skew,
+        }
+    }
+}
+
+fn open(target: Target) -> Result<Destination, Error> {
+    match target {
+        Target::File(file) => Ok(Destination::File(file)),
+        Target::Path(path) => TraceFile::create(&path)
+            .map(Destination::File)
+            .map_err(|error| {
+                Error::while_doing(format_args!("cannot write {}", path.display()), &error)
+            }),
+        Target::Stream(mut stream) => match stream.write_all(&TraceId::random().header()) {
+            Ok(()) => Ok(Destination::Stream(Some(stream))),
+            Err(error) => Err(Error::while_doing("cannot write the trace", &error)),
+        },
+    }
+}
+
+/// The program's file name, and for Python its script or module, since every worker is `python`.
+fn program_name(command: &[String]) -> String {
+    let mut words = command
+        .iter()
+        .map(|word| word.rsplit('/').next().unwrap_or(word));
+    let mut program = words.next().unwrap_or_default();
+    if program.starts_with("ld-linux") {
+        // The loader's options that matter here each take a value.
+        while let Some(word) = words.next() {
+            program = word;
+            if !word.starts_with("--") || words.next().is_none() {
+                break;
+            }
+        }
+    }
+    let script = words
+        .take_while(|word| *word != "-c")
+        .find(|word| !word.starts_with('-'));
+    match script {
+        Some(script) if program.starts_with("python") => format!("{program} {script}"),
+        _ => program.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_process_is_named_after_what_it_runs() {
+        let name = |line: &str| {
+            super::program_name(&line.split(' ').map(str::to_owned).collect::<Vec<_>>())
+        };
+        assert_eq!(name("./build/solver -n 4 input"), "solver");
+        assert_eq!(
+            name("/usr/bin/python3 -u jobs/train.py --fast"),
+            "python3 train.py"
+        );
+        assert_eq!(name("python -m vllm serve"), "python vllm");
+        assert_eq!(name("python -c import"), "python");
+        assert_eq!(
+            name("/lib/ld-linux-x86-64.so.2 --library-path /opt/lib /bin/clinfo -l"),
+            "clinfo"
+        );
+    }
+}

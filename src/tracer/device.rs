@@ -1,0 +1,229 @@
+//! Devices, their queues and clocks, and the work that they do.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Category, CorrelationId, Recorder, give_name};
+use crate::clock::Timestamp;
+use crate::record::{Arg, ClockPair, Fact, Label, QueueKey, Record, Subject, Text, Work};
+use crate::spool::{Spool, Urgency};
+
+/// A reading of a device's own clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticks(pub u64);
+
+/// What a device's times are given in: [`Timestamp`] or [`Ticks`].
+pub trait DeviceTime: sealed::Reading {}
+
+impl DeviceTime for Timestamp {}
+impl DeviceTime for Ticks {}
+
+mod sealed {
+    pub trait Reading: Copy {
+        fn reading(self) -> u64;
+    }
+
+    impl Reading for super::Timestamp {
+        fn reading(self) -> u64 {
+            self.as_nanos()
+        }
+    }
+
+    impl Reading for super::Ticks {
+        fn reading(self) -> u64 {
+            self.0
+        }
+    }
+}
+
+/// A GPU, or anything else that works through queues on its own time. `T` is what its times are in.
+///
+/// ```
+/// use std::time::Duration;
+/// use rocfetto::{Ticks, Timestamp};
+/// # let tracer = rocfetto::Tracer::builder().writer(std::io::sink()).build()?;
+/// let (api, kernels) = (tracer.category("api"), tracer.category("kernel_dispatch"));
+/// let now = Timestamp::now();
+/// let npu = tracer.device_with_clock(0, "NPU", 100_000_000, Ticks(5_000), now);
+/// let queue = npu.queue(0, "Compute");
+///
+/// let id = tracer.correlation_id();
+/// api.slice("submit").launches(id).record(now..now + Duration::from_micros(2));
+/// kernels.work(&queue, "matmul").launched_by(id).record(Ticks(5_500)..Ticks(9_000));
+///
+/// let report = tracer.finish()?;
+/// assert_eq!((report.kernels, report.unlinked), (1, 0));
+/// # Ok::<(), rocfetto::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device<T = Timestamp> {
+    spool: Arc<Spool>,
+    pub(super) number: u16,
+    hertz: u64,
+    _time: PhantomData<T>,
+}
+
+impl<T> Device<T> {
+    pub(super) fn new(recorder: &Recorder, number: u16, name: &str, hertz: u64) -> Self {
+        recorder.give_name(Subject::Device(number), name);
+        Self {
+            spool: Arc::clone(&recorder.spool),
+            number,
+            hertz,
+            _time: PhantomData,
+        }
+    }
+
+    /// A queue of this device, which gets a track. Equal numbers mean the same queue, and tracks
+    /// are in the order of their numbers.
+    pub fn queue(&self, number: u32, name: &str) -> Queue<T> {
+        let queue = Queue::unnamed(self.number, number);
+        give_name(&self.spool, Subject::Queue(queue.key), name);
+        queue
+    }
+}
+
+impl Device<Ticks> {
+    /// Says that the device's clock read `ticks` at `time`. Two pairs give its offset and drift.
+    /// Add one every second or so, since drift changes.
+    pub fn clock_pair(&self, ticks: Ticks, time: Timestamp) {
+        let pair = ClockPair {
+            device: self.number,
+            ticks: ticks.0,
+            nanos: time.as_nanos(),
+            hertz: self.hertz,
+        };
+        self.spool.producer().record(
+            &Record {
+                fact: Fact::ClockPair(pair),
+                label: Label::NONE,
+            },
+            Urgency::CanWait,
+        );
+    }
+}
+
+impl<T> fmt::Debug for Device<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Device")
+            .field("number", &self.number)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A queue of a [`Device`]. Its work may overlap.
+#[derive(Clone, Copy, Debug)]
+pub struct Queue<T = Timestamp> {
+    pub(super) key: QueueKey,
+    _time: PhantomData<T>,
+}
+
+impl<T> Queue<T> {
+    /// Its track is called after its number, and made only when it gets work.
+    #[inline]
+    pub(crate) fn unnamed(device: u16, queue: u32) -> Self {
+        Self {
+            key: QueueKey { device, queue },
+            _time: PhantomData,
+        }
+    }
+}
+
+/// Device work that is not yet recorded. Made by [`Category::work`].
+#[must_use = "nothing is recorded until `record`"]
+#[derive(Clone, Copy, Debug)]
+pub struct WorkBuilder<'c, 'a, T> {
+    category: &'c Category,
+    label: Label<'a>,
+    work: Work,
+    from_runtime: bool,
+    _time: PhantomData<T>,
+}
+
+impl<'c, 'a, T> WorkBuilder<'c, 'a, T> {
+    #[inline(always)]
+    pub(super) fn new(category: &'c Category, queue: QueueKey, name: Text<'a>) -> Self {
+        let work = Work {
+            queue,
+            by_stream: false,
+            needs_launch: false,
+            start: 0,
+            end: 0,
+            correlation: None,
+            reported_ticks: None,
+        };
+        let label = Label {
+            category: Some(category.name),
+            name,
+            args: &[],
+        };
+        Self {
+            category,
+            label,
+            work,
+            from_runtime: false,
+            _time: PhantomData,
+        }
+    }
+
+    /// Sets its arguments.
+    #[inline(always)]
+    pub fn args(mut self, args: &'a [Arg<'a>]) -> Self {
+        self.label.args = args;
+        self
+    }
+
+    /// Draws an arrow to it from the slice that [launches] this id. The two may be recorded in
+    /// either order and on any threads, if the launch is at most 300 ms late.
+    ///
+    /// [launches]: crate::SliceBuilder::launches
+    #[inline(always)]
+    pub fn launched_by(mut self, id: impl Into<Option<CorrelationId>>) -> Self {
+        self.work.correlation = id.into().map(CorrelationId::get);
+        self
+    }
+
+    /// The work has ended by now, and this thread is a runtime's and must not be held up.
+    #[inline(always)]
+    pub(crate) fn reported_by_runtime(mut self, by_stream: bool) -> Self {
+        (self.from_runtime, self.work.by_stream) = (true, by_stream);
+        self
+    }
+}
+
+impl<T: DeviceTime> WorkBuilder<'_, '_, T> {
+    /// Records it. While the tracer is paused, only work whose launch was recorded is kept.
+    #[inline]
+    pub fn record(self, time: Range<T>) {
+        let Category {
+            spool, admitted, ..
+        } = self.category;
+        let needs_launch = !spool.is_recording();
+        if !admitted || (needs_launch && self.work.correlation.is_none()) {
+            return;
+        }
+        let (start, end) = (time.start.reading(), time.end.reading());
+        let reported_ticks = self.from_runtime.then(|| spool.ticks());
+        let fact = Fact::Work(Work {
+            needs_launch,
+            start,
+            end,
+            reported_ticks,
+            ..self.work
+        });
+        let urgency = if self.from_runtime {
+            Urgency::CannotWait
+        } else {
+            Urgency::CanWait
+        };
+        spool.producer().event(
+            &Record {
+                fact,
+                label: self.label,
+            },
+            urgency,
+        );
+    }
+}

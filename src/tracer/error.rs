@@ -1,0 +1,51 @@
+use std::{fmt, io};
+
+use crate::event::Report;
+
+/// Why a trace could not be started or written.
+#[derive(Debug)]
+pub struct Error {
+    cause: io::Error,
+    report: Option<Box<Report>>,
+}
+
+impl Error {
+    pub(crate) fn new(cause: io::Error, report: Option<Report>) -> Self {
+        Self {
+            cause,
+            report: report.map(Box::new),
+        }
+    }
+
+    /// Puts `context` before the cause's message.
+    pub(crate) fn while_doing(context: impl fmt::Display, cause: &io::Error) -> Self {
+        Self::new(
+            io::Error::new(cause.kind(), format!("{context}: {cause}")),
+            None,
+        )
+    }
+
+    /// The kind of the failure, such as [`io::ErrorKind::StorageFull`].
+    pub fn kind(&self) -> io::ErrorKind {
+        self.cause.kind()
+    }
+
+    /// What the trace holds and what it lost, if it was finished in spite of the error.
+    pub fn report(&self) -> Option<&Report> {
+        self.report.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cause.fmt(f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::new(error.kind(), error)
+    }
+}

@@ -1,0 +1,248 @@
+//! The recording API. The ROCm hooks go through it like any embedder.
+
+mod builder;
+mod category;
+mod device;
+mod error;
+mod filter;
+mod slice;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::num::NonZeroU64;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use builder::Builder;
+pub(crate) use builder::Target;
+pub use category::{Category, Counter};
+pub use device::{Device, DeviceTime, Queue, Ticks, WorkBuilder};
+pub use error::Error;
+pub(crate) use filter::{Filter, glob_matches};
+pub use slice::{OpenRange, OpenSlice, SliceBuilder, SliceGuard};
+
+use crate::clock::Timestamp;
+use crate::event::Report;
+use crate::record::{Fact, Label, Name, Record, Subject};
+use crate::spool::{Spool, Urgency};
+use crate::writer::{Ending, WriterThread};
+
+/// Keeps a type on the thread that made it.
+type NotSend = PhantomData<*const ()>;
+
+/// One trace in the making, with the thread that writes it.
+///
+/// Clones share the trace. It ends at [`Tracer::finish`], or when the last clone is dropped. After
+/// that, and in the child of a `fork`, the tracer and its handles do nothing.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("app.perfetto-trace");
+/// let tracer = rocfetto::Tracer::to_file(path)?;
+/// let io = tracer.category("io");
+/// io.slice("read").enter().end();
+/// assert_eq!(tracer.finish()?.host_slices, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Tracer {
+    recorder: Recorder,
+    writer: Arc<FinishOnDrop>,
+}
+
+struct FinishOnDrop(WriterThread);
+
+impl Drop for FinishOnDrop {
+    fn drop(&mut self) {
+        // Whoever wants the outcome calls `Tracer::finish`.
+        let _ = self.0.finish();
+    }
+}
+
+impl Tracer {
+    /// Starts to choose a tracer's outputs and options.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// A tracer with the default options. See [`Builder::file`].
+    ///
+    /// # Errors
+    /// If the file cannot be written.
+    pub fn to_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder().file(path).build()
+    }
+
+    /// The handle through which events of this category are recorded. Make it once and keep it.
+    pub fn category(&self, name: &str) -> Category {
+        self.recorder.category(name)
+    }
+
+    /// Stores text once, for use as a name, a key or a value. Make it once and keep it.
+    ///
+    /// A tracer holds 32,768 names of 2 MiB in all. Further ones show as a placeholder, so pass
+    /// text that varies without bound as a plain `&str`.
+    pub fn name(&self, text: &str) -> Name {
+        self.recorder.spool.intern(text)
+    }
+
+    /// A device whose times are [`Timestamp`]s. Equal numbers mean the same device.
+    pub fn device(&self, number: u16, name: &str) -> Device {
+        self.recorder.device(number, name)
+    }
+
+    /// A device with a clock of its own, which counts at about `hertz` and read `ticks` at `time`.
+    /// See [`Device::clock_pair`].
+    pub fn device_with_clock(
+        &self,
+        number: u16,
+        name: &str,
+        hertz: u64,
+        ticks: Ticks,
+        time: Timestamp,
+    ) -> Device<Ticks> {
+        let device = Device::new(&self.recorder, number, name, hertz);
+        device.clock_pair(ticks, time);
+        device
+    }
+
+    /// An id that this tracer has not given out before.
+    #[inline]
+    pub fn correlation_id(&self) -> CorrelationId {
+        self.recorder.correlation_id()
+    }
+
+    /// Until the guard is dropped, this thread's slices and the device work that they launch get
+    /// the argument `external_id`. Guards nest.
+    pub fn external_id(&self, id: u64) -> ExternalIdGuard<'_> {
+        let outer = self.recorder.spool.producer().replace_external_id(Some(id));
+        ExternalIdGuard {
+            spool: &self.recorder.spool,
+            outer,
+            _thread: PhantomData,
+        }
+    }
+
+    /// Stops recording. Slices that have begun still end, and their device work still arrives.
+    pub fn pause(&self) {
+        self.recorder.spool.set_recording(false);
+    }
+
+    /// Starts recording again.
+    pub fn resume(&self) {
+        self.recorder.spool.set_recording(true);
+    }
+
+    /// Waits until all that has ended is in the outputs. Without this, they are under a second
+    /// behind.
+    ///
+    /// # Errors
+    /// If a write or a sink has ever failed, or the output takes nothing for ten seconds.
+    pub fn flush(&self) -> Result<(), Error> {
+        self.writer
+            .0
+            .flush()
+            .map_err(|cause| Error::new(cause, None))
+    }
+
+    /// Ends the trace, and says what it holds. Slices that are still open are marked unfinished.
+    /// A second call gives the same answer.
+    ///
+    /// # Errors
+    /// As for [`Tracer::flush`]. [`Error::report`] then counts what was lost.
+    pub fn finish(&self) -> Result<Report, Error> {
+        match self.end()? {
+            (ending, None) => Ok(ending.report),
+            (ending, Some(cause)) => Err(Error::new(cause, Some(ending.report))),
+        }
+    }
+
+    pub(crate) fn end(&self) -> Result<(Ending, Option<std::io::Error>), Error> {
+        self.writer
+            .0
+            .finish()
+            .map_err(|cause| Error::new(cause, None))
+    }
+
+    pub(crate) fn recorder(&self) -> &Recorder {
+        &self.recorder
+    }
+}
+
+impl fmt::Debug for Tracer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tracer")
+            .field("recording", &self.recorder.spool.is_recording())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The recording half of a tracer. Holding it does not keep the trace open.
+#[derive(Clone)]
+pub(crate) struct Recorder {
+    pub(crate) spool: Arc<Spool>,
+    filter: Arc<Filter>,
+}
+
+impl Recorder {
+    pub(crate) fn category(&self, name: &str) -> Category {
+        Category::new(&self.spool, name, self.filter.admits(name))
+    }
+
+    pub(crate) fn device(&self, number: u16, name: &str) -> Device {
+        Device::new(self, number, name, 0)
+    }
+
+    #[inline]
+    pub(crate) fn correlation_id(&self) -> CorrelationId {
+        CorrelationId::new(self.spool.producer().fresh_id())
+            .unwrap_or(CorrelationId(NonZeroU64::MAX))
+    }
+
+    pub(crate) fn give_name(&self, subject: Subject, name: &str) {
+        give_name(&self.spool, subject, name);
+    }
+}
+
+fn give_name(spool: &Arc<Spool>, subject: Subject, name: &str) {
+    let record = Record {
+        fact: Fact::Named(subject),
+        label: Label::named(name),
+    };
+    spool.producer().record(&record, Urgency::CannotWait);
+}
+
+/// Joins device work to the host slice that launched it. It shows as the argument `corr_id`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CorrelationId(NonZeroU64);
+
+impl CorrelationId {
+    /// An id of your own or your runtime's. Zero means none, as it does in ROCm.
+    ///
+    /// Use either these or [`Tracer::correlation_id`] in one tracer, since both count from 1.
+    pub const fn new(id: u64) -> Option<Self> {
+        match NonZeroU64::new(id) {
+            Some(id) => Some(Self(id)),
+            None => None,
+        }
+    }
+
+    /// The id as a number.
+    pub const fn get(self) -> u64 {
+        self.0.get()
+    }
+}
+
+/// Keeps an external id in force on its thread. See [`Tracer::external_id`].
+#[must_use = "the id is in force only until the guard is dropped"]
+pub struct ExternalIdGuard<'a> {
+    spool: &'a Arc<Spool>,
+    outer: Option<u64>,
+    _thread: NotSend,
+}
+
+impl Drop for ExternalIdGuard<'_> {
+    fn drop(&mut self) {
+        self.spool.producer().replace_external_id(self.outer);
+    }
+}

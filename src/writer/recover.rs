@@ -1,0 +1,142 @@
+//! Finishes the traces of dead processes from their spools. It runs the same writer from the last
+//! checkpoint and makes new ones, so it can itself be interrupted and repeated.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Ending, Manifest, Outputs, Writer, reports};
+use crate::os;
+use crate::output::{Destination, Receipt, TraceFile};
+use crate::spool::Spool;
+use crate::spool::directory::{Claim, Entry, SPOOL_EXTENSION, SpoolFolders};
+
+/// Spools whose trace has left its path are kept for `rocfetto recover NEW_PATH`: this many, for
+/// this long.
+const MAX_ORPHANS: usize = 8;
+const ORPHAN_LIFE: Duration = Duration::from_secs(24 * 3600);
+
+/// What became of one process's spool.
+pub(crate) enum Recovery {
+    Finished(Ending),
+    /// Its process lives, or someone else is recovering it.
+    InUse,
+    /// It stays for another try.
+    Failed(io::Error),
+}
+
+/// Finishes the part of each dead process of this trace. Gives the process ids with the outcomes.
+pub(crate) fn recover(trace: &TraceFile, folders: &SpoolFolders) -> Vec<(u32, Recovery)> {
+    let entries = folders
+        .list(SPOOL_EXTENSION)
+        .into_iter()
+        .filter(|entry| entry.trace == trace.id());
+    let outcomes = entries.filter_map(|entry| {
+        let outcome = match entry.claim() {
+            Ok(Claim::Gone) => return None,
+            Ok(Claim::InUse) => return Some((entry.pid, Recovery::InUse)),
+            Ok(Claim::Ours(file)) => finish(&entry, &file, Some(trace), folders).transpose()?,
+            Err(error) => Err(error),
+        };
+        let explain = |error: io::Error| {
+            io::Error::new(error.kind(), format!("{}: {error}", entry.path.display()))
+        };
+        Some((
+            entry.pid,
+            outcome.map_or_else(|error| Recovery::Failed(explain(error)), Recovery::Finished),
+        ))
+    });
+    outcomes.collect()
+}
+
+/// Finishes a claimed spool into `trace`, or else the file that it names, and removes it.
+fn finish(
+    entry: &Entry,
+    file: &File,
+    trace: Option<&TraceFile>,
+    folders: &SpoolFolders,
+) -> io::Result<Option<Ending>> {
+    let Some(spool) = Spool::open(file)?.map(Arc::new) else {
+        return fs::remove_file(&entry.path).map(|()| None);
+    };
+    let manifest: Manifest = spool.manifest()?;
+    let mut trace = match trace {
+        Some(trace) => trace.share()?,
+        None => TraceFile::join(manifest.output.as_ref())?,
+    };
+    if trace.id() != entry.trace {
+        return Err(io::Error::new(
+            io::ErrorKind::AlreadyExists,
+            "its trace was overwritten",
+        ));
+    }
+    if let Some((slot, receipt)) = spool.pending_checkpoint::<Receipt>()?
+        && trace.holds(&receipt)?
+    {
+        slot.make_current();
+    }
+    let checkpoint = spool.current_checkpoint()?.unwrap_or_default();
+    let outputs = Outputs::new(
+        Some(Destination::File(trace)),
+        manifest.compress,
+        Vec::new(),
+        None,
+    );
+    let mut writer = Writer::resume(Arc::clone(&spool), &manifest, checkpoint, outputs);
+    if manifest.boot_id == os::boot_id() {
+        // The process may have died before its second pair, and one pair gives no rate.
+        let (ticks, nanos) = manifest.clock.pair();
+        writer.timeline.host_clock_pair(ticks, nanos);
+    }
+    writer.announce();
+    let outcome = writer.finish(spool.heartbeat());
+    if let Some(error) = outcome.error {
+        return Err(error);
+    }
+    let stem = entry.path.file_stem().unwrap_or_default().to_string_lossy();
+    let launcher_knows = reports::hand_over(&mut writer, folders, &stem, &outcome.report);
+    fs::remove_file(&entry.path)?;
+    Ok(Some(Ending {
+        report: outcome.report,
+        launcher_knows,
+    }))
+}
+
+/// Keeps spools from piling up: finishes those of other runs' dead processes, and removes those
+/// that no longer have a trace.
+pub(crate) fn sweep(folders: &SpoolFolders) {
+    let mut orphans = Vec::new();
+    for entry in folders.list(SPOOL_EXTENSION) {
+        // A spool that is being made has no size yet, and for a moment no lock.
+        let is_being_made = fs::metadata(&entry.path).is_ok_and(|spool| spool.len() == 0)
+            && age(&entry.path).as_secs() < 60;
+        if !is_being_made
+            && let Ok(Claim::Ours(file)) = entry.claim()
+            && let Err(error) = finish(&entry, &file, None, folders)
+        {
+            let age = if error.kind() == io::ErrorKind::AlreadyExists {
+                Duration::MAX
+            } else {
+                age(&entry.path)
+            };
+            orphans.push((age, entry.path));
+        }
+    }
+    orphans.sort();
+    for (rank, (age, path)) in orphans.into_iter().enumerate() {
+        if rank >= MAX_ORPHANS || age > ORPHAN_LIFE {
+            let _ = fs::remove_file(path);
+        }
+    }
+    reports::sweep(folders);
+}
+
+pub(super) fn age(path: &Path) -> Duration {
+    let modified = fs::metadata(path).and_then(|metadata| metadata.modified());
+    modified
+        .ok()
+        .and_then(|time| time.elapsed().ok())
+        .unwrap_or_default()
+}

@@ -1,0 +1,235 @@
+//! The writer's thread in a traced process, and the requests that others make of it.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::{Outcome, Writer, reports};
+use crate::clock::{self, FastClock};
+use crate::event::Report;
+use crate::os;
+use crate::spool::Spool;
+use crate::spool::directory::SpoolFolders;
+
+/// The writer polls, so that a traced call never has to wake it.
+const POLL: Duration = Duration::from_millis(10);
+const CLOCK_PAIR_NANOS: u64 = 8_000_000;
+/// A request is given up when the writer has shown no life for this long.
+const MAX_STALL: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+struct Requests {
+    flushes_asked: u64,
+    flushes_done: u64,
+    finish: bool,
+    error: Option<io::Error>,
+    ending: Option<Ending>,
+}
+
+/// What is known of a finished trace.
+#[derive(Clone)]
+pub(crate) struct Ending {
+    pub(crate) report: Report,
+    /// A launcher has the report, and will tell the user.
+    pub(crate) launcher_knows: bool,
+}
+
+#[derive(Default)]
+struct Mailbox {
+    requests: Mutex<Requests>,
+    changed: Condvar,
+}
+
+impl Mailbox {
+    fn lock(&self) -> MutexGuard<'_, Requests> {
+        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until `is_ready`, at most `limit`.
+    fn wait(
+        &self,
+        limit: Duration,
+        is_ready: impl Fn(&Requests) -> bool,
+    ) -> MutexGuard<'_, Requests> {
+        let waited = self
+            .changed
+            .wait_timeout_while(self.lock(), limit, |requests| !is_ready(requests));
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut Requests) -> T) -> T {
+        let result = change(&mut self.lock());
+        self.changed.notify_all();
+        result
+    }
+}
+
+/// How the thread is to run.
+pub(crate) struct Schedule {
+    pub(crate) clock: FastClock,
+    pub(crate) flush_period: Duration,
+    pub(crate) folders: SpoolFolders,
+    /// Names the spool and the report.
+    pub(crate) stem: String,
+    pub(crate) spool_path: Option<PathBuf>,
+}
+
+pub(crate) struct WriterThread {
+    mailbox: Arc<Mailbox>,
+    spool: Arc<Spool>,
+    pid: u32,
+}
+
+impl WriterThread {
+    pub(crate) fn spawn(writer: Writer, schedule: Schedule) -> io::Result<Self> {
+        let handle = Self {
+            mailbox: Arc::default(),
+            spool: Arc::clone(&writer.spool),
+            pid: std::process::id(),
+        };
+        let (mailbox, spool) = (Arc::clone(&handle.mailbox), Arc::clone(&handle.spool));
+        os::spawn_quiet_thread("rocfetto", move || {
+            let (ending, error) =
+                catch_unwind(AssertUnwindSafe(|| run(writer, &schedule, &mailbox))).unwrap_or_else(
+                    |_| {
+                        spool.stop_accepting();
+                        let ending = Ending {
+                            report: Report::default(),
+                            launcher_knows: false,
+                        };
+                        (ending, Some(io::Error::other("the trace writer panicked")))
+                    },
+                );
+            mailbox.update(|requests| (requests.ending, requests.error) = (Some(ending), error));
+        })?;
+        Ok(handle)
+    }
+
+    /// Returns once all that has ended is in the output.
+    pub(crate) fn flush(&self) -> io::Result<()> {
+        self.check_process()?;
+        let ticket = self.mailbox.update(|requests| {
+            requests.flushes_asked += 1;
+            requests.flushes_asked
+        });
+        let requests =
+            self.wait(|requests| requests.flushes_done >= ticket || requests.ending.is_some())?;
+        copy_error(&requests).map_or(Ok(()), Err)
+    }
+
+    /// Ends the trace, or tells how it ended. The inner error is the first write that failed.
+    pub(crate) fn finish(&self) -> io::Result<(Ending, Option<io::Error>)> {
+        self.check_process()?;
+        self.mailbox.update(|requests| requests.finish = true);
+        let requests = self.wait(|requests| requests.ending.is_some())?;
+        let ending = requests
+            .ending
+            .clone()
+            .ok_or_else(|| io::Error::other("the trace did not end"))?;
+        Ok((ending, copy_error(&requests)))
+    }
+
+    /// A forked child has no writer, and its copy of the mailbox may be locked for good.
+    fn check_process(&self) -> io::Result<()> {
+        if self.pid == std::process::id() {
+            return Ok(());
+        }
+        Err(io::Error::new(
+            io::ErrorKind::Unsupported,
+            "the tracer belongs to the parent of this forked process",
+        ))
+    }
+
+    fn wait(&self, is_ready: impl Fn(&Requests) -> bool) -> io::Result<MutexGuard<'_, Requests>> {
+        loop {
+            let heartbeat = self.spool.heartbeat();
+            let requests = self.mailbox.wait(MAX_STALL, &is_ready);
+            if is_ready(&requests) {
+                return Ok(requests);
+            }
+            if self.spool.heartbeat() == heartbeat {
+                let message = format!(
+                    "the trace's output has taken nothing for {} s",
+                    MAX_STALL.as_secs()
+                );
+                return Err(io::Error::new(io::ErrorKind::TimedOut, message));
+            }
+        }
+    }
+}
+
+fn copy_error(requests: &Requests) -> Option<io::Error> {
+    requests
+        .error
+        .as_ref()
+        .map(|error| io::Error::new(error.kind(), error.to_string()))
+}
+
+fn run(mut writer: Writer, schedule: &Schedule, mailbox: &Mailbox) -> (Ending, Option<io::Error>) {
+    writer.announce();
+    writer.drain.prefault(&writer.spool);
+    if writer.durable {
+        super::recover::sweep(&schedule.folders);
+    }
+    let (mut last_pair, mut last_commit) = (0, clock::boottime());
+    let mut is_behind = false;
+    let end = loop {
+        let limit = if is_behind { Duration::ZERO } else { POLL };
+        let requests = mailbox.wait(limit, |requests| {
+            requests.finish || requests.flushes_asked > requests.flushes_done
+        });
+        let (finish, asked, done) = (
+            requests.finish,
+            requests.flushes_asked,
+            requests.flushes_done,
+        );
+        drop(requests);
+        if finish {
+            writer.spool.stop_accepting();
+        }
+
+        let (ticks, now) = schedule.clock.pair();
+        writer.spool.set_heartbeat(now);
+        if now - last_pair >= CLOCK_PAIR_NANOS || finish {
+            writer.timeline.host_clock_pair(ticks, now);
+            last_pair = now;
+        }
+        if finish {
+            break now;
+        }
+
+        writer.with_timeline(|timeline, out| timeline.advance(now, out));
+        if asked > done {
+            writer.read_all();
+            writer.with_timeline(|timeline, out| timeline.flush(out));
+            writer.commit();
+            mailbox.update(|requests| {
+                (requests.flushes_done, requests.error) = (asked, writer.outputs.error())
+            });
+            continue;
+        }
+        is_behind = writer.read();
+        writer.drain.prefault(&writer.spool);
+        let is_due = writer.outputs.has_news()
+            && now - last_commit >= clock::nanos_of(schedule.flush_period);
+        if is_due || writer.drain.should_return_blocks(&writer.spool) {
+            writer.commit();
+            (last_commit, is_behind) = (now, true);
+        }
+    };
+    let Outcome { report, error } = writer.finish(end);
+    let launcher_knows =
+        reports::hand_over(&mut writer, &schedule.folders, &schedule.stem, &report);
+    if let Some(path) = &schedule.spool_path {
+        let _ = std::fs::remove_file(path);
+    }
+    (
+        Ending {
+            report,
+            launcher_knows,
+        },
+        error,
+    )
+}
