@@ -11,7 +11,7 @@ const MAX_CATEGORIES: usize = 64;
 const MAX_NAMES_IN_CATEGORY: usize = 10_000;
 const MAX_NAMES: usize = 40_000;
 const MAX_NAME_BYTES: usize = 32 << 20;
-pub(super) const OTHER_NAMES: &str = "(other names)";
+const OTHER_NAMES: &str = "(other names)";
 const OTHER_CATEGORIES: &str = "(other categories)";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -124,6 +124,10 @@ pub(super) struct Name {
     pub category: Rc<str>,
     pub kind: Kind,
     pub collective: bool,
+    /// The first range whose name differs from this one only in a number at its end.
+    pub family: NameId,
+    /// It is the first of a family of several.
+    has_family: bool,
 }
 
 struct Category {
@@ -138,6 +142,8 @@ struct Category {
 pub(super) struct Names {
     categories: Vec<Category>,
     names: Vec<Name>,
+    /// By the text before the number.
+    families: FxHashMap<Box<str>, NameId>,
     bytes: usize,
     /// Some names were past the limits.
     pub overflowed: bool,
@@ -194,7 +200,16 @@ impl Names {
             }
             OTHER_NAMES.into()
         };
+        let mut family = id;
+        if let Some(stem) = stem(&text).filter(|_| kind == Kind::Range) {
+            family = *self.families.entry(stem.into()).or_insert(id);
+        }
+        if family != id {
+            self.names[usize::from(family.0)].has_family = true;
+        }
         self.names.push(Name {
+            family,
+            has_family: false,
             collective: kind.is_collective(&text),
             category: Rc::clone(&category.text),
             text,
@@ -206,6 +221,20 @@ impl Names {
     pub fn text(&self, id: NameId) -> String {
         self[id].text.to_string()
     }
+
+    /// As in `step *`, for the first of `step 1` and `step 2`.
+    pub fn family_text(&self, id: NameId) -> String {
+        match stem(&self[id].text).filter(|_| self[id].has_family) {
+            Some(stem) => format!("{stem}*"),
+            None => self.text(id),
+        }
+    }
+}
+
+/// The text before the number in `step 12` or `ProfilerStep#3`, but not in `fp16`.
+fn stem(name: &str) -> Option<&str> {
+    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    (stem.len() < name.len() && !stem.ends_with(char::is_alphabetic)).then_some(stem)
 }
 
 impl Index<NameId> for Names {

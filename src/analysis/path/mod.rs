@@ -121,7 +121,8 @@ impl CriticalPath {
             (start_ns, duration_ns) = (step.start, duration_ns + duration);
             if duration > 0 {
                 let process = self.places.get(step.track).process;
-                let row = rows.entry((process, step.activity, step.name)).or_default();
+                let name = step.name.map(|name| self.names[name].family);
+                let row = rows.entry((process, step.activity, name)).or_default();
                 *row = (row.0 + duration, row.1 + 1);
             }
             if step.activity.is_device_work() {
@@ -138,7 +139,7 @@ impl CriticalPath {
             |((process, kind, name), (total_ns, steps)): ((usize, _, Option<_>), _)| PathRow {
                 process: self.places.processes[process].name.clone(),
                 kind,
-                name: name.map(|name| self.names.text(name)),
+                name: name.map(|name| self.names.family_text(name)),
                 steps,
                 total_ns,
             };

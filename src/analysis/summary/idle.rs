@@ -112,11 +112,11 @@ pub(super) struct Idle {
 }
 
 impl Blame {
-    fn reason(self, names: &Names) -> Reason {
+    fn reason(self, text: impl Fn(NameId) -> String) -> Reason {
         Reason {
             cause: self.cause,
-            activity: self.activity.name.map(|name| names.text(name)),
-            range: self.activity.range.map(|name| names.text(name)),
+            activity: self.activity.name.map(&text),
+            range: self.activity.range.map(&text),
         }
     }
 }
@@ -137,8 +137,13 @@ impl Idle {
         next: &Span,
         thread: Option<u32>,
         shares: &[Share; 3],
+        names: &Names,
     ) {
         for &Share { time, mut blame } in shares.iter().filter(|share| share.time > 0) {
+            let Activity { name, range } = &mut blame.activity;
+            for name in [name, range].into_iter().flatten() {
+                *name = names[*name].family;
+            }
             if self.totals.len() >= MAX_BLAMES && !self.totals.contains_key(&blame) {
                 blame.activity.range = None;
             }
@@ -166,7 +171,7 @@ impl Idle {
         let mut totals: Vec<_> = self.totals.iter().collect();
         totals.sort_by_key(|&(blame, total)| Reverse((total, blame)));
         let describe = |(blame, &(total_ns, gaps)): (&Blame, _)| IdleTotal {
-            reason: blame.reason(names),
+            reason: blame.reason(|name| names.family_text(name)),
             gaps,
             total_ns,
         };
@@ -183,7 +188,7 @@ impl Idle {
                 gpu: device.number,
                 start_ns: gap.start.0,
                 duration_ns: gap.duration,
-                reason: gap.blame.reason(names),
+                reason: gap.blame.reason(|name| names.text(name)),
                 tid: match gap.thread.map(|track| places.get(track).role) {
                     Some(Role::Thread(tid)) => Some(tid),
                     _ => None,

@@ -123,7 +123,8 @@ impl Sweep<'_> {
             let shares = idle::explain(since, span.start, launcher);
             gpu.add_idle(&shares);
             let thread = launch.map(|launch| launch.track);
-            self.idle.add(device, since, span, thread, &shares);
+            self.idle
+                .add(device, since, span, thread, &shares, self.names);
         }
         if let Some(launch) = launch {
             self.threads[launch.track as usize].saw_work(&launch, span, self.names);

@@ -68,6 +68,22 @@ fn a_late_launch_is_blamed_on_what_its_thread_did() {
 }
 
 #[test]
+fn numbered_ranges_are_one_cause() {
+    let mut trace = Trace::default();
+    for (step, start) in [(9, 0), (10, 100), (11, 200)] {
+        trace.range(&format!("step#{step}"), (start, start + 100));
+        trace.range("load 7", (start, start + 80));
+        trace.kernel(start + 80, "a", 0, (start + 85, start + 95));
+    }
+    let summary = trace.summary();
+    assert_eq!(
+        idle(&summary),
+        [(Cause::LateLaunch, "load 7", "step#*", 180)]
+    );
+    assert_eq!(summary.gaps[0].reason.range.as_deref(), Some("step#10"));
+}
+
+#[test]
 fn a_synchronising_call_is_blamed_for_as_long_as_it_held_the_host() {
     let expected = [
         (
