@@ -19,7 +19,7 @@ const BAD_METADATA: Fault = Fault::Corrupt("a metadata entry makes no sense");
 const BYTES_PER_ENTRY: usize = 48;
 const BYTES_PER_TRACK: usize = 2 * size_of::<Known>();
 
-/// A thread names its process by pid, which is unique only within a sequence.
+/// For threads that name their process by pid alone. Other sequences may have the same pids.
 #[derive(Default)]
 pub(super) struct ProcessesByPid(FxHashMap<u32, TrackId>);
 
@@ -105,10 +105,9 @@ impl Tracks {
             });
         }
         if let Some(thread) = described.thread {
-            let process = match self.known.get(&id) {
-                Some(known) => known.track.parent,
-                None => pids.0.get(&(thread.pid() as u32)).copied(),
-            };
+            let process = (described.parent_uuid.map(TrackId))
+                .or_else(|| self.known.get(&id)?.track.parent)
+                .or_else(|| pids.0.get(&(thread.pid() as u32)).copied());
             return Ok(Track {
                 id,
                 parent: Some(process.ok_or(Fault::Corrupt("a thread has no process"))?),

@@ -1,0 +1,157 @@
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use rocfetto::dump::{Detail, Dump};
+use testbed::{Perfetto, Run, workspace};
+
+use crate::{ROCFETTO, record, refusal, rocfetto};
+
+fn shell(run: &Run, script: &str) -> testbed::Output {
+    let mut command = run.command_without_gpu("sh");
+    command.args(["-c", script, ROCFETTO]).output()
+}
+
+#[test]
+fn ranks_are_merged_and_one_step_of_one_is_cut_out() {
+    let run = Run::new();
+    record(&run, "a", 0, 1000);
+    record(&run, "b", 1, 5000);
+    let merged = rocfetto(&run, "merge a b -o both").succeeds();
+    assert_eq!(
+        merged.stderr,
+        "rocfetto: wrote both: 2 processes on 1 host\n"
+    );
+    let cut = rocfetto(
+        &run,
+        "cut both -o part --rank 1 --range step --occurrence 2",
+    )
+    .succeeds();
+    let counts = "2 host slices, 1 kernel, 0 copies, 0 lost";
+    assert_eq!(cut.stderr, format!("rocfetto: wrote part: {counts}\n"));
+
+    let part = Perfetto::load(run.path("part"));
+    assert_eq!(part.check().count("slice"), 3);
+    let arrow = part.row(
+        "SELECT l.ts AS launch, k.ts AS kernel
+         FROM flow JOIN slice l ON l.id = slice_out JOIN slice k ON k.id = slice_in",
+    );
+    assert_eq!((arrow.int("launch"), arrow.int("kernel")), (5110, 5230));
+    assert_eq!(part.count("process WHERE name GLOB 'app*rank 1*'"), 1);
+}
+
+#[test]
+fn a_dump_is_its_own_golden_file() {
+    let run = Run::new();
+    record(&run, "early", 0, 1000);
+    record(&run, "late", 0, 9000);
+    record(&run, "other", 1, 1000);
+    let golden = run.write("golden", rocfetto(&run, "dump early").succeeds().stdout);
+    assert_eq!(
+        rocfetto(&run, "dump late --diff golden").succeeds().stdout,
+        ""
+    );
+    let dump = Dump::from_file(run.path("late"), Detail::Full).unwrap();
+    assert_eq!(dump.diff(&fs::read_to_string(golden).unwrap()), None);
+
+    let differs = rocfetto(&run, "dump other --diff golden").output();
+    assert_eq!(differs.status.code(), Some(1));
+    assert!(differs.stdout.contains("\n+process 1 "), "{differs}");
+    let brief = rocfetto(&run, "dump --no-times late").succeeds().stdout;
+    assert!(brief.contains("\n      hip_api launch -> #3\n"), "{brief}");
+}
+
+/// The fuzzer's seed was written when the format was new, and must stay readable.
+#[test]
+fn a_file_of_format_1_is_read() {
+    let dump = Dump::from_file(workspace().join("fuzz/seeds/file"), Detail::Full).unwrap();
+    dump.assert_golden(workspace().join("tests/edit/format-1.txt"));
+}
+
+#[test]
+fn pipes_work_on_both_sides() {
+    let run = Run::new();
+    record(&run, "a", 0, 1000);
+    let script = r#"cat a | "$0" cut /dev/stdin --end 50ns -o /dev/stdout | "$0" dump /dev/stdin"#;
+    let output = shell(&run, script);
+    assert!(
+        output.stdout.ends_with("report host_slices=2\n"),
+        "{output}"
+    );
+}
+
+#[test]
+fn a_cut_off_input_gets_one_warning() {
+    let run = Run::new();
+    record(&run, "a", 0, 1000);
+    let whole = fs::read(run.path("a")).unwrap();
+    run.write("torn", [&whole, &whole[26..40]].concat());
+    let output = rocfetto(&run, "cut torn -o part --start 0%").succeeds();
+    assert_eq!(output.stderr.matches("torn is cut off").count(), 1);
+    assert!(output.stderr.contains("3 kernels"), "{output}");
+}
+
+#[test]
+fn a_failure_names_its_cause_and_leaves_every_file_as_it_was() {
+    let run = Run::new();
+    record(&run, "a", 0, 1000);
+    run.write("old", "precious");
+    run.write("empty", "");
+    symlink("a", run.path("link")).unwrap();
+    let files = || {
+        let paths = fs::read_dir(run.folder())
+            .unwrap()
+            .map(|it| it.unwrap().path());
+        let mut files: Vec<_> = paths.map(|it| (fs::read(&it).unwrap(), it)).collect();
+        files.sort();
+        files
+    };
+    let before = files();
+    for (arguments, cause) in [
+        ("merge a -o link", "link is also an input"),
+        ("merge a absent -o old", "cannot open absent"),
+        ("merge a empty -o old", "empty: the file is empty"),
+        ("merge a old -o new", "old: not a Perfetto trace"),
+        (
+            "merge a -o no/folder",
+            "cannot write no/folder: No such file",
+        ),
+        ("merge a -o .", "cannot write .: Is a directory"),
+        (
+            "merge a -o /dev/full",
+            "cannot write /dev/full: No space left",
+        ),
+        ("merge a -o a.json", "`rocfetto convert` makes JSON"),
+        ("cut a -o old", "required arguments"),
+        ("cut a -o old --range stop", r#"the trace has "step""#),
+        ("cut a -o old --start 5h", "nothing happens in that part"),
+        ("cut a -o old --start soon", "expected a time such as"),
+        ("cut a -o old --rank 0 --occurrence 2", "--range"),
+        (
+            "cut a -o old --end 1s --occurrence 2",
+            "cannot be used with",
+        ),
+        ("dump a --diff absent", "cannot read absent"),
+        ("dump .", "Is a directory"),
+    ] {
+        let complaint = refusal(&run, arguments);
+        assert!(complaint.contains(cause), "{arguments}: {complaint}");
+    }
+    assert!(files() == before);
+}
+
+#[test]
+fn an_output_follows_the_umask_and_symbolic_links() {
+    let run = Run::new();
+    record(&run, "a", 0, 1000);
+    run.write("target", "old");
+    symlink("target", run.path("link")).unwrap();
+    let output = shell(
+        &run,
+        r#"umask 027; "$0" merge a -o new && "$0" merge a -o link"#,
+    );
+    assert!(output.status.success(), "{output}");
+    let mode = fs::metadata(run.path("new")).unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o640);
+    assert!(run.path("link").is_symlink());
+    Dump::from_file(run.path("target"), Detail::Full).unwrap();
+}
