@@ -12,7 +12,7 @@ use crate::perfetto::chunk::{ChunkHead, TraceId};
 const PACKET_TAG: u8 = 1 << 3 | 2;
 /// The part of the header before the random id.
 const MAGIC_BYTES: usize = TraceId::HEADER_BYTES - 10;
-const FIRST_INFLATED_BYTES: usize = 512 << 10;
+const FIRST_INFLATED_BYTES: usize = 4 << 10;
 
 /// Whether a file that starts with these bytes is one of ours, be it cut off within them.
 pub(crate) fn starts_a_trace(start: &[u8]) -> bool {
