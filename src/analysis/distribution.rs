@@ -62,12 +62,26 @@ impl Distribution {
     fn count_in_bucket(&mut self, value: u64) {
         let shift = (value | 1).ilog2().saturating_sub(PRECISION_BITS);
         let bucket = (u64::from(shift) << PRECISION_BITS) + (value >> shift);
-        let found = self
-            .cells
-            .binary_search_by_key(&bucket, |cell| cell >> COUNT_BITS);
-        match found {
+        let bucket_of = |cell: &u64| cell >> COUNT_BITS;
+        let lowest = self.cells.first().map_or(bucket, bucket_of);
+        if let Some(cell) = self.cells.get_mut(bucket.wrapping_sub(lowest) as usize)
+            && bucket_of(cell) == bucket
+        {
+            *cell += 1;
+            return;
+        }
+        match self.cells.binary_search_by_key(&bucket, bucket_of) {
             Ok(at) => self.cells[at] += 1,
             Err(at) => self.cells.insert(at, bucket << COUNT_BITS | 1),
+        }
+        // Without holes no search is needed. Fill them once that costs under a byte for each value.
+        let [lowest, highest] = [0, self.cells.len() - 1].map(|at| bucket_of(&self.cells[at]));
+        if self.count / 8 > highest - lowest {
+            let mut cells: Vec<_> = (lowest..=highest).map(|b| b << COUNT_BITS).collect();
+            for cell in &self.cells {
+                cells[(bucket_of(cell) - lowest) as usize] = *cell;
+            }
+            self.cells = cells;
         }
     }
 
@@ -133,7 +147,7 @@ mod tests {
     fn quantiles_of_many_values_are_within_the_stated_error() {
         let mut random = fastrand::Rng::with_seed(6);
         for _ in 0..200 {
-            let (count, bits) = (random.usize(200..2000), random.u32(0..64));
+            let (count, bits): (usize, _) = (200 << random.u32(..6), random.u32(0..64));
             let mut values: Vec<u64> = (0..count).map(|_| random.u64(..) >> bits).collect();
             let found = of(&values);
             values.sort_unstable();

@@ -5,11 +5,12 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::io;
 use std::ops::Range;
+use std::thread::{self, JoinHandle};
 
 use super::names::NameId;
 use super::store::{self, Record, Store};
 
-const SPANS_IN_RUN: usize = if cfg!(test) { 50 } else { 1 << 19 };
+const SPANS_IN_RUN: usize = if cfg!(test) { 50 } else { 1 << 18 };
 /// All runs together read this far ahead.
 const SPANS_READ_AHEAD: usize = if cfg!(test) { 40 } else { 1 << 17 };
 
@@ -97,7 +98,8 @@ impl Span {
 #[derive(Default)]
 pub(super) struct Sorter {
     unsorted: Vec<Span>,
-    store: Store,
+    /// The last run is sorted and stored while the next one fills. Gives the store back.
+    storing: Option<JoinHandle<io::Result<Store>>>,
     runs: Vec<Range<u64>>,
 }
 
@@ -123,24 +125,33 @@ impl Sorter {
     pub fn push(&mut self, span: Span) -> io::Result<()> {
         if self.unsorted.len() == SPANS_IN_RUN {
             self.end_run()?;
+            self.unsorted.reserve_exact(SPANS_IN_RUN);
         }
         self.unsorted.push(span);
         Ok(())
     }
 
-    pub fn len(&self) -> u64 {
-        self.store.len() + self.unsorted.len() as u64
+    fn take_store(&mut self) -> io::Result<Store> {
+        match self.storing.take().map(JoinHandle::join) {
+            Some(stored) => stored.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            None => Ok(Store::default()),
+        }
     }
 
     fn end_run(&mut self) -> io::Result<()> {
-        // Slices come after those they enclose, so of two equal ones the later goes first.
-        self.unsorted.reverse();
-        self.unsorted.sort_by_key(Span::key);
-        let start = self.store.len();
-        for span in self.unsorted.drain(..) {
-            self.store.push(span.pack())?;
-        }
-        self.runs.push(start..self.store.len());
+        let mut store = self.take_store()?;
+        let mut spans = std::mem::take(&mut self.unsorted);
+        self.runs
+            .push(store.len()..store.len() + spans.len() as u64);
+        self.storing = Some(thread::Builder::new().spawn(move || {
+            // Slices come after those they enclose, so of two equal ones the later goes first.
+            spans.reverse();
+            spans.sort_by_key(Span::key);
+            for span in spans {
+                store.push(span.pack())?;
+            }
+            Ok(store)
+        })?);
         Ok(())
     }
 
@@ -152,14 +163,14 @@ impl Sorter {
         mut visit: impl FnMut(&Span) -> io::Result<()>,
     ) -> io::Result<()> {
         self.end_run()?;
-        self.unsorted = Vec::new();
+        let store = self.take_store()?;
         let read_ahead = (SPANS_READ_AHEAD / self.runs.len()).max(8) as u64;
         let mut runs = Vec::new();
         let mut heads = BinaryHeap::new();
         for unread in self.runs.iter().rev().cloned() {
             let (ahead, at) = (Vec::new(), 0);
             let mut run = Run { unread, ahead, at };
-            if let Some(head) = run.next(&self.store, read_ahead)? {
+            if let Some(head) = run.next(&store, read_ahead)? {
                 heads.push(Reverse((head.key(), runs.len())));
                 runs.push((head, run));
             }
@@ -168,13 +179,13 @@ impl Sorter {
         while let Some(mut first) = heads.peek_mut() {
             let (head, run) = &mut runs[first.0.1];
             visit(head)?;
-            match run.next(&self.store, read_ahead)? {
+            match run.next(&store, read_ahead)? {
                 Some(next) => (*head, first.0.0) = (next, next.key()),
                 None => drop(PeekMut::pop(first)),
             }
             done += 1;
             if done % (1 << 16) == 0 {
-                progress(done, self.store.len());
+                progress(done, store.len());
             }
         }
         Ok(())
