@@ -10,19 +10,28 @@ mod chrome;
 #[doc(hidden)]
 pub mod cli;
 mod clock;
+pub mod config;
 #[cfg(feature = "read")]
 pub mod dump;
 #[cfg(feature = "cli")]
 mod edit;
 pub mod event;
+#[cfg(feature = "tracing")]
+pub mod layer;
+#[cfg(feature = "rocm")]
+mod options;
 mod os;
 mod output;
 mod perfetto;
 #[cfg(feature = "read")]
 mod read;
 mod record;
+#[cfg(feature = "rocm")]
+pub mod rocm;
 mod spool;
 mod timeline;
+#[cfg(feature = "rocm")]
+mod tool;
 mod tracer;
 mod writer;
 

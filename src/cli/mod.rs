@@ -1,17 +1,22 @@
 //! The `rocfetto` command. This module is no part of the library's API.
 
 mod completions;
+mod control;
 mod convert;
 mod critical_path;
 mod cut;
+mod doctor;
 mod dump;
 mod input;
 mod merge;
 mod open;
 mod output;
 mod progress;
+mod recover;
 mod report;
+mod run;
 mod summary;
+mod tool_library;
 
 use std::io;
 use std::process::ExitCode;
@@ -22,6 +27,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "rocfetto", version, max_term_width = 100)]
 enum Command {
+    Run(run::Args),
     Open(open::Args),
     Summary(summary::Args),
     CriticalPath(critical_path::Args),
@@ -29,11 +35,21 @@ enum Command {
     Merge(merge::Args),
     Convert(convert::Args),
     Dump(dump::Args),
+    Recover(recover::Args),
+    #[command(flatten)]
+    Control(control::Command),
+    Doctor(doctor::Args),
+    LibPath(tool_library::Args),
     Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Run(args) => run::run(args),
+        Command::Recover(args) => recover::run(args),
+        Command::LibPath(args) => tool_library::run(args),
+        Command::Control(command) => control::run(command),
+        Command::Doctor(args) => doctor::run(args),
         Command::Open(args) => open::run(args),
         Command::Summary(args) => summary::run(args),
         Command::CriticalPath(args) => critical_path::run(args),

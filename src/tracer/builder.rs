@@ -14,6 +14,7 @@ use crate::perfetto::chunk::{self, TraceId};
 use crate::spool::Spool;
 use crate::spool::directory::SpoolFolders;
 use crate::timeline::Origin;
+use crate::writer::plan::Plan;
 use crate::writer::{Manifest, Outputs, Schedule, Warn, Writer, WriterThread};
 
 /// The command line that a trace keeps is cut to about this many bytes.
@@ -52,6 +53,7 @@ pub struct Builder {
     start_paused: bool,
     spool_dir: Option<PathBuf>,
     pub(crate) warn: Option<Warn>,
+    pub(crate) plan: Plan,
 }
 
 impl Default for Builder {
@@ -68,6 +70,7 @@ impl Default for Builder {
             start_paused: false,
             spool_dir: None,
             warn: None,
+            plan: Plan::default(),
         }
     }
 }

@@ -2,6 +2,7 @@
 //! commit. It runs on a thread of the traced process, or after a death in whoever recovers.
 
 mod outputs;
+pub(crate) mod plan;
 pub(crate) mod recover;
 pub(crate) mod reports;
 mod thread;

@@ -1,0 +1,53 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+use crate::event::Report;
+use crate::os;
+use crate::output::{TraceFile, describe};
+use crate::spool::directory::SpoolFolders;
+use crate::writer::recover::{Recovery, recover};
+
+/// Finish the trace of a program that was killed
+///
+/// `rocfetto run` does this by itself. Use it when the launcher died too, or was not used. Run it
+/// on the same machine, as the same user, before a reboot. It is safe to repeat or interrupt.
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The trace that the program was writing
+    file: PathBuf,
+    /// The spool folder of the run, if it chose one
+    #[arg(long, value_name = "FOLDER", env = "ROCFETTO_SPOOL_DIR")]
+    spool_dir: Option<PathBuf>,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let cannot = || format!("cannot recover {}", args.file.display());
+    let mut trace = TraceFile::join(&args.file).with_context(cannot)?;
+    trace.repair().with_context(cannot)?;
+    let outcomes = recover(&trace, &SpoolFolders::new(args.spool_dir.as_deref()));
+    if outcomes.is_empty() {
+        os::say(&format!(
+            "nothing to recover: no spool of {} is left on this machine",
+            args.file.display()
+        ));
+    }
+    let (mut total, mut status) = (None::<Report>, ExitCode::SUCCESS);
+    for (pid, outcome) in outcomes {
+        let problem = match outcome {
+            Recovery::Finished(ending) => {
+                total.get_or_insert_default().absorb(ending.report);
+                continue;
+            }
+            Recovery::InUse => format!("process {pid} is still running, or is being recovered"),
+            Recovery::Failed(error) => format!("cannot recover process {pid}: {error}"),
+        };
+        os::say(&problem);
+        status = ExitCode::FAILURE;
+    }
+    if let Some(report) = total {
+        os::say(&describe(&args.file, &report));
+    }
+    Ok(status)
+}

@@ -1,0 +1,236 @@
+//! What is traced, and how it is shown.
+
+use super::{Options, Setting, Takes};
+use crate::event::vocabulary::category;
+use crate::tracer::Filter;
+
+/// Where the times of kernels and copies come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DeviceSource {
+    /// HIP's activity records.
+    Hip,
+    /// Our completion handlers on HSA's queues and copies.
+    Hsa,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Content {
+    pub(crate) categories: Filter,
+    /// `None` picks HIP's records if HIP is loaded.
+    pub(crate) device_source: Option<DeviceSource>,
+    /// Patterns for HIP and HSA functions. With any to include, only those are traced.
+    pub(crate) include_api: Vec<String>,
+    pub(crate) exclude_api: Vec<String>,
+    /// The two calls that the compiler puts around each `<<<>>>`.
+    pub(crate) call_configuration: bool,
+    pub(crate) group_by_queue: bool,
+    pub(crate) mangled_kernels: bool,
+    pub(crate) truncate_kernels: bool,
+    pub(crate) correct_skew: bool,
+}
+
+impl Default for Content {
+    fn default() -> Self {
+        Self {
+            categories: Filter {
+                enabled: Vec::new(),
+                disabled: vec![category::HSA_API.into(), category::BARRIER.into()],
+            },
+            device_source: None,
+            include_api: Vec::new(),
+            exclude_api: Vec::new(),
+            call_configuration: false,
+            group_by_queue: false,
+            mangled_kernels: false,
+            truncate_kernels: false,
+            correct_skew: true,
+        }
+    }
+}
+
+impl Content {
+    /// Whether to trace a HIP or HSA function. A pattern that names it beats `by_default`.
+    pub(crate) fn traces_function(&self, name: &str, by_default: bool) -> bool {
+        let matches = |patterns: &[String]| {
+            patterns
+                .iter()
+                .any(|pattern| crate::tracer::glob_matches(pattern, name))
+        };
+        !matches(&self.exclude_api)
+            && if self.include_api.is_empty() {
+                by_default
+            } else {
+                matches(&self.include_api)
+            }
+    }
+}
+
+fn set(options: &mut Options, categories: &[&str], on: bool) {
+    let Filter { enabled, disabled } = &mut options.content.categories;
+    let (add_to, remove_from) = if on {
+        (enabled, disabled)
+    } else {
+        (disabled, enabled)
+    };
+    remove_from.retain(|entry| !categories.contains(&entry.as_str()));
+    add_to.extend(categories.iter().map(ToString::to_string));
+}
+
+const fn switch(
+    flag: &'static str,
+    short: Option<char>,
+    help: &'static str,
+    set: fn(&mut Options, bool),
+) -> Setting {
+    Setting {
+        flag,
+        short,
+        help,
+        takes: Takes::Switch(set),
+    }
+}
+
+fn patterns(list: &str) -> Vec<String> {
+    list.split([',', ' '])
+        .filter(|pattern| !pattern.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+pub(super) const SETTINGS: &[Setting] = &[
+    switch(
+        "sys-trace",
+        Some('s'),
+        "Everything: also HSA calls and the calls around each <<<>>>",
+        |options, on| {
+            set(options, &[category::HSA_API], on);
+            options.content.call_configuration = on;
+        },
+    ),
+    switch(
+        "hip-trace",
+        None,
+        "HIP calls [default: yes]",
+        |options, on| set(options, &[category::HIP_API], on),
+    ),
+    switch(
+        "hip-compiler-trace",
+        None,
+        "The two __hip*CallConfiguration calls around each <<<>>>",
+        |options, on| {
+            options.content.call_configuration = on;
+        },
+    ),
+    switch(
+        "hsa-trace",
+        None,
+        "HSA calls, less the chatty getters",
+        |options, on| set(options, &[category::HSA_API], on),
+    ),
+    switch(
+        "kernel-trace",
+        None,
+        "Kernels [default: yes]",
+        |options, on| set(options, &[category::KERNEL_DISPATCH], on),
+    ),
+    switch(
+        "memory-copy-trace",
+        None,
+        "Copies and fills [default: yes]",
+        |options, on| {
+            set(options, &[category::MEMORY_COPY], on);
+        },
+    ),
+    switch(
+        "memory-allocation-trace",
+        None,
+        "Allocations, frees and live bytes [default: yes]",
+        |options, on| {
+            set(options, &[category::MEMORY_ALLOCATION], on);
+        },
+    ),
+    switch(
+        "scratch-memory-trace",
+        None,
+        "Scratch memory [default: yes]",
+        |options, on| {
+            set(options, &[category::SCRATCH_MEMORY], on);
+        },
+    ),
+    switch(
+        "marker-trace",
+        None,
+        "roctx marks and ranges [default: yes]",
+        |options, on| {
+            set(options, &[category::MARKER_API], on);
+        },
+    ),
+    switch(
+        "barrier-trace",
+        None,
+        "Barriers, as device slices",
+        |options, on| set(options, &[category::BARRIER], on),
+    ),
+    Setting {
+        flag: "include-api",
+        short: None,
+        help: "Only these HIP and HSA functions, such as 'hipMemcpy*,hipLaunchKernel'",
+        takes: Takes::Text("PATTERNS", |options, list| {
+            options.content.include_api = patterns(list);
+            Ok(())
+        }),
+    },
+    Setting {
+        flag: "exclude-api",
+        short: None,
+        help: "Not these HIP and HSA functions, such as 'hipGet*'",
+        takes: Takes::Text("PATTERNS", |options, list| {
+            options.content.exclude_api = patterns(list);
+            Ok(())
+        }),
+    },
+    Setting {
+        flag: "device-source",
+        short: None,
+        help: "Who times kernels and copies: HIP, or our handlers on HSA's queues, which see any runtime [default: auto, which is hip where HIP is loaded]",
+        takes: Takes::Text("auto|hip|hsa", |options, source| {
+            options.content.device_source = match source.to_ascii_lowercase().as_str() {
+                "auto" => None,
+                "hip" => Some(DeviceSource::Hip),
+                "hsa" => Some(DeviceSource::Hsa),
+                _ => return Err("expected auto, hip or hsa".into()),
+            };
+            Ok(())
+        }),
+    },
+    switch(
+        "group-by-queue",
+        None,
+        "A device track for each queue, not each HIP stream",
+        |options, on| {
+            options.content.group_by_queue = on;
+        },
+    ),
+    switch(
+        "mangled-kernels",
+        Some('M'),
+        "Do not demangle kernel names",
+        |options, on| options.content.mangled_kernels = on,
+    ),
+    switch(
+        "truncate-kernels",
+        Some('T'),
+        "Kernel names without namespaces, templates and parameters",
+        |options, on| {
+            options.content.truncate_kernels = on;
+        },
+    ),
+    switch(
+        "correct-skew",
+        None,
+        "Shift device times that break causality [default: yes]",
+        |options, on| {
+            options.content.correct_skew = on;
+        },
+    ),
+];

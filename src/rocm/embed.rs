@@ -1,0 +1,1 @@
+//! ROCm tracing in this process, with no launcher.

@@ -1,0 +1,132 @@
+//! HIP's records of finished kernels, copies and barriers, as device slices.
+
+use std::ffi::{CStr, c_void};
+
+use roctracer_sys::hip as sys;
+use roctracer_sys::{TRACER_DISABLED, TRACER_ENABLED, activity_record_t};
+
+use super::Hip;
+use crate::clock::Timestamp;
+use crate::options::DeviceSource;
+use crate::record::{Arg, Name, Text};
+use crate::rocm::Session;
+use crate::tracer::{Category, CorrelationId, Queue};
+
+pub(super) struct CopyNames {
+    by_kind: Vec<(u32, Name)>,
+    other: Name,
+    barrier: Name,
+}
+
+impl CopyNames {
+    pub(super) fn new(session: &Session) -> Self {
+        let names = [
+            (sys::COMMAND_COPY_HOST_TO_DEVICE, "CopyHostToDevice"),
+            (sys::COMMAND_COPY_DEVICE_TO_HOST, "CopyDeviceToHost"),
+            (sys::COMMAND_COPY_DEVICE_TO_DEVICE, "CopyDeviceToDevice"),
+            (sys::COMMAND_FILL_BUFFER, "FillBuffer"),
+            (sys::COMMAND_COPY_HOST_TO_DEVICE_2D, "CopyHostToDevice2D"),
+            (sys::COMMAND_COPY_DEVICE_TO_HOST_2D, "CopyDeviceToHost2D"),
+            (
+                sys::COMMAND_COPY_DEVICE_TO_DEVICE_2D,
+                "CopyDeviceToDevice2D",
+            ),
+            (sys::COMMAND_READ_IMAGE, "ReadImage"),
+            (sys::COMMAND_WRITE_IMAGE, "WriteImage"),
+            (sys::COMMAND_COPY_IMAGE, "CopyImage"),
+            (sys::COMMAND_COPY_IMAGE_TO_BUFFER, "CopyImageToBuffer"),
+            (sys::COMMAND_COPY_BUFFER_TO_IMAGE, "CopyBufferToImage"),
+            (sys::COMMAND_FILL_IMAGE, "FillImage"),
+        ];
+        Self {
+            by_kind: names.map(|(kind, name)| (kind, session.name(name))).into(),
+            other: session.name("Copy"),
+            barrier: session.name("Barrier"),
+        }
+    }
+
+    fn of_kind(&self, kind: u32) -> Name {
+        self.by_kind
+            .iter()
+            .find(|(known, _)| *known == kind)
+            .map_or(self.other, |(_, name)| *name)
+    }
+}
+
+/// # Safety
+/// `data` must be what HIP passes for device work.
+#[inline]
+pub(super) unsafe fn report(session: &Session, hip: &Hip, op: u32, data: *mut c_void) -> i32 {
+    if !is_wanted(session, op) {
+        return TRACER_DISABLED;
+    }
+    if data.addr() > sys::RECORD_PROMISED {
+        // SAFETY: anything else is a record, lent for the call.
+        unsafe { record(session, &hip.copy_names, &*data.cast()) };
+    }
+    TRACER_ENABLED
+}
+
+#[inline]
+fn is_wanted(session: &Session, op: u32) -> bool {
+    let (kernels, copies, barriers) = (
+        session.kernels.is_admitted(),
+        session.copies.is_admitted(),
+        session.barriers.is_admitted(),
+    );
+    session.device_source() == Some(DeviceSource::Hip)
+        && match op {
+            // HIP 6 reports nothing at all unless kernels are on.
+            sys::OP_DISPATCH => kernels || copies || barriers,
+            sys::OP_COPY => copies,
+            sys::OP_BARRIER => barriers,
+            _ => false,
+        }
+}
+
+/// # Safety
+/// The record must be one of HIP's device work, with its kernel's name still alive.
+pub(super) unsafe fn record(session: &Session, names: &CopyNames, record: &activity_record_t) {
+    // SAFETY: device work has this place.
+    let place = unsafe { record.place.device };
+    let node = place.device_id as u32;
+    let queue = Queue::unnamed(
+        session.gpus.of_node(node).unwrap_or(node as u16),
+        place.queue_id as u32,
+    );
+    let slice = |category: &Category, name: Text<'_>, args: &[Arg<'_>]| {
+        category
+            .work(&queue, name)
+            .args(args)
+            .launched_by(CorrelationId::new(record.correlation_id))
+            .reported_by_runtime(!session.content.group_by_queue)
+            .record(Timestamp::from_nanos(record.begin_ns)..Timestamp::from_nanos(record.end_ns));
+    };
+    match record.op {
+        sys::OP_DISPATCH => {
+            // SAFETY: a dispatch has a name, which is null or a C string.
+            let symbol = unsafe {
+                record
+                    .detail
+                    .kernel_name
+                    .as_ref()
+                    .map(|start| CStr::from_ptr(start))
+            };
+            let name = session
+                .kernel_names
+                .of_symbol(symbol.unwrap_or_default().to_bytes());
+            slice(&session.kernels, name.text(), &[]);
+        }
+        sys::OP_COPY => {
+            // SAFETY: a copy has a size.
+            let bytes = unsafe { record.detail.bytes };
+            slice(
+                &session.copies,
+                names.of_kind(record.kind).into(),
+                &[Arg::new(session.copy_bytes, bytes)],
+            );
+        }
+        sys::OP_BARRIER => slice(&session.barriers, names.barrier.into(), &[]),
+        _ => {}
+    }
+}

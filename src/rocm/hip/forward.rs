@@ -1,0 +1,1 @@
+//! HIP's callbacks as another tracer forwards them.

@@ -1,0 +1,156 @@
+//! HIP's one tracer callback, which reports both its calls and its device work.
+
+pub(crate) mod activity;
+mod arguments;
+pub(crate) mod calls;
+pub(crate) mod forward;
+mod functions;
+mod launched_kernels;
+pub(crate) mod thread_state;
+
+use std::ffi::c_void;
+
+use roctracer_sys::hip::{ApiLayout, hipApiName_fn};
+use roctracer_sys::{
+    ACTIVITY_DOMAIN_HIP_API, ACTIVITY_DOMAIN_HIP_OPS, RegisterTracerCallback_fn, TRACER_DISABLED,
+};
+
+use super::library::{self, Library};
+use super::{Session, shielded};
+use crate::os;
+
+const LIBRARY: &str = "libamdhip64";
+
+/// The HIP that the program has loaded.
+pub(crate) struct Hip {
+    layout: ApiLayout,
+    functions: functions::Functions,
+    keys: arguments::Keys,
+    launched_kernels: launched_kernels::LaunchedKernels,
+    copy_names: activity::CopyNames,
+    /// How many streams are being captured into graphs.
+    captures: std::sync::atomic::AtomicU32,
+}
+
+pub(crate) fn is_loaded() -> bool {
+    !library::loaded_paths(LIBRARY).is_empty()
+}
+
+/// Takes HIP's callback slot, unless we have. False if HIP is not loaded.
+pub(crate) fn attach(session: &'static Session) -> bool {
+    if session.hip.get().is_some() {
+        return true;
+    }
+    let Some(library) = Library::find(LIBRARY) else {
+        return false;
+    };
+    // SAFETY: that is the function's type in every version.
+    let register =
+        unsafe { library.function::<RegisterTracerCallback_fn>(c"hipRegisterTracerCallback") };
+    let hip = session.hip.get_or_init(|| {
+        let hip = register
+            .ok_or_else(|| "it has no tracer callback".to_owned())
+            .and_then(|_| Hip::new(session, &library));
+        hip.inspect_err(|reason| {
+            os::say(&format!(
+                "cannot trace the HIP in {}: {reason}",
+                library.path
+            ))
+        })
+        .ok()
+    });
+    if let (Some(_), Some(register)) = (hip, register) {
+        // SAFETY: the callback follows the protocol, and its code is never unloaded.
+        unsafe { register(Some(callback)) };
+    }
+    true
+}
+
+impl Hip {
+    fn new(session: &Session, library: &Library) -> Result<Self, String> {
+        let layout = layout_of(
+            library.soname().as_deref(),
+            library.has(c"hipGetDevicePropertiesR0600"),
+        )?;
+        // SAFETY: that is the function's type in every version.
+        let api_name = unsafe { library.function::<hipApiName_fn>(c"hipApiName") }
+            .ok_or("it has no hipApiName")?;
+        Ok(Self {
+            layout,
+            functions: functions::Functions::new(session, api_name),
+            keys: arguments::Keys::new(session),
+            launched_kernels: launched_kernels::LaunchedKernels::new(session, library),
+            copy_names: activity::CopyNames::new(session),
+            captures: 0.into(),
+        })
+    }
+}
+
+/// The callback's data has no size in it, and a wrong guess would overwrite the caller's stack.
+fn layout_of(soname: Option<&str>, has_large_properties: bool) -> Result<ApiLayout, String> {
+    let version = soname
+        .and_then(|name| name.split_once(".so."))
+        .map(|(_, version)| version);
+    match (
+        version.and_then(|version| version.split('.').next()),
+        has_large_properties,
+    ) {
+        (Some("5"), false) => Ok(ApiLayout::HIP_5),
+        (Some("6" | "7"), true) => Ok(ApiLayout::HIP_6),
+        _ => Err(format!(
+            "this rocfetto knows HIP 5.7 to 7.x, and this is {}; --device-source hsa still shows its kernels",
+            soname.unwrap_or("a library without a version")
+        )),
+    }
+}
+
+#[inline(always)]
+fn current() -> Option<(&'static Session, &'static Hip)> {
+    let session = Session::current()?;
+    Some((session, session.hip.get()?.as_ref()?))
+}
+
+unsafe extern "C" fn callback(domain: u32, op: u32, data: *mut c_void) -> i32 {
+    let Some((session, hip)) = current() else {
+        return TRACER_DISABLED;
+    };
+    shielded(TRACER_DISABLED, || match domain {
+        // SAFETY: the data is what HIP passes for this domain.
+        ACTIVITY_DOMAIN_HIP_API => unsafe { calls::announce(session, hip, op, data) },
+        // SAFETY: as above.
+        ACTIVITY_DOMAIN_HIP_OPS => unsafe { activity::report(session, hip, op, data) },
+        _ => TRACER_DISABLED,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_layout_is_declined() {
+        assert_eq!(
+            layout_of(Some("libamdhip64.so.5"), false),
+            Ok(ApiLayout::HIP_5)
+        );
+        assert_eq!(
+            layout_of(Some("libamdhip64.so.6"), true),
+            Ok(ApiLayout::HIP_6)
+        );
+        assert_eq!(
+            layout_of(Some("libamdhip64-3f2a.so.7.2.0"), true),
+            Ok(ApiLayout::HIP_6)
+        );
+        for (soname, large) in [
+            (Some("libamdhip64.so.8"), true),
+            (Some("libamdhip64.so.6"), false),
+            (None, true),
+        ] {
+            assert!(
+                layout_of(soname, large)
+                    .unwrap_err()
+                    .contains("knows HIP 5.7 to 7.x")
+            );
+        }
+    }
+}

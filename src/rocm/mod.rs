@@ -1,0 +1,70 @@
+//! Tracing of the ROCm runtimes that this process has loaded.
+
+pub(crate) mod device;
+mod embed;
+mod gpus;
+pub(crate) mod hip;
+mod host;
+mod kernel_args;
+mod kernel_names;
+mod library;
+pub(crate) mod markers;
+mod name_table;
+mod session;
+pub(crate) mod table;
+mod windows;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use embed::*;
+pub(crate) use session::Session;
+use table::{Next, Tables, slot};
+
+use crate::options::DeviceSource;
+
+/// Runs a hook's body. A panic must not unwind into the runtime, so it gives `fallback`.
+#[inline(always)]
+pub(crate) fn shielded<T>(fallback: T, body: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or(fallback)
+}
+
+/// Installs our hooks in a runtime that has just started. It may be called again after
+/// `hsa_shut_down`, which resets the tables.
+pub(crate) fn on_load(session: &'static Session, tables: Tables) {
+    if let (Some(iterate), Some(info)) = (
+        slot!(tables.core, hsa_iterate_agents_fn).get(),
+        slot!(tables.core, hsa_agent_get_info_fn).get(),
+    ) {
+        session.gpus.discover(iterate, info, &session.recorder);
+    }
+    let source = session.settle_device_source(hip::is_loaded());
+    // Later hooks wrap earlier ones, so a call's slice covers all that we do for it.
+    device::on_load(session, tables);
+    host::on_load(session, tables);
+    markers::attach(session);
+    if !hip::attach(session) {
+        slot!(tables.core, hsa_init_fn).hook(init_and_look_for_hip, &NEXT_INIT);
+    }
+    if source == DeviceSource::Hip && !hip::is_loaded() {
+        crate::os::say(
+            "--device-source hip: HIP is not loaded, so only work that it launches later will show",
+        );
+    }
+}
+
+/// The last `hsa_shut_down` is about to destroy every agent, queue and signal.
+pub(crate) fn on_unload(session: &'static Session) {
+    host::on_unload(session);
+    device::on_unload(session);
+}
+
+static NEXT_INIT: Next<hsa_sys::hsa_init_fn> = Next::new();
+
+/// HIP may be loaded after another runtime has started HSA. Its own `hsa_init` then shows it.
+unsafe extern "C" fn init_and_look_for_hip() -> hsa_sys::hsa_status_t {
+    shielded(false, || Session::current().is_some_and(hip::attach));
+    // SAFETY: this stands in for that function.
+    NEXT_INIT
+        .get()
+        .map_or(hsa_sys::HSA_STATUS_ERROR, |init| unsafe { init() })
+}

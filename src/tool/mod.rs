@@ -1,0 +1,46 @@
+//! The tool library: the symbols that a runtime or the loader looks for, and the one trace of the
+//! process that they feed.
+//!
+//! They are exported only when build.rs sets `tool_library`. In the rlib they would take over an
+//! embedder's executable.
+#![cfg_attr(not(tool_library), allow(dead_code))]
+
+mod exit;
+mod roctx;
+mod start;
+
+use std::ffi::c_char;
+
+use crate::rocm::table::Tables;
+use crate::rocm::{self, Session, shielded};
+
+/// ROCr takes any loaded library with this symbol for a tool. libroctracer64 has 50.
+#[cfg_attr(tool_library, unsafe(no_mangle))]
+static HSA_AMD_TOOL_PRIORITY: u32 = 1050;
+
+/// # Safety
+/// Only ROCr calls this, from the first `hsa_init`.
+#[cfg_attr(tool_library, unsafe(export_name = "OnLoad"))]
+unsafe extern "C" fn on_load(
+    table: *mut hsa_sys::HsaApiTable,
+    _: u64,
+    _: u64,
+    _: *const *const c_char,
+) -> bool {
+    shielded((), || {
+        if let Some(running) = start::running() {
+            // SAFETY: this is the runtime's table.
+            rocm::on_load(running.session, unsafe { Tables::new(table) });
+        }
+    });
+    // Anything else makes ROCr print a complaint of its own.
+    true
+}
+
+/// The trace goes on, since the program may start the runtime again.
+#[cfg_attr(tool_library, unsafe(export_name = "OnUnload"))]
+extern "C" fn on_unload() {
+    shielded((), || {
+        Session::current().into_iter().for_each(rocm::on_unload)
+    });
+}

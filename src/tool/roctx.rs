@@ -1,0 +1,1 @@
+//! The roctx functions, for programs that link either roctx library.
