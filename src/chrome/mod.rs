@@ -1,1 +1,9 @@
-//! Chrome JSON, in and out.
+//! Chrome JSON, in and out, in the dialect of the PyTorch profiler. See docs/chrome-json.md.
+
+mod conventions;
+mod export;
+mod ids;
+mod import;
+
+pub(crate) use export::JsonWriter;
+pub(crate) use import::{Imported, read};

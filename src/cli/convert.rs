@@ -1,6 +1,106 @@
-#[derive(clap::Args)]
-pub(super) struct Args {}
+//! `rocfetto convert`: between Perfetto traces and Chrome JSON.
 
-pub(super) fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::input;
+use super::output::Output;
+use crate::chrome::JsonWriter;
+use crate::event::{Event, Report, Sink};
+use crate::perfetto::TraceWriter;
+
+/// Convert between Perfetto traces and Chrome JSON, such as the PyTorch profiler writes
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A trace of rocfetto's, or Chrome JSON, plain or gzipped
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    /// Chrome JSON if it ends in .json or .json.gz, else a Perfetto trace
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let report = convert_and_count(&args.input, &args.output)?;
+    match report {
+        Some(report) => eprintln!("rocfetto: wrote {}: {report}", args.output.display()),
+        None => eprintln!("rocfetto: wrote {}", args.output.display()),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes the trace at `input` in the format that the name of `output` asks for.
+pub(super) fn convert(input: &Path, output: &Path) -> anyhow::Result<()> {
+    convert_and_count(input, output).map(drop)
+}
+
+/// Whether the name asks for Chrome JSON, plain or gzipped.
+pub(super) fn is_json_path(path: &Path) -> bool {
+    ends_with(path, ".json") || ends_with(path, ".json.gz")
+}
+
+fn ends_with(path: &Path, suffix: &str) -> bool {
+    let name = path.as_os_str().as_encoded_bytes().to_ascii_lowercase();
+    name.ends_with(suffix.as_bytes())
+}
+
+fn convert_and_count(input: &Path, output: &Path) -> anyhow::Result<Option<Report>> {
+    let is_gzip = ends_with(output, ".gz");
+    anyhow::ensure!(
+        is_json_path(output) || !is_gzip,
+        "a Perfetto trace is compressed already; drop the .gz from {}, or end it in .json.gz",
+        output.display()
+    );
+    let mut file = Output::create(output, &[input])?;
+    let report = if is_gzip {
+        let mut gzip = GzEncoder::new(&mut file, Compression::default());
+        let report = to_json(input, BufWriter::with_capacity(64 << 10, &mut gzip))?;
+        gzip.finish()?;
+        report
+    } else if is_json_path(output) {
+        to_json(input, &mut file)?
+    } else {
+        feed(input, &mut TraceWriter::new(&mut file)?)?
+    };
+    file.commit()?;
+    Ok(report)
+}
+
+fn to_json(input: &Path, out: impl Write) -> anyhow::Result<Option<Report>> {
+    let mut writer = JsonWriter::new(out);
+    let report = feed(input, &mut writer)?;
+    writer.finish()?.flush()?;
+    Ok(report)
+}
+
+/// Returns the sum of the processes' reports, if all of them have one.
+fn feed(input: &Path, sink: &mut dyn Sink) -> anyhow::Result<Option<Report>> {
+    let mut tally = Tally {
+        sink,
+        total: Report::default(),
+    };
+    let outcome = input::read(input, &mut tally)?;
+    Ok(outcome.unfinished.is_empty().then_some(tally.total))
+}
+
+struct Tally<'a> {
+    sink: &'a mut dyn Sink,
+    total: Report,
+}
+
+impl Sink for Tally<'_> {
+    fn event(&mut self, event: Event<'_>) -> std::io::Result<()> {
+        if let Event::Finished(_, report) = event {
+            self.total.absorb(report.clone());
+        }
+        self.sink.event(event)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.sink.flush()
+    }
 }

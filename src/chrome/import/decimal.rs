@@ -1,0 +1,44 @@
+//! Exact decimal numbers. An `f64` cannot hold the nanoseconds of a long uptime or of a date.
+
+/// The number in `text` times 10^`scale`, rounded to the nearest integer.
+pub(super) fn scaled(text: &str, scale: i32) -> Option<i128> {
+    let text = text.trim_ascii();
+    let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+    let (digits, exponent) = match text.split_once(['e', 'E']) {
+        Some((digits, exponent)) => (digits, exponent.parse::<i16>().ok()?),
+        None => (text, 0),
+    };
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    if whole.is_empty() && fraction.is_empty() {
+        return None;
+    }
+    let mut before_point = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
+    let mut value: i128 = 0;
+    for byte in whole.bytes().chain(fraction.bytes()) {
+        let digit = i128::from(char::from(byte).to_digit(10)?);
+        match before_point {
+            1.. => value = value.checked_mul(10)?.checked_add(digit)?,
+            0 => value = value.checked_add((digit >= 5).into())?,
+            _ => {}
+        }
+        before_point -= 1;
+    }
+    if value != 0 && before_point > 0 {
+        value = value.checked_mul(10_i128.checked_pow(before_point.try_into().ok()?)?)?;
+    }
+    Some(sign * value)
+}
+
+/// The number in `text` if it is whole, however it is written: `2`, `2.0` or `2e0`.
+pub(super) fn whole<T: TryFrom<i128>>(text: &str) -> Option<T> {
+    let value = match text.parse() {
+        Ok(value) => value,
+        Err(_) => scaled(text, 9).filter(|nano| nano % 1_000_000_000 == 0)? / 1_000_000_000,
+    };
+    value.try_into().ok()
+}
+
+/// Microseconds as nanoseconds. Perfetto's times are signed, so ours stay below 2^63.
+pub(super) fn nanos(micros: &str) -> Option<u64> {
+    i64::try_from(scaled(micros, 3)?).ok()?.try_into().ok()
+}
