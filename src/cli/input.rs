@@ -18,17 +18,21 @@ use crate::read::starts_a_trace;
 /// Enough to see past the white space before a JSON document.
 const SNIFFED_BYTES: u64 = 4096;
 
+/// How the input ended, and what of it was left out.
+type Decoded = (Outcome, Vec<String>);
+
 /// Feeds the events of a trace to `sink` and flushes it. Warns if the trace is not whole.
 pub(super) fn read(path: &Path, sink: &mut dyn Sink) -> anyhow::Result<Outcome> {
-    let outcome = read_quietly(path, sink)?;
-    warn_if_incomplete(path, &outcome);
-    Ok(outcome)
+    let file = open(path)?;
+    let decoded = decode(&file, size(&file), path, sink)?;
+    warn_if_incomplete(path, &decoded);
+    Ok(decoded.0)
 }
 
 /// As [`read`] with no warning, for all passes but one of a command that makes several.
 pub(super) fn read_quietly(path: &Path, sink: &mut dyn Sink) -> anyhow::Result<Outcome> {
     let file = open(path)?;
-    decode(&file, size(&file), path, sink)
+    Ok(decode(&file, size(&file), path, sink)?.0)
 }
 
 /// An input for several passes, each of which gives the same events with the same ids.
@@ -96,19 +100,24 @@ fn decode(
     bytes: Option<u64>,
     path: &Path,
     sink: &mut dyn Sink,
-) -> anyhow::Result<Outcome> {
+) -> anyhow::Result<Decoded> {
     let mut input = Progress::new(file.take(bytes.unwrap_or(u64::MAX)), path, bytes);
     sniff_and_decode(&mut input, sink).with_context(|| path.display().to_string())
 }
 
-fn sniff_and_decode(rest: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Outcome> {
+fn sniff_and_decode(rest: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Decoded> {
     let mut start = Vec::new();
     rest.take(SNIFFED_BYTES).read_to_end(&mut start)?;
     let mut input = start.as_slice().chain(rest);
     if !starts_a_trace(&start) && may_be_json(&start) {
-        return Err(io::Error::other("Chrome JSON cannot be read yet"));
+        let imported = crate::chrome::read(&mut input, sink)?;
+        let outcome = Outcome {
+            cut_off: imported.cut_off,
+            ..Outcome::default()
+        };
+        return Ok((outcome, imported.warnings()));
     }
-    crate::read::read(&mut input, sink)
+    Ok((crate::read::read(&mut input, sink)?, Vec::new()))
 }
 
 /// Gzip, a byte-order mark, or the start of an array or object.
@@ -118,8 +127,11 @@ fn may_be_json(start: &[u8]) -> bool {
         || matches!(start.trim_ascii_start().first(), Some(b'[' | b'{'))
 }
 
-fn warn_if_incomplete(path: &Path, outcome: &Outcome) {
+fn warn_if_incomplete(path: &Path, (outcome, warnings): &Decoded) {
     let path = path.display();
+    for warning in warnings {
+        eprintln!("rocfetto: warning: {path}: {warning}");
+    }
     if outcome.cut_off {
         eprintln!("rocfetto: warning: {path} is cut off; using what comes before the cut");
     } else if let [first, others @ ..] = &outcome.unfinished[..]

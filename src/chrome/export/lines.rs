@@ -13,7 +13,11 @@ pub(super) struct Lines<W> {
 
 impl<W: Write> Lines<W> {
     pub(super) fn new(out: W) -> Self {
-        Self { out, is_open: false, separator: "\n" }
+        Self {
+            out,
+            is_open: false,
+            separator: "\n",
+        }
     }
 
     /// Writes what comes before the events. PyTorch has one process in a file, so the first speaks.
@@ -39,7 +43,13 @@ impl<W: Write> Lines<W> {
         Ok(&mut self.out)
     }
 
-    pub(super) fn metadata(&mut self, name: &str, pid: u32, tid: u32, args: &serde_json::Value) -> io::Result<()> {
+    pub(super) fn metadata(
+        &mut self,
+        name: &str,
+        pid: u32,
+        tid: u32,
+        args: &serde_json::Value,
+    ) -> io::Result<()> {
         write!(
             self.next()?,
             r#"{{"ph":"M","pid":{pid},"tid":{tid},"name":"{name}","args":{args}}}"#

@@ -57,7 +57,10 @@ impl<W: Write> JsonWriter<W> {
         write_args(out, slice, place)?;
         out.write_all(b"}}")?;
 
-        let ends = [(slice.flow_out, r#""s""#), (slice.flow_in, r#""f","bp":"e""#)];
+        let ends = [
+            (slice.flow_out, r#""s""#),
+            (slice.flow_in, r#""f","bp":"e""#),
+        ];
         for (flow, phase) in ends {
             if let Some(flow) = flow {
                 let id = self.flow_id(flow, slice, place);
@@ -87,7 +90,8 @@ impl<W: Write> JsonWriter<W> {
 
     fn sample(&mut self, sample: Sample) -> io::Result<()> {
         let (pid, track) = self.rows.owner(sample.track)?;
-        let unit = (conventions::UNITS.iter()).find(|unit| track.kind == TrackKind::Counter(unit.1));
+        let unit =
+            (conventions::UNITS.iter()).find(|unit| track.kind == TrackKind::Counter(unit.1));
         let (unit, name) = (unit.map_or("", |unit| unit.0), Quoted(&track.name));
         let (time, out) = (Micros(sample.time), self.lines.next()?);
         write!(

@@ -146,7 +146,12 @@ impl Rows {
             0 => track.name,
             _ => format!("{} (overlapping)", track.name),
         };
-        out.metadata("thread_name", place.pid, place.tid, &json!({ "name": name }))?;
+        out.metadata(
+            "thread_name",
+            place.pid,
+            place.tid,
+            &json!({ "name": name }),
+        )?;
         Ok(place)
     }
 }

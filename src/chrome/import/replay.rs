@@ -118,6 +118,7 @@ impl Replay<'_> {
                 let work = Work {
                     queue,
                     by_stream: false,
+                    needs_launch: false,
                     start,
                     end,
                     correlation: item.args.whole(argument::CORR_ID).filter(follows),
