@@ -36,12 +36,15 @@ struct Interval {
     end: u64,
     held: Spent,
     busiest: Spent,
+    /// The launch itself, which delays only the later launches of the same gap.
+    call: Spent,
 }
 
-/// The range that a thread is in.
+/// An open slice, and the range that a thread is in while it lasts.
 #[derive(Clone, Copy)]
 struct Scope {
     activity: Activity,
+    is_launch: bool,
     range: Option<NameId>,
     branch: BranchId,
 }
@@ -89,6 +92,7 @@ impl Thread {
             let activity = frame.map(|frame| frame.data.activity).unwrap_or_default();
             match frame.map(|frame| names[frame.name].kind) {
                 Some(Kind::Call(call)) if call.blocks() => self.held.add((end - start, activity)),
+                Some(Kind::Call(_)) if frame.is_some_and(|frame| frame.data.is_launch) => {}
                 _ => self.busy.add((end - start, activity)),
             }
         });
@@ -104,7 +108,13 @@ impl Thread {
         self.advance(span.start, names);
         let kind = names[span.name].kind;
         let around = self.stack.top().map(|top| top.data);
+        // These can have an arrow too, but only to a barrier.
+        let only_orders = matches!(
+            kind,
+            Kind::Call(Call::Synchronize | Call::RecordEvent | Call::StreamWaitEvent)
+        );
         let mut scope = Scope {
+            is_launch: span.linked && !only_orders,
             activity: Activity {
                 name: Some(span.name),
                 range: around.and_then(|around| around.range),
@@ -122,13 +132,8 @@ impl Thread {
             Some(call) => scope.activity = call.activity,
             None => self.stack.push(span, matches!(kind, Kind::Call(_)), scope),
         }
-        // These can have an arrow too, but only to a barrier.
-        let only_orders = matches!(
-            kind,
-            Kind::Call(Call::Synchronize | Call::RecordEvent | Call::StreamWaitEvent)
-        );
-        if span.linked && !only_orders {
-            self.end_interval(span.start, kind == Kind::Call(Call::BlockingCopy));
+        if scope.is_launch {
+            self.end_interval(span, scope.activity, kind == Kind::Call(Call::BlockingCopy));
         }
         Launch {
             start: span.start,
@@ -139,12 +144,13 @@ impl Thread {
         }
     }
 
-    fn end_interval(&mut self, end: u64, still_held: bool) {
+    fn end_interval(&mut self, launch: &Span, activity: Activity, still_held: bool) {
         if self.intervals.len() == REMEMBERED_INTERVALS {
             self.intervals.pop_front();
         }
         self.intervals.push_back(Interval {
-            end,
+            end: launch.start,
+            call: (if still_held { 0 } else { launch.duration() }, activity),
             held: (self.held.total(), self.held.largest().1),
             busiest: self.busy.largest(),
         });
@@ -170,7 +176,8 @@ impl Thread {
         let after = |time| self.intervals.partition_point(|past| past.end <= time);
         let intervals = self.intervals.range(after(since.min(until))..after(until));
         intervals.fold(Default::default(), |(held, busiest), past| {
-            (past.held.max(held), past.busiest.max(busiest))
+            let call = if past.end < until { past.call } else { busiest };
+            (past.held.max(held), past.busiest.max(call).max(busiest))
         })
     }
 }

@@ -68,6 +68,19 @@ fn a_late_launch_is_blamed_on_what_its_thread_did() {
 }
 
 #[test]
+fn a_slow_first_launch_is_not_to_blame_for_the_gap_after_its_kernel() {
+    let mut trace = Trace::default();
+    let first = trace.call("hipLaunchKernel", (0, 5000), &[]);
+    trace.work(Some(first), "a", 0, (5000, 5010));
+    trace.range("load", (5000, 5100));
+    trace.kernel(5100, "a", 0, (5105, 5110));
+    assert_eq!(
+        idle(&trace.summary()),
+        [(Cause::LateLaunch, "load", "", 95)]
+    );
+}
+
+#[test]
 fn numbered_ranges_are_one_cause() {
     let mut trace = Trace::default();
     for (step, start) in [(9, 0), (10, 100), (11, 200)] {
