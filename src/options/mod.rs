@@ -7,6 +7,7 @@ mod content;
 pub(crate) mod keep;
 mod output;
 pub(crate) mod thread_trace;
+pub(crate) mod units;
 
 use std::ffi::{OsStr, OsString};
 
