@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::Context;
+use flate2::read::MultiGzDecoder;
 
 use super::progress::Progress;
 use crate::edit::Source;
@@ -18,27 +19,22 @@ use crate::read::starts_a_trace;
 /// Enough to see past the white space before a JSON document.
 const SNIFFED_BYTES: u64 = 4096;
 
-/// How the input ended, and what of it was left out.
-type Decoded = (Outcome, Vec<String>);
-
 /// Feeds the events of a trace to `sink` and flushes it. Warns if the trace is not whole.
 pub(super) fn read(path: &Path, sink: &mut dyn Sink) -> anyhow::Result<Outcome> {
     let file = open(path)?;
-    let decoded = decode(&file, size(&file), path, sink)?;
-    warn_if_incomplete(path, &decoded);
-    Ok(decoded.0)
+    Ok(decode(&file, size(&file), path, sink)?.warn(path))
 }
 
 /// As [`read`] with no warning, for all passes but one of a command that makes several.
 pub(super) fn read_quietly(path: &Path, sink: &mut dyn Sink) -> anyhow::Result<Outcome> {
     let file = open(path)?;
-    Ok(decode(&file, size(&file), path, sink)?.0)
+    Ok(decode(&file, size(&file), path, sink)?.outcome)
 }
 
 /// An input for several passes, each of which gives the same events with the same ids.
 pub(super) struct Replay<'a> {
     path: &'a Path,
-    /// JSON and pipes are read once, into a file that has no name.
+    /// JSON, gzip and pipes are read once, into a file that has no name.
     copy: Option<File>,
     /// The trace may still be growing.
     bytes: u64,
@@ -54,8 +50,7 @@ impl<'a> Replay<'a> {
             Some(bytes) if ours => (None, bytes),
             bytes => {
                 let copy = tempfile::tempfile().context("cannot make a temporary file")?;
-                let outcome = decode(&file, bytes, path, &mut TraceWriter::new(&copy)?)?;
-                warn_if_incomplete(path, &outcome);
+                decode(&file, bytes, path, &mut TraceWriter::new(&copy)?)?.warn(path);
                 let bytes = copy.metadata()?.len();
                 (Some(copy), bytes)
             }
@@ -77,9 +72,9 @@ impl Source for Replay<'_> {
             None => &open(self.path)?,
         };
         file.rewind()?;
-        let outcome = decode(file, Some(self.bytes), self.path, sink)?;
+        let findings = decode(file, Some(self.bytes), self.path, sink)?;
         if !self.warned.replace(true) {
-            warn_if_incomplete(self.path, &outcome);
+            findings.warn(self.path);
         }
         Ok(())
     }
@@ -100,24 +95,34 @@ fn decode(
     bytes: Option<u64>,
     path: &Path,
     sink: &mut dyn Sink,
-) -> anyhow::Result<Decoded> {
+) -> anyhow::Result<Findings> {
     let mut input = Progress::new(file.take(bytes.unwrap_or(u64::MAX)), path, bytes);
     sniff_and_decode(&mut input, sink).with_context(|| path.display().to_string())
 }
 
-fn sniff_and_decode(rest: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Decoded> {
+fn sniff_and_decode(rest: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Findings> {
     let mut start = Vec::new();
     rest.take(SNIFFED_BYTES).read_to_end(&mut start)?;
     let mut input = start.as_slice().chain(rest);
-    if !starts_a_trace(&start) && may_be_json(&start) {
+    let (outcome, left_out) = if is_gzipped_trace(&start) {
+        let mut input = MultiGzDecoder::new(input);
+        (crate::read::read(&mut input, sink)?, Vec::new())
+    } else if may_be_json(&start) {
         let imported = crate::chrome::read(&mut input, sink)?;
         let outcome = Outcome {
             cut_off: imported.cut_off,
-            ..Outcome::default()
+            unfinished: Vec::new(),
         };
-        return Ok((outcome, imported.warnings()));
-    }
-    Ok((crate::read::read(&mut input, sink)?, Vec::new()))
+        (outcome, imported.warnings())
+    } else {
+        (crate::read::read(&mut input, sink)?, Vec::new())
+    };
+    Ok(Findings { outcome, left_out })
+}
+
+fn is_gzipped_trace(start: &[u8]) -> bool {
+    let mut inner = [0; 16];
+    MultiGzDecoder::new(start).read_exact(&mut inner).is_ok() && starts_a_trace(&inner)
 }
 
 /// Gzip, a byte-order mark, or the start of an array or object.
@@ -127,11 +132,24 @@ fn may_be_json(start: &[u8]) -> bool {
         || matches!(start.trim_ascii_start().first(), Some(b'[' | b'{'))
 }
 
-fn warn_if_incomplete(path: &Path, (outcome, warnings): &Decoded) {
-    let path = path.display();
-    for warning in warnings {
-        eprintln!("rocfetto: warning: {path}: {warning}");
+struct Findings {
+    outcome: Outcome,
+    /// What JSON has that we do not carry over.
+    left_out: Vec<String>,
+}
+
+impl Findings {
+    fn warn(self, path: &Path) -> Outcome {
+        warn_if_incomplete(path, &self.outcome);
+        for line in self.left_out {
+            eprintln!("rocfetto: warning: {}: {line}", path.display());
+        }
+        self.outcome
     }
+}
+
+fn warn_if_incomplete(path: &Path, outcome: &Outcome) {
+    let path = path.display();
     if outcome.cut_off {
         eprintln!("rocfetto: warning: {path} is cut off; using what comes before the cut");
     } else if let [first, others @ ..] = &outcome.unfinished[..]

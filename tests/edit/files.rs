@@ -80,6 +80,26 @@ fn pipes_work_on_both_sides() {
 }
 
 #[test]
+fn the_format_follows_from_the_content() {
+    let run = Run::new();
+    record(&run, "ours", 0, 1000);
+    let call = |name: &str, start: u32| {
+        format!(r#"{{"ph":"X","cat":"c","name":"{name}","pid":1,"tid":1,"ts":{start},"dur":1}}"#)
+    };
+    run.write("json", format!("\n[{},{}]", call("f", 1), call("g", 5)));
+    assert!(shell(&run, "gzip -k json ours").status.success());
+    for name in ["json", "ours"] {
+        let dump = |file: &str| rocfetto(&run, &format!("dump {file}")).succeeds().stdout;
+        assert_eq!(dump(name), dump(&format!("{name}.gz")));
+    }
+    rocfetto(&run, "merge json json.gz -o both").succeeds();
+    rocfetto(&run, "cut both --start 2us -o part").succeeds();
+    let text = rocfetto(&run, "dump part").succeeds().stdout;
+    assert_eq!(text.matches("0..1000 c g\n").count(), 2, "{text}");
+    assert!(!text.contains(" c f"), "{text}");
+}
+
+#[test]
 fn a_cut_off_input_gets_one_warning() {
     let run = Run::new();
     record(&run, "a", 0, 1000);
