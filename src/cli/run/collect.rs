@@ -1,11 +1,26 @@
 //! Finishes the parts of the processes that died, and sums up what all of them wrote.
 
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
 use crate::event::Report;
 use crate::os;
 use crate::output::TraceFile;
 use crate::spool::directory::SpoolFolders;
 use crate::writer::recover::{Recovery, recover};
 use crate::writer::reports;
+
+/// A worker may end just after the program, because it sees that the program has.
+const GRACE: Duration = Duration::from_millis(100);
+/// The kernel can take seconds to free a killed process's memory, and the spool's lock with it.
+const MAX_DYING: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(2);
+
+/// Why a process's part is not finished.
+pub(super) enum Unfinished {
+    Running,
+    Failed(std::io::Error),
+}
 
 pub(super) struct Collector {
     pub(super) trace: TraceFile,
@@ -30,8 +45,8 @@ impl Collector {
         }
     }
 
-    /// Returns what is wrong with the processes whose part is not finished.
-    pub(super) fn gather(&mut self) -> Vec<String> {
+    /// Returns the processes whose part is not finished.
+    pub(super) fn gather(&mut self) -> Vec<(u32, Unfinished)> {
         let mut reports = Vec::new();
         let mut unfinished = Vec::new();
         for (pid, outcome) in recover(&self.trace, &self.folders) {
@@ -39,13 +54,8 @@ impl Collector {
                 Recovery::Finished(ending) => {
                     reports.extend((!ending.launcher_knows).then_some(ending.report))
                 }
-                Recovery::InUse => unfinished.push(format!(
-                    "process {pid} still runs, and goes on adding to the trace"
-                )),
-                Recovery::Failed(error) => unfinished.push(format!(
-                    "cannot finish the part of process {pid}: {error}; try `rocfetto recover {}`",
-                    self.trace.path().display()
-                )),
+                Recovery::InUse => unfinished.push((pid, Unfinished::Running)),
+                Recovery::Failed(error) => unfinished.push((pid, Unfinished::Failed(error))),
             }
         }
         for report in reports
@@ -57,12 +67,80 @@ impl Collector {
         unfinished
     }
 
+    /// Waits for the processes that are ending with the program, but not for those that live on.
+    fn gather_the_dying(&mut self) -> Vec<(u32, Unfinished)> {
+        let start = Instant::now();
+        loop {
+            let waited = start.elapsed();
+            let unfinished = self.gather();
+            let is_worth_a_wait = |(pid, why): &(u32, Unfinished)| {
+                matches!(why, Unfinished::Running)
+                    && (waited < GRACE || (waited < MAX_DYING && is_dying(*pid)))
+            };
+            if !unfinished.iter().any(is_worth_a_wait) {
+                return unfinished;
+            }
+            thread::sleep(POLL);
+        }
+    }
+
     pub(super) fn finish(&mut self) -> Collected {
-        let unfinished = self.gather();
-        unfinished.iter().for_each(|problem| os::say(problem));
+        let unfinished = self.gather_the_dying();
+        let remedy = format!("`rocfetto recover {}`", self.trace.path().display());
+        for (pid, why) in &unfinished {
+            os::say(&match why {
+                Unfinished::Running => format!(
+                    "process {pid} still runs, and goes on adding to the trace; if it is killed, use {remedy}"
+                ),
+                Unfinished::Failed(error) => {
+                    format!("cannot finish the part of process {pid}: {error}; try {remedy}")
+                }
+            });
+        }
         Collected {
             report: self.total.take(),
             is_complete: unfinished.is_empty(),
         }
+    }
+}
+
+/// Whether the process is gone, or past saving.
+fn is_dying(pid: u32) -> bool {
+    fs::read(format!("/proc/{pid}/stat")).map_or(true, |stat| shows_death(&stat))
+}
+
+fn shows_death(stat: &[u8]) -> bool {
+    // The kernel's PF_EXITING, PF_DUMPCORE and PF_SIGNALED.
+    const ENDING: u64 = 0x4 | 0x200 | 0x400;
+    // Any fatal signal shows as SIGKILL until the thread has woken up.
+    const KILLED: u64 = 1 << (libc::SIGKILL - 1);
+    let stat = String::from_utf8_lossy(stat);
+    // The second field is the name, which may hold anything.
+    let after_name = stat.rsplit(')').next().unwrap_or_default();
+    let field = |number: usize| {
+        let text = after_name.split_whitespace().nth(number - 3);
+        text.and_then(|text| text.parse().ok()).unwrap_or(0u64)
+    };
+    field(9) & ENDING != 0 || field(31) & KILLED != 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_killed_process_is_told_from_a_living_one() {
+        let mut child = std::process::Command::new("sleep")
+            .arg("600")
+            .spawn()
+            .unwrap();
+        assert!(!is_dying(child.id()));
+        child.kill().unwrap();
+        while !is_dying(child.id()) {
+            thread::yield_now();
+        }
+        child.wait().unwrap();
+        assert!(is_dying(child.id()));
+        assert!(shows_death(b"7 (a) S 1 (b) R 1 7 7 0 -1 4194308 0"));
     }
 }
