@@ -157,7 +157,8 @@ impl Order {
         let ready = known.map_or(ready, |known| known.span.end);
         let inferred = ended().next().filter(|other| {
             let stood_still = other.span.end.saturating_sub(ready);
-            job.launch.is_some()
+            // Work from before the trace began has no launch, but has its place in a stream.
+            (job.launch.is_some() || known.is_some())
                 && stood_still > UNEXPLAINED_WAIT_NS.max(span.start - other.span.end)
         });
         inferred.or(known).copied()

@@ -236,6 +236,10 @@ impl Page<'_> {
     }
 
     fn table(&mut self, table: &Table) -> io::Result<()> {
+        // The PyTorch profiler notes its own beginning, end and extent.
+        if table.category == "Trace" || (table.category.is_empty() && table.total_ns == 0) {
+            return Ok(());
+        }
         let heading = ["Total", "Share", "Count", "Median", "p99", "Name"];
         let (name, total) = (title(&table.category), time(table.total_ns));
         Grid::new(&heading, self.layout)
