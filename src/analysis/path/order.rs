@@ -157,9 +157,12 @@ impl Order {
         let ready = known.map_or(ready, |known| known.span.end);
         let inferred = ended().next().filter(|other| {
             let stood_still = other.span.end.saturating_sub(ready);
-            // Work from before the trace began has no launch, but has its place in a stream.
-            (job.launch.is_some() || known.is_some())
-                && stood_still > UNEXPLAINED_WAIT_NS.max(span.start - other.span.end)
+            let delay = span.start - other.span.end;
+            match (job.launch, known) {
+                // It was launched before the trace began, so nothing says when it was ready.
+                (None, None) => delay < UNEXPLAINED_WAIT_NS,
+                _ => stood_still > UNEXPLAINED_WAIT_NS.max(delay),
+            }
         });
         inferred.or(known).copied()
     }

@@ -116,9 +116,12 @@ fn a_long_wait_that_ends_with_other_work_is_put_down_to_it() {
 fn work_from_before_the_trace_waits_for_other_streams_too() {
     let mut trace = Trace::default();
     trace.work(None, "before", 0, (0, 10));
-    trace.work(None, "reduce", 1, (5, 400));
+    trace.work(None, "reduce", 1, (12, 400));
     trace.work(None, "after", 0, (403, 500));
-    assert_path(&trace, "reduce 400, (queued) 403, after 500");
+    assert_path(
+        &trace,
+        "before 10, (queued) 12, reduce 400, (queued) 403, after 500",
+    );
 }
 
 #[test]

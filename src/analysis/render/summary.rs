@@ -40,7 +40,11 @@ pub(crate) fn summary_text(
 }
 
 fn explain(reason: &Reason) -> String {
-    let activity = reason.activity.as_deref();
+    // The folder of a Python function would leave no room for its name.
+    let activity = reason.activity.as_deref().map(|name| {
+        let folder = name.find(".py(").and_then(|file| name[..file].rfind('/'));
+        folder.map_or(name, |end| &name[end + 1..])
+    });
     let cause = match (reason.cause, activity) {
         (Cause::Unknown, _) => "unknown: the launch is not in the trace".to_owned(),
         (Cause::Queued, _) => "queued: launched, and waiting to start".to_owned(),
