@@ -1,5 +1,7 @@
 //! What the PyTorch profiler calls the things in our vocabulary.
 
+use std::borrow::Cow;
+
 use crate::event::Unit;
 use crate::event::vocabulary::{argument, category};
 
@@ -50,6 +52,29 @@ pub(super) fn their_category<'a>(ours: &'a str, name: &str) -> &'a str {
     }
     let pair = CATEGORIES.iter().find(|pair| pair.1 == ours);
     pair.map_or(ours, |pair| pair.0)
+}
+
+/// PyTorch's tools tell a copy from a kernel, and its direction, by the start of its name.
+pub(super) fn their_name<'a>(ours: &'a str, our_category: &str) -> Cow<'a, str> {
+    let is_theirs = ours.starts_with("Memcpy") || ours.starts_with("Memset");
+    if our_category != category::MEMORY_COPY || is_theirs {
+        return ours.into();
+    }
+    let kinds = [
+        ("HostToDevice", "Memcpy HtoD"),
+        ("DeviceToHost", "Memcpy DtoH"),
+        ("DeviceToDevice", "Memcpy DtoD"),
+        ("HostToHost", "Memcpy HtoH"),
+        ("Fill", "Memset"),
+    ];
+    let kind = kinds.iter().find(|kind| ours.contains(kind.0));
+    format!("{}: {ours}", kind.map_or("Memcpy", |kind| kind.1)).into()
+}
+
+/// The name from which [`their_name`] made this one, if it did.
+pub(super) fn our_name<'a>(theirs: &'a str, our_category: &str) -> Option<&'a str> {
+    let (_, ours) = theirs.split_once(": ")?;
+    (their_name(ours, our_category) == theirs).then_some(ours)
 }
 
 fn may_copy(our_category: &str) -> bool {

@@ -43,8 +43,9 @@ impl<W: Write> JsonWriter<W> {
     fn slice(&mut self, slice: &Slice<'_>, is_instant: bool) -> io::Result<()> {
         let place = self.rows.place(slice.track, slice.lane, &mut self.lines)?;
         let Place { pid, tid, .. } = place;
-        let category = Quoted(conventions::their_category(slice.category, slice.name));
-        let (name, start) = (Quoted(slice.name), Micros(slice.start));
+        let name = conventions::their_name(slice.name, slice.category);
+        let category = Quoted(conventions::their_category(slice.category, &name));
+        let (name, start) = (Quoted(&name), Micros(slice.start));
         let out = self.lines.next()?;
         match is_instant {
             true => write!(out, r#"{{"ph":"i","s":"t""#),

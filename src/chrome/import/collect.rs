@@ -114,6 +114,9 @@ impl Collector {
         if let Some(ours) = conventions::our_category(&event.category) {
             ours.clone_into(&mut event.category);
         }
+        if let Some(ours) = conventions::our_name(&event.name, &event.category) {
+            event.name = ours.into();
+        }
         translate(&mut event.args, &event.category);
         let item = Item {
             row: self.layout.row_of(&event)?,
