@@ -4,6 +4,8 @@ mod conventions;
 mod export;
 mod ids;
 mod import;
+mod slim;
 
 pub(crate) use export::JsonWriter;
-pub(crate) use import::{Imported, read};
+pub(crate) use import::read;
+pub(crate) use slim::Slim;

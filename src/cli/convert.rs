@@ -9,8 +9,8 @@ use flate2::write::GzEncoder;
 
 use super::input;
 use super::output::Output;
-use crate::chrome::JsonWriter;
-use crate::event::{Event, Report, Sink};
+use crate::chrome::{JsonWriter, Slim};
+use crate::event::{Event, Report, Sink, Slice};
 use crate::perfetto::TraceWriter;
 
 /// Convert between Perfetto traces and Chrome JSON, such as the PyTorch profiler writes
@@ -22,10 +22,13 @@ pub(super) struct Args {
     /// Chrome JSON if it ends in .json or .json.gz, else a Perfetto trace
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// Keep the PyTorch profiler's bulky arguments in a Perfetto trace, such as "Input Strides"
+    #[arg(long)]
+    all_args: bool,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let report = convert_and_count(&args.input, &args.output)?;
+    let report = convert_and_count(&args.input, &args.output, args.all_args)?;
     match report {
         Some(report) => eprintln!("rocfetto: wrote {}: {report}", args.output.display()),
         None => eprintln!("rocfetto: wrote {}", args.output.display()),
@@ -35,7 +38,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// Writes the trace at `input` in the format that the name of `output` asks for.
 pub(super) fn convert(input: &Path, output: &Path) -> anyhow::Result<()> {
-    convert_and_count(input, output).map(drop)
+    convert_and_count(input, output, true).map(drop)
 }
 
 /// Whether the name asks for Chrome JSON, plain or gzipped.
@@ -48,7 +51,11 @@ fn ends_with(path: &Path, suffix: &str) -> bool {
     name.ends_with(suffix.as_bytes())
 }
 
-fn convert_and_count(input: &Path, output: &Path) -> anyhow::Result<Option<Report>> {
+fn convert_and_count(
+    input: &Path,
+    output: &Path,
+    all_args: bool,
+) -> anyhow::Result<Option<Report>> {
     let is_gzip = ends_with(output, ".gz");
     anyhow::ensure!(
         is_json_path(output) || !is_gzip,
@@ -64,7 +71,8 @@ fn convert_and_count(input: &Path, output: &Path) -> anyhow::Result<Option<Repor
     } else if is_json_path(output) {
         to_json(input, &mut file)?
     } else {
-        feed(input, &mut TraceWriter::new(&mut file)?)?
+        let slim = (!all_args).then(Slim::default);
+        feed(input, &mut TraceWriter::new(&mut file)?, slim)?
     };
     file.commit()?;
     Ok(report)
@@ -72,23 +80,28 @@ fn convert_and_count(input: &Path, output: &Path) -> anyhow::Result<Option<Repor
 
 fn to_json(input: &Path, out: impl Write) -> anyhow::Result<Option<Report>> {
     let mut writer = JsonWriter::new(out);
-    let report = feed(input, &mut writer)?;
+    let report = feed(input, &mut writer, None)?;
     writer.finish()?.flush()?;
     Ok(report)
 }
 
 /// Returns the sum of the processes' reports, if all of them have one.
-fn feed(input: &Path, sink: &mut dyn Sink) -> anyhow::Result<Option<Report>> {
+fn feed(input: &Path, sink: &mut dyn Sink, slim: Option<Slim>) -> anyhow::Result<Option<Report>> {
     let mut tally = Tally {
         sink,
+        slim,
         total: Report::default(),
     };
     let outcome = input::read(input, &mut tally)?;
+    if let Some(counts) = tally.slim.and_then(|slim| slim.summary()) {
+        eprintln!("rocfetto: left out these arguments, which --all-args keeps: {counts}");
+    }
     Ok(outcome.unfinished.is_empty().then_some(tally.total))
 }
 
 struct Tally<'a> {
     sink: &'a mut dyn Sink,
+    slim: Option<Slim>,
     total: Report,
 }
 
@@ -96,6 +109,15 @@ impl Sink for Tally<'_> {
     fn event(&mut self, event: Event<'_>) -> std::io::Result<()> {
         if let Event::Finished(_, report) = event {
             self.total.absorb(report.clone());
+        }
+        if let Event::Slice(slice) | Event::Instant(slice) = event
+            && let Some(args) = &self.slim.as_mut().and_then(|slim| slim.args(slice))
+        {
+            let slice = Slice { args, ..*slice };
+            return self.sink.event(match event {
+                Event::Instant(_) => Event::Instant(&slice),
+                _ => Event::Slice(&slice),
+            });
         }
         self.sink.event(event)
     }

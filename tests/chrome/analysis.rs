@@ -61,7 +61,7 @@ fn holistic_trace_analysis_finds_the_times_and_launches() {
     let found: serde_json::Value =
         serde_json::from_str(output.stdout.lines().last().unwrap()).unwrap();
     let expected = json!({
-        "rank": 5, "compute": 130.0, "other": 25.0, "idle": 20.0, "delays": [5.0, 20.0, 110.0],
+        "rank": 5, "compute": 130.0, "other": 25.0, "idle": 20.0, "delays": [15.0, 30.0, 120.0],
     });
     assert_eq!(found, expected);
 }

@@ -135,3 +135,31 @@ fn a_failure_leaves_the_old_output() {
     assert!(output.stderr.contains(cause), "{output}");
     assert_eq!(fs::read(run.path("old.json")).unwrap(), b"old");
 }
+
+#[test]
+fn bulky_arguments_go_unless_they_are_asked_for() {
+    let run = Run::new();
+    let args = r#""args": {"Ev Idx": 1, "Input Dims": [[2, 3]], "Input Strides": [[3, 1]]}"#;
+    let event = format!(r#"[{{"ph": "X", "name": "op", "ts": 1, "dur": 1, {args}}}]"#);
+    run.write("in.json", event);
+    let said = convert(&run, "in.json", "slim.pftrace");
+    assert!(
+        said.contains(r#"keeps: "Ev Idx" (1), "Input Strides" (1)"#),
+        "{said}"
+    );
+    let mut command = run.command_without_gpu(ROCFETTO);
+    command
+        .args(["convert", "in.json", "--all-args", "-o", "all.pftrace"])
+        .succeeds();
+    for (trace, args) in [
+        ("slim.pftrace", r#"{"Input Dims":[[2,3]]}"#),
+        (
+            "all.pftrace",
+            r#"{"Ev Idx":1,"Input Dims":[[2,3]],"Input Strides":[[3,1]]}"#,
+        ),
+    ] {
+        convert(&run, trace, "out.json");
+        let json = fs::read_to_string(run.path("out.json")).unwrap();
+        assert!(json.contains(args), "{json}");
+    }
+}

@@ -84,7 +84,9 @@ impl Sorter {
             std::mem::take(&mut self.entries),
             std::mem::take(&mut self.bytes),
         );
-        entries.sort_unstable_by_key(|entry| (entry.group, entry.span, entry.bytes.start));
+        entries.sort_unstable_by_key(|entry| {
+            (entry.group, entry.span, entry.bytes.start, entry.bytes.end)
+        });
         let mut out = BufWriter::with_capacity(64 << 10, &mut self.file);
         for part in entries.chunk_by(|a, b| a.group == b.group) {
             let start = self.written;
