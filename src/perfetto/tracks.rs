@@ -44,11 +44,16 @@ pub(super) fn write_descriptor(packet: &mut Vec<u8>, track: &Track, lane: u32, p
                 });
             }
             TrackKind::Thread(tid) if lane == 0 => {
-                return out.message(4, |out| {
+                out.message(4, |out| {
                     out.uint(1, pid.into());
                     out.uint(2, (*tid).into());
                     out.bytes(5, name.as_bytes());
                 });
+                // Two processes can have one pid, as before and after an exec.
+                return track
+                    .parent
+                    .into_iter()
+                    .for_each(|parent| out.uint(5, parent.0));
             }
             TrackKind::Thread(tid) => ("thread", *tid, 0, Some(track.id), "overlapping"),
             TrackKind::Device(number) => ("device", *number, 0, track.parent, name),

@@ -21,6 +21,7 @@ const MAX_HELD: usize = 8192;
 const MAX_HELD_TEXT_BYTES: usize = 1 << 20;
 /// One offset serves this much of a device's timeline.
 const PIECE_NANOS: u64 = 200_000_000;
+const IDLE_NANOS: u64 = 1_000_000;
 
 #[derive(Serialize, Deserialize)]
 struct Held {
@@ -153,11 +154,7 @@ impl Devices {
 
         let mut rest = &*batch;
         while let Some(first) = rest.first().map(|held| held.work) {
-            let length = rest.partition_point(|held| {
-                held.work.queue.device == first.queue.device
-                    && held.work.start - first.start < PIECE_NANOS
-            });
-            let (piece, later) = rest.split_at(length);
+            let (piece, later) = rest.split_at(piece_length(first, rest));
             let device = self.devices.entry(first.queue.device).or_default();
             if self.correct_skew {
                 device.settle(piece, common);
@@ -183,6 +180,20 @@ impl Devices {
         self.held.drain(..count);
         self.held_text_bytes = self.held.iter().map(|held| held.label.heap_bytes()).sum();
     }
+}
+
+/// How much of the sorted work shares an offset with the first. The piece ends where the device
+/// was idle, as a change of offset shows least there.
+fn piece_length(first: Work, sorted: &[Held]) -> usize {
+    let mut busy_until = first.end;
+    let belongs = |held: &&Held| {
+        let work = held.work;
+        let follows = work.start <= busy_until.saturating_add(IDLE_NANOS);
+        busy_until = busy_until.max(work.end);
+        work.queue.device == first.queue.device
+            && (follows || work.start - first.start < PIECE_NANOS)
+    };
+    sorted.iter().take_while(belongs).count()
 }
 
 impl Device {

@@ -117,9 +117,13 @@ impl Script {
         let mut words = std::mem::take(&mut self.words);
         words.clear();
         Record { fact, label }.write(OWNER, &mut words);
-        let outcome = self.with(sink, |timeline, out| timeline.feed(tid, &words, out));
+        let outcome = self.feed(tid, &words, sink);
         self.words = words;
         outcome
+    }
+
+    pub(super) fn feed(&mut self, tid: u32, words: &[u64], sink: &mut dyn Sink) -> io::Result<()> {
+        self.with(sink, |timeline, out| timeline.feed(tid, words, out))
     }
 
     /// As [`Timeline::advance`].
@@ -137,10 +141,11 @@ impl Script {
         })
     }
 
-    /// Goes through a checkpoint, as a recovery does.
+    /// Goes through a checkpoint, as a recovery does. Returns its size.
     #[cfg(test)]
-    pub(super) fn save_and_restore(&mut self) {
-        self.timeline =
-            postcard::from_bytes(&postcard::to_stdvec(&self.timeline).unwrap()).unwrap();
+    pub(super) fn save_and_restore(&mut self) -> usize {
+        let bytes = postcard::to_stdvec(&self.timeline).unwrap();
+        self.timeline = postcard::from_bytes(&bytes).unwrap();
+        bytes.len()
     }
 }

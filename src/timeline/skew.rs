@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 const WINDOW_NANOS: u64 = 8_000_000_000;
 /// The error of a real clock changes by less than one part in this many.
 const SLOWEST_DRIFT: u64 = 2000;
+/// A larger change of the offset is no refinement, and takes effect at once.
+const LEAP_NANOS: u64 = 1_000_000;
 
 /// The bounds on the offset from one piece of a device's timeline.
 #[derive(Default)]
@@ -80,9 +82,13 @@ impl Skew {
         bounds.upper.retain(|&high| high >= floor);
 
         let (low, high) = bounds.range(self.target);
-        self.floor = Some((low.max(floor).min(high), time));
-        if !(low..=high).contains(&resting) {
+        // It stays at or below the resting offset, or one garbage stamp would silence every wait.
+        self.floor = Some((low.max(floor).min(high).min(resting), time));
+        let allows = |offset| (low..=high).contains(&offset);
+        if !allows(resting) {
             self.displaced_at = Some(time);
+        } else if !allows(self.target) {
+            self.displaced_at = None;
         }
         let displaced = self
             .displaced_at
@@ -96,7 +102,13 @@ impl Skew {
         let idle = start
             .saturating_add_signed(self.applied)
             .saturating_sub(self.busy_until);
-        self.applied = self.target.max(self.applied.saturating_sub_unsigned(idle));
+        let trailing = self.applied.saturating_sub_unsigned(idle);
+        let is_leap = self.applied.abs_diff(self.target) > LEAP_NANOS;
+        self.applied = if is_leap {
+            self.target
+        } else {
+            self.target.max(trailing)
+        };
         // No work lasts a window, so such an end is garbage and must not hold the offset up.
         if end - start < WINDOW_NANOS {
             self.busy_until = end.saturating_add_signed(self.applied);
