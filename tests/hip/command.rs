@@ -1,0 +1,98 @@
+//! The ways of starting a trace, and what is said when one cannot start.
+
+use testbed::{Perfetto, Rocm, Run};
+
+use crate::{ROCFETTO, TRACE, kernels, pair_up, traced};
+
+#[test]
+fn the_tool_library_works_without_the_launcher() {
+    for rocm in Rocm::ALL {
+        let run = Run::new();
+        let library = run.command(ROCFETTO).arg("lib-path").succeeds().stdout;
+        let output = run
+            .command(rocm.compile("examples/hip/pipeline.hip", &[]))
+            .env("HSA_TOOLS_LIB", library.trim_end())
+            .env("ROCFETTO_OUTPUT", TRACE)
+            .env("ROCFETTO_SPOOL_DIR", run.path("spools"))
+            .succeeds();
+        let ours: Vec<_> = output
+            .stderr
+            .lines()
+            .filter(|line| line.starts_with("rocfetto"))
+            .collect();
+        assert!(
+            matches!(ours[..], [line] if line.contains(TRACE) && line.contains("32 kernels, 17 copies")),
+            "{ours:?}"
+        );
+        pair_up(
+            run.truth().program_kernels(),
+            kernels(Perfetto::load(run.path(TRACE)).check()),
+        );
+    }
+}
+
+#[test]
+fn a_missing_program_costs_no_earlier_trace() {
+    let run = Run::new();
+    run.write(TRACE, "yesterday's");
+    run.write("plain", "");
+    for (program, status, cause) in [
+        ("./nothing", 127, "no such program"),
+        ("./plain", 126, "not an executable"),
+    ] {
+        let output = traced(&run, "auto", program.as_ref()).output();
+        assert_eq!(output.status.code(), Some(status));
+        assert!(
+            output.stderr.contains(program) && output.stderr.contains(cause),
+            "{}",
+            output.stderr
+        );
+    }
+    assert_eq!(std::fs::read(run.path(TRACE)).unwrap(), b"yesterday's");
+}
+
+#[test]
+fn an_output_that_cannot_be_written_stops_the_run_before_it_starts() {
+    let run = Run::new();
+    run.write("file", "");
+    for path in [
+        "file/out.perfetto-trace",
+        "/proc/out.perfetto-trace",
+        "/dev/full",
+    ] {
+        let output = run
+            .command(ROCFETTO)
+            .args(["run", "-o", path, "--", "echo", "ran"])
+            .output();
+        assert_eq!(
+            (output.status.code(), output.stdout.as_str()),
+            (Some(1), "")
+        );
+        assert!(
+            output.stderr.contains("cannot") && output.stderr.contains(path),
+            "{}",
+            output.stderr
+        );
+    }
+}
+
+#[test]
+fn a_program_that_never_touches_the_gpu_gets_a_hint_and_no_file() {
+    let run = Run::new();
+    let output = traced(&run, "auto", "sh".as_ref())
+        .args(["-c", "echo $LD_PRELOAD; exit 3"])
+        .output();
+    assert_eq!(output.status.code(), Some(3));
+    assert!(
+        output
+            .stdout
+            .starts_with(testbed::virtual_gpu().to_str().unwrap()),
+        "the preload was not kept"
+    );
+    assert!(
+        output.stderr.contains("never started the ROCm runtime"),
+        "{}",
+        output.stderr
+    );
+    assert!(!run.path(TRACE).exists());
+}
