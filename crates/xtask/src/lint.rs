@@ -74,17 +74,45 @@ fn sources(patterns: &[&str]) -> Vec<String> {
 }
 
 fn rust() -> Vec<Command> {
-    let (mut format, mut clippy) = (cargo(), cargo());
-    format.args(["fmt", "--all", "--check"]);
-    clippy.args([
-        "clippy",
-        "--workspace",
-        "--all-targets",
-        "--all-features",
-        "--",
-        "-Dwarnings",
-    ]);
-    vec![format, clippy]
+    let mut checks = Vec::new();
+    for package in [".", crate::CONFORMANCE, "fuzz"] {
+        let (mut format, mut clippy) = (
+            crate::on_package("fmt", package),
+            crate::on_package("clippy", package),
+        );
+        format.args(["--all", "--check"]);
+        clippy.args([
+            "--workspace",
+            "--all-targets",
+            "--all-features",
+            "--",
+            "-Dwarnings",
+        ]);
+        checks.extend([format, clippy]);
+    }
+    // Embedders choose features, and each choice must build cleanly.
+    for features in ["", "rocm", "read,tracing"] {
+        let mut clippy = cargo();
+        clippy.args([
+            "clippy",
+            "--no-default-features",
+            "--features",
+            features,
+            "--",
+            "-Dwarnings",
+        ]);
+        checks.push(clippy);
+    }
+    let mut docs = cargo();
+    docs.args([
+        "doc",
+        "--no-deps",
+        "--no-default-features",
+        "--features=read,rocm,tracing",
+    ])
+    .env("RUSTDOCFLAGS", "-Dwarnings");
+    checks.push(docs);
+    checks
 }
 
 /// The compiler's warnings are errors whenever the testbed builds one of these.

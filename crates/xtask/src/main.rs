@@ -1,5 +1,6 @@
 //! The project's chores, run as `cargo xtask TASK`. Each sets up what it needs.
 
+mod bench;
 mod bindings;
 mod demo;
 mod lint;
@@ -18,7 +19,15 @@ struct Task {
     run: fn(&[String]) -> Outcome,
 }
 
-const TASKS: &[Task] = &[demo::TASK, test::TASK, lint::TASK, bindings::TASK];
+const TASKS: &[Task] = &[
+    demo::TASK,
+    test::TASK,
+    lint::TASK,
+    bench::TASK,
+    bindings::TASK,
+];
+
+const CONFORMANCE: &str = "tests/conformance";
 
 fn main() -> ExitCode {
     // The testbed reports by panicking. Its messages are for users, who need no backtrace.
@@ -65,10 +74,25 @@ fn run(command: &mut Command) -> Outcome {
     }
 }
 
+/// `cargo VERB` for a package outside the workspace. It shares what the workspace has built.
+fn on_package(verb: &str, folder: &str) -> Command {
+    let mut cargo = testbed::cargo();
+    cargo
+        .arg(verb)
+        .arg("--manifest-path")
+        .arg(format!("{folder}/Cargo.toml"))
+        .env("CARGO_TARGET_DIR", target_dir());
+    cargo
+}
+
+fn target_dir() -> PathBuf {
+    testbed::workspace()
+        .join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
 /// Builds the `rocfetto` command with optimisation, and returns its path.
 fn build_rocfetto() -> Result<PathBuf, String> {
-    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
-    let target = testbed::workspace().join(target);
+    let target = target_dir();
     let build = [
         "build",
         "--release",

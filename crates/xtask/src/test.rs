@@ -1,6 +1,6 @@
 //! `cargo xtask test`
 
-use crate::{Outcome, Task};
+use crate::{CONFORMANCE, Outcome, Task};
 use std::thread;
 use testbed::{Perfetto, Rocm};
 
@@ -25,7 +25,11 @@ fn run(arguments: &[String]) -> Outcome {
     thread::scope(|scope| {
         let mut fetches = Vec::from(Rocm::ALL.map(|rocm| scope.spawn(move || rocm.prepare())));
         fetches.push(scope.spawn(Perfetto::prepare));
-        let outcome = crate::run(cargo.args(arguments));
+        let mut outcome = crate::run(cargo.args(arguments));
+        // Perfetto's full schema takes minutes to build, so it has a package outside the workspace.
+        if arguments.is_empty() {
+            outcome = outcome.and(crate::run(&mut crate::on_package("test", CONFORMANCE)));
+        }
         let failed = fetches
             .into_iter()
             .filter_map(|fetch| fetch.join().err())

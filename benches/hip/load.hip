@@ -1,0 +1,94 @@
+// The load that `cargo xtask bench` times. It prints its figures as NAME VALUE lines.
+//
+//     load calls|launches|graphs COUNT
+
+#include <hip/hip_runtime.h>
+#include <time.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <string>
+
+#define CHECK(call)                                         \
+  do {                                                      \
+    if ((call) != hipSuccess) {                             \
+      std::fprintf(stderr, "load: %s has failed\n", #call); \
+      std::exit(EXIT_FAILURE);                              \
+    }                                                       \
+  } while (false)
+
+constexpr long kLaunchesPerSync = 200;
+constexpr int kGraphKernels = 1000;
+
+__global__ void nothing(int) {}
+
+static long long nanos(clockid_t clock) {
+  timespec now;
+  clock_gettime(clock, &now);
+  return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+static hipGraphExec_t capture_graph(hipStream_t stream) {
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  for (int i = 0; i < kGraphKernels; ++i) nothing<<<1, 64, 0, stream>>>(i);
+  hipGraph_t graph;
+  CHECK(hipStreamEndCapture(stream, &graph));
+  hipGraphExec_t executable;
+  CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  return executable;
+}
+
+// The peak resident size, plus the pages of a spool that are allocated but were never touched.
+static long memory_kib() {
+  long total = 0;
+  std::string line;
+  for (std::ifstream status("/proc/self/status"); std::getline(status, line);) {
+    std::sscanf(line.c_str(), "VmHWM: %ld", &total);
+  }
+  bool in_spool = false;
+  for (std::ifstream maps("/proc/self/smaps"); std::getline(maps, line);) {
+    long kib = 0;
+    if (line.find(".spool") != std::string::npos) in_spool = true;
+    if (in_spool && std::sscanf(line.c_str(), "Size: %ld", &kib) == 1) total += kib;
+    if (in_spool && std::sscanf(line.c_str(), "Rss: %ld", &kib) == 1) return total - kib;
+  }
+  return total;
+}
+
+int main(int argc, char** argv) {
+  if (argc != 3) return 2;
+  const std::string mode = argv[1];
+  const long count = std::atol(argv[2]);
+
+  int device;
+  CHECK(hipGetDevice(&device));
+  std::printf("started %lld\n", nanos(CLOCK_BOOTTIME));
+  hipStream_t stream;
+  CHECK(hipStreamCreate(&stream));
+  nothing<<<1, 64, 0, stream>>>(0);
+  CHECK(hipStreamSynchronize(stream));
+  const hipGraphExec_t graph = mode == "graphs" ? capture_graph(stream) : nullptr;
+
+  const long long wall = nanos(CLOCK_BOOTTIME), process = nanos(CLOCK_PROCESS_CPUTIME_ID);
+  long long thread = -nanos(CLOCK_THREAD_CPUTIME_ID);
+  if (mode == "calls") {
+    for (long i = 0; i < count; ++i) CHECK(hipGetDevice(&device));
+  } else if (mode == "launches") {
+    for (long i = 1; i <= count; ++i) {
+      nothing<<<1, 64, 0, stream>>>(0);
+      if (i % kLaunchesPerSync == 0 || i == count) CHECK(hipStreamSynchronize(stream));
+    }
+  } else {
+    for (long i = 0; i < count; ++i) {
+      CHECK(hipGraphLaunch(graph, stream));
+      CHECK(hipStreamSynchronize(stream));
+    }
+  }
+  thread += nanos(CLOCK_THREAD_CPUTIME_ID);
+  std::printf("wall %lld\nthread_cpu %lld\ncpu_before %lld\n", nanos(CLOCK_BOOTTIME) - wall, thread,
+              process);
+  std::printf("memory_kib %ld\n", memory_kib());
+  std::printf("ended %lld\n", nanos(CLOCK_BOOTTIME));
+}

@@ -1,0 +1,200 @@
+//! One timed run of the load, under one tracer or none.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use testbed::Run;
+
+/// What benches/hip/load.hip is to do.
+#[derive(Clone, Copy)]
+pub(super) struct Load {
+    pub(super) mode: &'static str,
+    pub(super) count: u64,
+}
+
+impl Load {
+    /// The HIP calls and the kernels of the load, by its source.
+    fn events(self) -> (u64, u64) {
+        let (calls, kernels) = match self.mode {
+            "calls" => (self.count, 0),
+            "launches" => (self.count + self.count.div_ceil(200), self.count),
+            _ => (1003 + 2 * self.count, 1000 * self.count),
+        };
+        (calls + 4, kernels + 1)
+    }
+}
+
+/// Times are in nanoseconds.
+#[derive(Clone)]
+pub(super) struct Measurement {
+    pub(super) wall: f64,
+    pub(super) thread_cpu: f64,
+    /// From the start of the load to the end of the last process, a launcher's included.
+    pub(super) process_cpu: f64,
+    pub(super) start_up: f64,
+    pub(super) exit: f64,
+    pub(super) memory_bytes: f64,
+    pub(super) output_bytes: f64,
+}
+
+#[derive(Clone)]
+pub(super) struct Contender {
+    pub(super) name: String,
+    /// What comes before the program.
+    launcher: Vec<OsString>,
+    library: Option<PathBuf>,
+    /// Whether it ends with a line of counts that must cover the load.
+    counts_events: bool,
+}
+
+impl Contender {
+    pub(super) fn untraced() -> Self {
+        Self {
+            name: "untraced".into(),
+            launcher: Vec::new(),
+            library: None,
+            counts_events: false,
+        }
+    }
+
+    pub(super) fn floor(library: PathBuf) -> Self {
+        Self {
+            name: "floor".into(),
+            counts_events: true,
+            ..Self::peer(library)
+        }
+    }
+
+    pub(super) fn peer(library: PathBuf) -> Self {
+        let name = library
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into();
+        Self {
+            name,
+            library: Some(library),
+            ..Self::untraced()
+        }
+    }
+
+    pub(super) fn rocfetto(name: &str, command: &Path, flags: &[&str]) -> Self {
+        let words = ["run"]
+            .iter()
+            .chain(flags)
+            .chain(&["--"])
+            .map(OsString::from);
+        let launcher = [command.into()].into_iter().chain(words).collect();
+        Self {
+            name: name.into(),
+            launcher,
+            library: None,
+            counts_events: !flags.contains(&"--start-paused"),
+        }
+    }
+
+    pub(super) fn measure(&self, program: &Path, load: Load) -> Result<Measurement, String> {
+        let run = Run::new();
+        let words: Vec<_> = self
+            .launcher
+            .iter()
+            .map(OsString::as_os_str)
+            .chain([program.as_os_str()])
+            .collect();
+        let mut preload = OsString::from(testbed::virtual_gpu());
+        let mut command = Command::new(words[0]);
+        if let Some(library) = &self.library {
+            preload.extend([" ".as_ref(), library.as_os_str()]);
+            command.env("HSA_TOOLS_LIB", library);
+        }
+        command
+            .args(&words[1..])
+            .args([load.mode, &load.count.to_string()])
+            .current_dir(run.folder());
+        command
+            .env("LD_PRELOAD", preload)
+            .envs([("VGPU_KERNEL_NS", "100"), ("VGPU_NS_PER_ITEM", "0")]);
+
+        let (cpu_before, before) = (children_cpu(), boottime());
+        let output = command
+            .output()
+            .map_err(|error| format!("{}: {error}", self.name))?;
+        let (after, cpu) = (boottime(), children_cpu() - cpu_before);
+        let (stdout, stderr) = (
+            String::from_utf8_lossy(&output.stdout),
+            String::from_utf8_lossy(&output.stderr),
+        );
+        if !output.status.success() || (self.counts_events && !covers(&stderr, load)) {
+            return Err(format!(
+                "{} failed or lost events ({}):\n{stderr}",
+                self.name, output.status
+            ));
+        }
+        let figure = |name: &str| {
+            let value = stdout.lines().find_map(|line| {
+                line.strip_prefix(name)?
+                    .strip_prefix(' ')?
+                    .parse::<f64>()
+                    .ok()
+            });
+            value.ok_or_else(|| format!("the load did not print {name}"))
+        };
+        Ok(Measurement {
+            wall: figure("wall")?,
+            thread_cpu: figure("thread_cpu")?,
+            process_cpu: cpu - figure("cpu_before")?,
+            start_up: figure("started")? - before,
+            exit: after - figure("ended")?,
+            memory_bytes: figure("memory_kib")? * 1024.0,
+            output_bytes: bytes_under(run.folder()) as f64,
+        })
+    }
+}
+
+/// The runtime's own allocations and kernels come on top of the load's.
+fn covers(stderr: &str, load: Load) -> bool {
+    let count = |noun: &str| {
+        let line = stderr.lines().find(|line| line.contains(" host slice"))?;
+        line[..line.find(noun)?]
+            .rsplit(' ')
+            .next()?
+            .parse::<u64>()
+            .ok()
+    };
+    let (calls, kernels) = load.events();
+    count(" host slice") >= Some(calls)
+        && count(" kernel") >= Some(kernels)
+        && count(" lost") == Some(0)
+}
+
+fn bytes_under(path: &Path) -> u64 {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries
+            .flatten()
+            .map(|entry| bytes_under(&entry.path()))
+            .sum(),
+        Err(_) => path.metadata().map_or(0, |file| file.len()),
+    }
+}
+
+fn boottime() -> f64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the pointer is to a live timespec.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+    time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
+}
+
+fn children_cpu() -> f64 {
+    // SAFETY: all zeros is a valid rusage.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: the pointer is to a live rusage.
+    unsafe { libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage) };
+    [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|time| time.tv_sec as f64 * 1e9 + time.tv_usec as f64 * 1e3)
+        .sum()
+}
