@@ -2,14 +2,18 @@ use super::Session;
 use super::table::Tables;
 
 /// This module's part of the session.
-pub(crate) struct State {}
+pub(crate) struct State {
+    pub(super) markers: super::markers::State,
+}
 
 impl State {
     pub(super) fn new(
-        _recorder: &crate::tracer::Recorder,
+        recorder: &crate::tracer::Recorder,
         _options: &crate::options::Options,
     ) -> Self {
-        Self {}
+        Self {
+            markers: super::markers::State::new(recorder),
+        }
     }
 }
 

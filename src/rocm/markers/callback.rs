@@ -1,0 +1,67 @@
+//! The tracer callback of libroctx64, which also hears those who call it through a handle.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use roctracer_sys::roctx::{self as sys, roctx_api_data_t};
+use roctracer_sys::{
+    ACTIVITY_DOMAIN_ROCTX, RegisterTracerCallback_fn, TRACER_DISABLED, TRACER_ENABLED,
+};
+
+use super::{Issuer, RangeId, function_in, session, text};
+use crate::rocm::library::loaded_paths;
+use crate::rocm::shielded;
+
+pub(crate) const LIBRARY: &str = "libroctx64";
+
+thread_local! {
+    static HEARD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Takes the slot of each copy of the library: a wheel may bring its own. Each is taken once, so
+/// that a tracer which takes it from us keeps it.
+pub(crate) fn take() {
+    // The loader lists libraries in the order of their loading, and ours stay loaded.
+    static TAKEN: AtomicUsize = AtomicUsize::new(0);
+    let paths = loaded_paths(LIBRARY);
+    let taken = TAKEN.fetch_max(paths.len(), Relaxed);
+    for path in paths.iter().skip(taken) {
+        let name = c"roctxRegisterTracerCallback";
+        // SAFETY: that is the function's type, and our callback's code is never unloaded.
+        unsafe {
+            if let Some(register) = function_in::<RegisterTracerCallback_fn>(path, name) {
+                register(Some(callback));
+            }
+        }
+    }
+}
+
+/// Makes a call, and says whether the callback has recorded it on the way.
+#[inline]
+pub(crate) fn heard_during<T>(call: impl FnOnce() -> T) -> (T, bool) {
+    HEARD.set(false);
+    (call(), HEARD.get())
+}
+
+unsafe extern "C" fn callback(domain: u32, op: u32, data: *mut c_void) -> i32 {
+    if domain != ACTIVITY_DOMAIN_ROCTX || data.is_null() {
+        return TRACER_DISABLED;
+    }
+    let data = data.cast::<roctx_api_data_t>();
+    // SAFETY: the library sets the message of a mark, a push and a start.
+    let name = || unsafe { text((*data).message) };
+    // SAFETY: it sets the id of a start and a stop.
+    let id = || RangeId(unsafe { (*data).id }, Issuer::Callback);
+    shielded((), || match (op, session()) {
+        (sys::OP_RANGE_PUSH, session) => super::push(session, &name()),
+        (sys::OP_RANGE_POP, _) => super::pop(),
+        (sys::OP_MARK, Some(session)) => super::mark(session, &name()),
+        (sys::OP_RANGE_START, Some(session)) => super::start(session, id(), &name()),
+        (sys::OP_RANGE_STOP, Some(session)) => super::stop(session, id()),
+        _ => {}
+    });
+    HEARD.set(true);
+    TRACER_ENABLED
+}

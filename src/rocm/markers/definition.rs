@@ -1,0 +1,77 @@
+//! The roctx function that a program would have called without us.
+
+use std::ffi::{CStr, CString};
+use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::{callback, function_in};
+use crate::rocm::library::loaded_paths;
+use crate::rocm::table::Next;
+
+const SDK_LIBRARY: &str = "librocprofiler-sdk-roctx";
+
+/// Changes whenever a search that has failed might now succeed.
+static LOADS: AtomicUsize = AtomicUsize::new(1);
+
+/// The loader has brought in another library.
+pub(crate) fn library_loaded() {
+    LOADS.fetch_add(1, Release);
+    callback::take();
+}
+
+pub(crate) struct Definition<F> {
+    name: &'static CStr,
+    found: Next<F>,
+    searched_at: AtomicUsize,
+}
+
+impl<F: Copy> Definition<F> {
+    /// # Safety
+    /// `F` must be the type of a pointer to that function.
+    pub(crate) const unsafe fn new(name: &'static CStr) -> Self {
+        Self {
+            name,
+            found: Next::new(),
+            searched_at: AtomicUsize::new(0),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> Option<F> {
+        self.found.get().or_else(|| self.search())
+    }
+
+    #[cold]
+    fn search(&self) -> Option<F> {
+        let loads = LOADS.load(Acquire);
+        if self.searched_at.load(Acquire) == loads {
+            return self.found.get();
+        }
+        // A privately loaded caller binds to us too, but its own library is not in our scope.
+        let private = [SDK_LIBRARY, callback::LIBRARY].into_iter();
+        let function = next_in_scope(self.name)
+            .into_iter()
+            .chain(private.flat_map(loaded_paths))
+            // SAFETY: whoever made this vouched for the type.
+            .find_map(|path| unsafe { function_in::<F>(&path, self.name) });
+        if function.is_some() {
+            self.found.set(function);
+        }
+        self.searched_at.store(loads, Release);
+        function
+    }
+}
+
+/// The path of the first library after ours that defines `name`.
+fn next_in_scope(name: &CStr) -> Option<CString> {
+    let mut info = MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: the name is a C string, and `dladdr` fills `info` if it knows the address.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
+        // The program's own next `dlerror` must not see our failure.
+        libc::dlerror();
+        (libc::dladdr(address, info.as_mut_ptr()) != 0)
+            .then(|| CStr::from_ptr(info.assume_init().dli_fname).to_owned())
+    }
+}

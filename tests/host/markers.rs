@@ -1,0 +1,105 @@
+use testbed::{Rocm, Run};
+
+use crate::{VERSIONS, compile, load, texts, trace, traced};
+
+const INNER: &str = "inner \"é\" \u{fffd}";
+const LIBRARIES: &[&str] = &["-lroctx64", "-lhsa-runtime64"];
+
+#[test]
+fn linked_markers_appear_once_and_are_drawn_over_their_kernels() {
+    for rocm in VERSIONS {
+        let program = compile(rocm, "markers.hip", LIBRARIES);
+        let untraced = Run::new().command(&program).succeeds();
+        let run = Run::new();
+        let output = traced(&run, &[], &program)
+            .env("VGPU_COUNT", "2")
+            .succeeds();
+        assert_eq!(output.stdout, untraced.stdout);
+        let trace = load(&run);
+        trace.check();
+
+        let markers = "SELECT depth || ' ' || name AS x FROM slice
+            WHERE category = 'marker_api' ORDER BY ts";
+        let inner = format!("1 {INNER}");
+        assert_eq!(
+            texts(&trace, markers),
+            [
+                "0 before the runtime",
+                "0 outer",
+                &inner,
+                "2 mark",
+                "0 handed over"
+            ]
+        );
+        // The other thread's pop came before this launch, and closed nothing.
+        let launches = "SELECT range.name AS x FROM slice call
+            JOIN slice range ON range.id = call.parent_id
+            WHERE call.name = 'hipLaunchKernel' ORDER BY call.ts";
+        assert_eq!(
+            texts(&trace, launches),
+            ["before the runtime", "outer", INNER]
+        );
+
+        for (range, first, last) in [
+            ("before the runtime", "before", "before"),
+            ("outer", "first", "second"),
+            (INNER, "second", "second"),
+            ("handed over", "after", "after"),
+        ] {
+            let spanning = trace.count(&format!(
+                "slice range, slice first, slice last
+                 WHERE range.category = 'marker_projection' AND range.name = '{range}'
+                 AND first.name = '{first}()' AND last.name = '{last}()'
+                 AND range.ts = first.ts AND range.ts + range.dur = last.ts + last.dur"
+            ));
+            assert_eq!(spanning, 1, "{range} on {rocm}");
+        }
+        assert_eq!(trace.count("slice WHERE category = 'marker_projection'"), 4);
+
+        assert_eq!(trace.count("thread WHERE name = 'conductor'"), 1);
+        let tracks = texts(&trace, "SELECT name AS x FROM track WHERE name NOT NULL");
+        for name in ["GPU 0: trainer", "Stream 1: uploads"] {
+            assert!(tracks.iter().any(|track| track == name), "{tracks:?}");
+        }
+        let dump = run
+            .command(env!("CARGO_BIN_EXE_rocfetto"))
+            .args(["dump", crate::TRACE])
+            .succeeds()
+            .stdout;
+        assert!(!dump.contains("absent"), "{dump}");
+    }
+}
+
+#[test]
+fn markers_can_be_left_out() {
+    let program = compile(Rocm::V7_2, "markers.hip", LIBRARIES);
+    let (trace, _) = trace(&["--marker-trace=false"], &program);
+    assert_eq!(trace.count("slice WHERE category GLOB 'marker*'"), 0);
+    assert_eq!(trace.count("slice WHERE category = 'kernel_dispatch'"), 4);
+}
+
+#[test]
+fn a_private_library_is_heard_whenever_it_is_loaded() {
+    for (rocm, when) in [(Rocm::V7_2, "early"), (Rocm::V6_4, "late")] {
+        let program = compile(rocm, "private_markers.c", &[]);
+        let plugin = compile(rocm, "plugin.c", &["-shared", "-fPIC", "-lroctx64"]);
+        let run = Run::new();
+        let output = traced(&run, &[], &program).arg(when).arg(plugin).succeeds();
+        assert_eq!(output.stdout, "push 0\nplugin 1\npop 0\n");
+
+        let markers = "SELECT name || ' ' || min(depth) || ' x' || count(*) AS x FROM slice
+            WHERE category = 'marker_api' AND dur >= 0 GROUP BY name ORDER BY min(ts)";
+        assert_eq!(
+            texts(&load(&run), markers),
+            [
+                "by handle 0 x1",
+                "in the plugin 1 x1",
+                "in the child 0 x1",
+                "deep 1 x127",
+                "last 1 x1"
+            ]
+        );
+        // 200 ranges inside the first, where a thread keeps 128.
+        assert!(output.stderr.contains("73 "), "{}", output.stderr);
+    }
+}
