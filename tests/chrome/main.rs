@@ -3,6 +3,7 @@
 
 mod analysis;
 mod hardware;
+mod hip;
 mod round_trip;
 
 use std::path::Path;
