@@ -56,6 +56,7 @@ int start_ranks(const char* program) {
     require(child >= 0, "fork");
     if (child > 0) continue;
     setenv("RANK", std::to_string(rank).c_str(), 1);
+    setenv("WORLD_SIZE", std::to_string(kRanks).c_str(), 1);
     execlp(program, program, std::to_string(rank).c_str(), std::to_string(file).c_str(), nullptr);
     require(false, program);
   }
