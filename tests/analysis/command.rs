@@ -1,0 +1,137 @@
+//! How the commands behave, on the trace of the demo program.
+
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use crate::{ROCFETTO, Traced, assert_tables_equal_sql, int, list};
+
+fn pipeline() -> Traced {
+    Traced::example("hip/pipeline.hip", &["3"])
+}
+
+fn keys(object: &Value) -> String {
+    let keys = object.as_object().unwrap().keys();
+    let mut keys: Vec<_> = keys.map(String::as_str).collect();
+    keys.sort_unstable();
+    keys.join(" ")
+}
+
+#[test]
+fn the_figures_are_those_of_the_importer_and_the_device() {
+    let trace = pipeline();
+    let summary = trace.json(&["summary", "--tree"]);
+    assert_tables_equal_sql(&summary, &trace.file);
+
+    let kernels = list(&summary["tables"][0]["rows"]).iter();
+    let own = kernels.filter(|row| !row["name"].as_str().unwrap().starts_with("__amd_rocclr"));
+    let counted: i64 = own.map(|row| int(&row["count"])).sum();
+    assert_eq!(counted, trace.run.truth().program_kernels().count() as i64);
+
+    let in_tree: i64 = list(&summary["tree"])
+        .iter()
+        .map(|b| int(&b["device_ns"]))
+        .sum();
+    let work = list(&summary["tables"])[..2].iter();
+    assert_eq!(
+        in_tree,
+        work.map(|table| int(&table["total_ns"])).sum::<i64>()
+    );
+}
+
+#[test]
+fn json_keeps_its_keys() {
+    let trace = pipeline();
+    let (summary, path) = (trace.json(&["summary"]), trace.json(&["critical-path"]));
+    assert_eq!([&summary["version"], &path["version"]], [1, 1]);
+    let expected = [
+        (
+            &summary,
+            "duration_ns gaps gpus idle memory notes processes ranks start_ns straggler tables \
+             version",
+        ),
+        (&summary["processes"][0], "host name pid rank report"),
+        (
+            &summary["gpus"][0],
+            "compute_ns duration_ns exposed_communication_ns exposed_copy_ns gpu idle_by_cause \
+             idle_ns launch_latency launch_latency_when_idle process start_ns",
+        ),
+        (&summary["idle"][0], "activity cause gaps range total_ns"),
+        (
+            &summary["gaps"][0],
+            "activity cause duration_ns gpu next_work process range start_ns tid",
+        ),
+        (
+            &summary["tables"][0]["rows"][0],
+            "count max_ns mean_ns median_ns min_ns name p99_ns stddev_ns total_ns",
+        ),
+        (&path, "duration_ns rows start_ns synchronizations version"),
+        (&path["rows"][0], "kind name process steps total_ns"),
+    ];
+    for (object, expected) in expected {
+        assert_eq!(keys(object), expected);
+    }
+}
+
+#[test]
+fn text_fits_the_terminal_and_a_closed_pipe_ends_it_quietly() {
+    let trace = pipeline();
+    for words in [&["summary"][..], &["summary", "--tree"], &["critical-path"]] {
+        let text = trace.command(words).env("COLUMNS", "80").succeeds().stdout;
+        let widest = text.lines().map(|line| line.chars().count()).max();
+        assert!(matches!(widest, Some(60..=80)), "{text}");
+
+        for format in ["text", "json", "csv"] {
+            let (reader, writer) = std::io::pipe().unwrap();
+            drop(reader);
+            let mut command = Command::new(ROCFETTO);
+            command.args(words).arg(&trace.file).args(["-f", format]);
+            let output = command
+                .stdout(writer)
+                .stdin(Stdio::null())
+                .output()
+                .unwrap();
+            assert!(
+                output.status.success() && output.stderr.is_empty(),
+                "{output:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_copy_never_replaces_the_trace_and_has_one_path() {
+    let mut trace = pipeline();
+    let before = std::fs::read(&trace.file).unwrap();
+    let refused = trace
+        .command(&["critical-path", "-o", "out.perfetto-trace"])
+        .output();
+    assert!(refused.stderr.contains("is also an input"), "{refused}");
+    assert_eq!(std::fs::read(&trace.file).unwrap(), before);
+
+    let mut paths = Vec::new();
+    for copy in ["once", "twice"] {
+        let path = trace.json(&["critical-path", "-o", copy]);
+        trace.file = trace.run.path(copy);
+        let slices = testbed::Perfetto::load(&trace.file).check().count("slice");
+        paths.push((path, slices));
+    }
+    assert_eq!(paths[0], paths[1]);
+}
+
+#[test]
+#[ignore = "the tracer does not record allocations yet"]
+fn memory_has_its_peak_and_its_leak() {
+    let trace = Traced::example("../tests/analysis/leak.hip", &[]);
+    let summary = trace.json(&["summary"]);
+    let mut pools = list(&summary["memory"]).iter();
+    let gpu = pools.find(|pool| pool["agent"] == "GPU 0").unwrap();
+    let leak = &gpu["largest_never_freed"][0];
+    assert_eq!(leak["bytes"], 2 << 20, "{gpu:#}");
+    assert_eq!(leak["range"], "cache");
+    // The runtime may keep some memory of its own.
+    assert_eq!(
+        int(&gpu["peak_bytes"]) - int(&gpu["never_freed_bytes"]),
+        5 << 20
+    );
+}

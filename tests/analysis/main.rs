@@ -1,0 +1,90 @@
+//! `rocfetto summary` and `rocfetto critical-path`, as a user runs them.
+
+mod bottlenecks;
+mod command;
+mod pytorch;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use testbed::{Command, Perfetto, Rocm, Run};
+
+const ROCFETTO: &str = env!("CARGO_BIN_EXE_rocfetto");
+
+/// A trace, with a folder to work in.
+struct Traced {
+    run: Run,
+    file: PathBuf,
+}
+
+impl Traced {
+    fn existing(file: PathBuf) -> Self {
+        let run = Run::new();
+        Self { run, file }
+    }
+
+    /// Traces an example program on the virtual GPU.
+    fn example(source: &str, arguments: &[&str]) -> Self {
+        let program = Rocm::V7_2.compile(Path::new("examples").join(source), &["-lroctx64"]);
+        let run = Run::new();
+        let file = run.path("out.perfetto-trace");
+        let mut command = run.command(ROCFETTO);
+        command.args(["run", "-o"]).arg(&file).arg("--");
+        command.arg(program).args(arguments).succeeds();
+        Self { run, file }
+    }
+
+    fn command(&self, words: &[&str]) -> Command {
+        let mut command = self.run.command_without_gpu(ROCFETTO);
+        command.env_remove("COLUMNS").args(words).arg(&self.file);
+        command
+    }
+
+    fn text(&self, words: &[&str]) -> String {
+        self.command(words).succeeds().stdout
+    }
+
+    fn json(&self, words: &[&str]) -> Value {
+        let output = self.command(words).arg("--format=json").succeeds();
+        serde_json::from_str(&output.stdout).unwrap()
+    }
+}
+
+#[track_caller]
+fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+#[track_caller]
+fn int(value: &Value) -> i64 {
+    value.as_i64().unwrap()
+}
+
+/// Holds the count, total, minimum and maximum of every name against Perfetto's importer.
+fn assert_tables_equal_sql(summary: &Value, file: &Path) {
+    const KEYS: [&str; 4] = ["count", "total_ns", "min_ns", "max_ns"];
+    let rows = Perfetto::load(file).query(
+        "SELECT category, name, count(*) AS count, sum(dur) AS total_ns, min(dur) AS min_ns,
+                max(dur) AS max_ns
+         FROM slice WHERE category != 'rocfetto' GROUP BY category, name",
+    );
+    let expected: BTreeMap<_, _> = (rows.iter())
+        .map(|row| {
+            let name = (row.text("category"), row.text("name"));
+            (name, KEYS.map(|key| row.int(key)))
+        })
+        .collect();
+    let mut found = BTreeMap::new();
+    for table in list(&summary["tables"]) {
+        for row in list(&table["rows"]) {
+            let [category, name] = [&table["category"], &row["name"]].map(|v| v.as_str().unwrap());
+            found.insert((category, name), KEYS.map(|key| int(&row[key])));
+        }
+    }
+    assert!(!expected.is_empty());
+    for (name, figures) in &expected {
+        assert_eq!(found.remove(name), Some(*figures), "{name:?}");
+    }
+    assert_eq!(found, BTreeMap::new());
+}
