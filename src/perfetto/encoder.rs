@@ -1,4 +1,4 @@
-//! One sequence of packets: interned strings, delta timestamps, and groups that stand alone.
+//! One sequence of packets, in groups that stand alone: each has its own clock, strings and tracks.
 //!
 //! Field numbers are those of `proto/trace.proto`, and fields are written in their order, so the
 //! bytes equal what prost would write.
@@ -8,37 +8,27 @@ use std::io;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chunk::{self, Chunker};
-use super::interner::Interner;
+use super::track_events::TrackEvents;
 use super::tracks::{self, lane_uuid};
 use super::{metadata, wire::Wire};
-use crate::event::{Event, Sample, Sink, Slice, Track, TrackId, TrackKind, Value};
+use crate::event::{Event, Sample, Sink, Slice, Track, TrackId, TrackKind};
 
 /// Perfetto wants a deflated packet below 512 KB.
 const CHUNK_BYTES: usize = 256 << 10;
 const DEFAULT_GROUP_BYTES: usize = 16 << 20;
 /// Bounds the interners' memory when every slice has a new name.
 const MAX_INTERNED_BYTES: usize = 1 << 20;
-const BYTES_PER_INTERNED: usize = 48;
 
 /// Descriptors and metadata need no state, so all processes share this sequence. On the events'
 /// own, a thread descriptor would make the importer add its thread to every device slice.
 const STATELESS_SEQUENCE: u64 = 2;
 const BOOTTIME_CLOCK: u64 = 6;
 const DELTA_CLOCK: u64 = 64;
-const FLOW_IN: u64 = 1;
 
 /// A track becomes the default after this many slices in a row. The importer copies its interned
 /// strings at each change, so a group makes few.
 const RUN_TO_BECOME_DEFAULT: u32 = 256;
 const MAX_DEFAULT_CHANGES: u32 = 16;
-
-#[derive(Clone, Copy)]
-enum EventType {
-    Begin = 1,
-    End = 2,
-    Instant = 3,
-    Counter = 4,
-}
 
 /// The state that the packets of one group share.
 #[derive(Default)]
@@ -47,13 +37,8 @@ struct Group {
     /// No chunk of it has been made yet.
     fresh: bool,
     bytes: usize,
-    interned_bytes: usize,
-    categories: Interner,
-    names: Interner,
-    keys: Interner,
-    strings: Interner,
+    events: TrackEvents,
     described: FxHashSet<u64>,
-    clock: u64,
     default_uuid: Option<u64>,
     default_changes: u32,
     last_uuid: Option<u64>,
@@ -69,8 +54,6 @@ pub(crate) struct Encoder {
     /// The importer loses a sequence whose snapshots go back in time.
     last_snapshot: u64,
     packets: Vec<u8>,
-    /// Definitions of the strings that the packet in hand is the first to use.
-    definitions: Vec<u8>,
     chunker: Chunker,
 }
 
@@ -85,7 +68,6 @@ impl Encoder {
             group_bytes: DEFAULT_GROUP_BYTES,
             last_snapshot: 0,
             packets: Vec::new(),
-            definitions: Vec::new(),
             chunker: Chunker::new(sequence, compress),
         }
     }
@@ -117,7 +99,11 @@ impl Encoder {
     fn start_group(&mut self, time: u64) {
         self.last_snapshot = self.last_snapshot.max(time);
         let time = self.last_snapshot;
-        (self.group.started, self.group.fresh, self.group.clock) = (true, true, time);
+        (
+            self.group.started,
+            self.group.fresh,
+            self.group.events.clock,
+        ) = (true, true, time);
         self.packets.message(1, |packet| {
             packet.message(6, |snapshot| {
                 snapshot.message(1, |clock| {
@@ -201,103 +187,20 @@ impl Encoder {
         Ok(None)
     }
 
-    /// Writes a packet with a track event. `body` may add to the definitions.
-    #[inline(always)]
-    fn event_packet(
-        &mut self,
-        time: u64,
-        body: impl FnOnce(&mut Vec<u8>, &mut Group, &mut Vec<u8>),
-    ) {
-        let Self {
-            packets,
-            group,
-            definitions,
-            sequence,
-            ..
-        } = self;
-        packets.message(1, |packet| {
-            packet.uint(8, time.wrapping_sub(group.clock));
-            group.clock = time;
-            packet.uint(10, *sequence);
-            packet.message(11, |event| body(event, group, definitions));
-            if !definitions.is_empty() {
-                packet.bytes(12, definitions);
-                definitions.clear();
-            }
-        });
-    }
-
     #[inline]
-    fn slice(&mut self, slice: &Slice<'_>, opening: EventType) -> io::Result<()> {
+    fn slice(&mut self, slice: &Slice<'_>, is_instant: bool) -> io::Result<()> {
         let uuid = self.enter(slice.track, slice.lane, slice.start)?;
-        self.event_packet(slice.start, |event, group, definitions| {
-            let mut intern = |interner: &mut Interner, list: u64, text: &str| {
-                interner.id(text, |iid| {
-                    group.interned_bytes += text.len() + BYTES_PER_INTERNED;
-                    definitions.message(list, |entry| {
-                        entry.uint(1, iid);
-                        entry.bytes(2, text.as_bytes());
-                    });
-                })
-            };
-            event.uint(3, intern(&mut group.categories, 1, slice.category));
-            for arg in slice.args {
-                event.message(4, |out| {
-                    out.uint(1, intern(&mut group.keys, 3, arg.key));
-                    match arg.value {
-                        Value::Bool(value) => out.uint(2, value.into()),
-                        Value::Unsigned(value) => out.uint(3, value),
-                        Value::Signed(value) => out.uint(4, value as u64),
-                        Value::Float(value) => out.fixed64(5, value.to_bits()),
-                        Value::Pointer(value) => out.uint(7, value),
-                        Value::Text(text) => out.uint(17, intern(&mut group.strings, 29, text)),
-                    }
-                });
-            }
-            if let Some(flow) = slice.flow_in {
-                event.message(6, |legacy| {
-                    legacy.uint(8, flow.0);
-                    legacy.uint(13, FLOW_IN);
-                });
-            }
-            event.uint(9, opening as u64);
-            // The importer takes an empty name for none, and calls that an error.
-            let name = if slice.name.is_empty() {
-                "(unnamed)"
-            } else {
-                slice.name
-            };
-            event.uint(10, intern(&mut group.names, 2, name));
-            if let Some(uuid) = uuid {
-                event.uint(11, uuid);
-            }
-            if let Some(flow) = slice.flow_out {
-                event.fixed64(47, flow.0);
-            }
-        });
-        if let EventType::Begin = opening {
-            self.event_packet(slice.end(), |event, _, _| {
-                event.uint(9, EventType::End as u64);
-                if let Some(uuid) = uuid {
-                    event.uint(11, uuid);
-                }
-            });
-        }
+        self.group
+            .events
+            .slice(slice, is_instant, uuid, self.sequence, &mut self.packets);
         Ok(())
     }
 
     fn sample(&mut self, sample: Sample) -> io::Result<()> {
         let uuid = self.enter(sample.track, 0, sample.time)?;
-        self.event_packet(sample.time, |event, _, _| {
-            event.uint(9, EventType::Counter as u64);
-            if let Some(uuid) = uuid {
-                event.uint(11, uuid);
-            }
-            match sample.value as i64 {
-                whole if whole as f64 == sample.value => event.uint(30, whole as u64),
-                _ => event.fixed64(44, sample.value.to_bits()),
-            }
-        });
+        self.group
+            .events
+            .sample(sample, uuid, self.sequence, &mut self.packets);
         Ok(())
     }
 
@@ -326,8 +229,8 @@ impl Sink for Encoder {
     #[inline]
     fn event(&mut self, event: Event<'_>) -> io::Result<()> {
         match event {
-            Event::Slice(slice) => self.slice(slice, EventType::Begin)?,
-            Event::Instant(slice) => self.slice(slice, EventType::Instant)?,
+            Event::Slice(slice) => self.slice(slice, false)?,
+            Event::Instant(slice) => self.slice(slice, true)?,
             Event::Sample(sample) => self.sample(sample)?,
             Event::Track(track) => self.track(track)?,
             Event::TrackClosed(track) => drop(self.tracks.remove(&track)),
@@ -354,7 +257,9 @@ impl Sink for Encoder {
         self.group.fresh = false;
         self.group.bytes += self.packets.len();
         self.packets.clear();
-        if self.group.bytes >= self.group_bytes || self.group.interned_bytes >= MAX_INTERNED_BYTES {
+        if self.group.bytes >= self.group_bytes
+            || self.group.events.interned_bytes() >= MAX_INTERNED_BYTES
+        {
             self.group = Group::default();
         }
         Ok(())

@@ -1,51 +1,94 @@
-//! Numbers the strings of one group.
+//! Numbers the strings of one kind in one group.
 
 use rustc_hash::FxHashMap;
 
-const RECENT_SLOTS: usize = 256;
+use super::wire::Wire;
 
-pub(super) struct Interner {
-    ids: FxHashMap<Box<str>, u32>,
-    texts: Vec<Box<str>>,
-    /// Guesses by address. Most strings stay where they are, and comparing beats hashing.
-    recent: Box<[u32; RECENT_SLOTS]>,
-}
+const GUESSES: usize = 256;
+/// What an entry costs in memory, beside its text.
+const ENTRY_BYTES: usize = 48;
 
-impl Default for Interner {
-    fn default() -> Self {
-        Self {
-            ids: FxHashMap::default(),
-            texts: Vec::new(),
-            recent: Box::new([0; RECENT_SLOTS]),
+/// The length and both ends of a text. For one of up to 16 bytes, that is all of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Ends(usize, u64, u64);
+
+impl Ends {
+    #[inline(always)]
+    fn of(text: &[u8]) -> Self {
+        if let (Some(head), Some(tail)) = (text.first_chunk(), text.last_chunk()) {
+            Self(
+                text.len(),
+                u64::from_ne_bytes(*head),
+                u64::from_ne_bytes(*tail),
+            )
+        } else if let (Some(head), Some(tail)) = (text.first_chunk(), text.last_chunk()) {
+            Self(
+                text.len(),
+                u32::from_ne_bytes(*head).into(),
+                u32::from_ne_bytes(*tail).into(),
+            )
+        } else {
+            Self(
+                text.len(),
+                text.iter()
+                    .fold(0, |word, &byte| word << 8 | u64::from(byte)),
+                0,
+            )
         }
     }
+}
+
+pub(super) struct Interner {
+    /// The field of `InternedData` that lists these strings.
+    list: u64,
+    ids: FxHashMap<Box<str>, u32>,
+    texts: Vec<Box<str>>,
+    /// By address. Most strings stay where they are, and comparing beats hashing.
+    guesses: Box<[(Ends, u32); GUESSES]>,
+    bytes: usize,
 }
 
 impl Interner {
-    /// The text's id, counting from 1. `define` is called if the text is new.
-    #[inline]
-    pub(super) fn id(&mut self, text: &str, define: impl FnOnce(u64)) -> u64 {
-        let slot = (text.as_ptr().addr().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) % RECENT_SLOTS;
-        let guess = self.recent[slot];
-        if self
-            .texts
-            .get(guess as usize)
-            .is_none_or(|known| **known != *text)
-        {
-            self.recent[slot] = self.look_up(text, define);
+    pub(super) fn new(list: u64) -> Self {
+        let guesses = Box::new([(Ends(usize::MAX, 0, 0), 0); GUESSES]);
+        Self {
+            list,
+            ids: FxHashMap::default(),
+            texts: Vec::new(),
+            guesses,
+            bytes: 0,
         }
-        u64::from(self.recent[slot]) + 1
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The text's id, counting from 1. A new text is added to `definitions`.
+    #[inline(always)]
+    pub(super) fn id(&mut self, text: &str, definitions: &mut Vec<u8>) -> u64 {
+        let slot = (text.as_ptr().addr().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) % GUESSES;
+        let (ends, (known, id)) = (Ends::of(text.as_bytes()), self.guesses[slot]);
+        if ends == known && (text.len() <= 16 || *self.texts[id as usize - 1] == *text) {
+            return id.into();
+        }
+        self.guesses[slot] = (ends, self.look_up(text, definitions));
+        self.guesses[slot].1.into()
     }
 
     #[inline(never)]
-    fn look_up(&mut self, text: &str, define: impl FnOnce(u64)) -> u32 {
-        if let Some(&index) = self.ids.get(text) {
-            return index;
+    fn look_up(&mut self, text: &str, definitions: &mut Vec<u8>) -> u32 {
+        if let Some(&id) = self.ids.get(text) {
+            return id;
         }
-        let index = self.texts.len() as u32;
         self.texts.push(text.into());
-        self.ids.insert(text.into(), index);
-        define(u64::from(index) + 1);
-        index
+        let id = self.texts.len() as u32;
+        self.ids.insert(text.into(), id);
+        self.bytes += text.len() + ENTRY_BYTES;
+        definitions.message(self.list, |entry| {
+            entry.uint(1, id.into());
+            entry.bytes(2, text.as_bytes());
+        });
+        id
     }
 }

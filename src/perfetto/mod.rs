@@ -10,6 +10,7 @@ pub(crate) mod proto {
     include!(concat!(env!("OUT_DIR"), "/rocfetto.trace.rs"));
 }
 mod stream;
+mod track_events;
 pub(crate) mod tracks;
 mod wire;
 

@@ -65,6 +65,12 @@ pub(crate) struct RawLabel<'a> {
 }
 
 impl<'a> RawLabel<'a> {
+    pub(crate) const EMPTY: Self = Self {
+        category: Name::EMPTY_ID,
+        name: Name::EMPTY_ID,
+        words: &[],
+    };
+
     /// The category, the name and the arguments.
     #[inline(always)]
     pub(crate) fn decode<N: Names>(self, names: &'a N) -> (&'a str, &'a str, Args<'a, N>) {

@@ -19,7 +19,8 @@ const RESERVE: u64 = 192;
 /// A thread waits this long for the writer to free a block. Then every thread drops its events,
 /// until the writer has freed one.
 const MAX_WAIT: Duration = Duration::from_secs(1);
-const POLL: Duration = Duration::from_micros(200);
+/// The writer then has most of the pool still to read, so a long sleep slows nothing down.
+const POLL: Duration = Duration::from_millis(2);
 
 /// What the threads of one process share about their leases.
 #[derive(Default)]

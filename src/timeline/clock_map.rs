@@ -21,15 +21,14 @@ struct Line {
     last: u64,
     anchor: Pair,
     /// Nanoseconds a tick, in fixed point.
-    slope: u128,
+    slope: u64,
 }
 
 impl Line {
     #[inline]
     fn nanos(&self, ticks: u64) -> u64 {
-        let scaled = u128::from(ticks.abs_diff(self.anchor.ticks)).saturating_mul(self.slope);
-        let distance = (scaled >> (SLOPE_BITS - 1))
-            .div_ceil(2)
+        let scaled = u128::from(ticks.abs_diff(self.anchor.ticks)) * u128::from(self.slope);
+        let distance = ((scaled + (1 << (SLOPE_BITS - 1))) >> SLOPE_BITS)
             .try_into()
             .unwrap_or(u64::MAX);
         if ticks >= self.anchor.ticks {
@@ -38,6 +37,13 @@ impl Line {
             self.anchor.nanos.saturating_sub(distance)
         }
     }
+}
+
+/// It holds a clock as slow as 60 Hz.
+fn slope_of(nanos: u64, ticks: u64) -> u64 {
+    ((u128::from(nanos) << SLOPE_BITS) / u128::from(ticks))
+        .try_into()
+        .unwrap_or(u64::MAX)
 }
 
 /// With no pairs, ticks are taken to be nanoseconds already.
@@ -89,15 +95,12 @@ impl ClockMap {
 
     #[cold]
     fn line_at(&self, ticks: u64) -> Line {
-        let slope = |from: Pair, to: Pair| {
-            (u128::from(to.nanos - from.nanos) << SLOPE_BITS) / u128::from(to.ticks - from.ticks)
-        };
+        let slope = |from: Pair, to: Pair| slope_of(to.nanos - from.nanos, to.ticks - from.ticks);
         let pairs = self.pairs.as_slice();
         let (oldest, newest) = match *pairs {
             [oldest, .., newest] => (oldest, newest),
             [anchor] => {
-                let slope =
-                    (1_000_000_000 << SLOPE_BITS) / u128::from(self.hertz.unwrap_or(1_000_000_000));
+                let slope = slope_of(1_000_000_000, self.hertz.unwrap_or(1_000_000_000));
                 return Line {
                     first: 0,
                     last: u64::MAX,

@@ -210,7 +210,10 @@ impl Device {
             let distance = |to: u64, from: u64| {
                 (i128::from(to) - i128::from(from)).clamp(-1 << 62, 1 << 62) as i64
             };
-            let launch = held.launch.and_then(|serial| common.launches.get(serial));
+            let launch = held
+                .launch
+                .and_then(|serial| common.launches.get(serial))
+                .map(|launch| &*launch);
             let waited = launch.and_then(|launch| common.waits.deadline(launch, held.work.queue));
             let reported = held
                 .work

@@ -1,21 +1,22 @@
 //! The launches whose device work may still come, by correlation id.
 
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::projection::RangeSet;
 use crate::event::{FlowId, MissingWork};
-use crate::record::{Launches, Links, Names, RawLabel, StoredLabel, StreamKey};
+use crate::record::{Launches, Links, Names, RawLabel, StoredLabel, StreamKey, Sync};
 
-/// How many launches may wait for their work. Past that the oldest are given up.
-const MAX_WAITING: usize = 24 << 10;
-/// The heap that the waiting launches' own text may take.
-const MAX_WAITING_TEXT_BYTES: usize = 1 << 20;
-const SWEEP_EVERY: usize = 4096;
-/// A launch that has had work is kept this many launches longer, since a graph may bring more.
-const GRACE_LAUNCHES: u64 = 2048;
-/// A call that only perhaps launches is kept this long.
-const PERHAPS_NANOS: u64 = 60_000_000_000;
+/// Every launch is kept this many launches long, and as long again after its last work, since a
+/// graph may bring more.
+const RECENT: usize = 4096;
+/// Of older ones, this many may wait for work that they promised, and this many for other work.
+const OVERDUE: [usize; 2] = [16 << 10, 8 << 10];
+/// The heap that the launches' own text may take. Past it, they leave their work nothing.
+const MAX_TEXT_BYTES: usize = 1 << 20;
 /// Further names are summed in one entry.
 const MAX_MISSING_NAMES: usize = 100;
 
@@ -23,8 +24,8 @@ const MAX_MISSING_NAMES: usize = 100;
 pub(super) struct Launch {
     correlation: u64,
     serial: u64,
-    /// The table's serial when the launch was last of use.
-    touched: u64,
+    /// The table's serial when the launch last had work.
+    last_work: Option<u64>,
     pub(super) began: u64,
     pub(super) returned: Option<u64>,
     pub(super) stream: Option<(StreamKey, u32)>,
@@ -36,36 +37,43 @@ pub(super) struct Launch {
     pub(super) promises_work: bool,
     /// False once the launch's own slice is known to be absent from the trace.
     in_trace: bool,
-    has_work: bool,
     /// Pieces of its work that have come but are not yet emitted.
     held: u32,
 }
 
-#[derive(Serialize, Deserialize)]
+impl Launch {
+    fn is_done_with(&self, serial: u64) -> bool {
+        let grace = if self.promises_work { 0 } else { RECENT as u64 };
+        self.held == 0
+            && self.returned.is_some()
+            && self.last_work.is_some_and(|then| serial - then >= grace)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct LaunchTable {
-    /// Oldest first.
-    launches: Vec<Launch>,
+    /// The last launches, with no gap in their serials.
+    recent: VecDeque<Launch>,
+    /// Older ones that may still be needed, by serial; see [`OVERDUE`].
+    overdue: [VecDeque<Launch>; 2],
+    /// From correlation id to serial. Empty after a restore.
     #[serde(skip)]
-    index: FxHashMap<u64, u32>,
+    index: FxHashMap<u64, u64>,
     first_flow: u64,
     serial: u64,
-    sweep_at: usize,
+    text_bytes: usize,
     given_up: Vec<MissingWork>,
 }
 
 impl LaunchTable {
     pub(super) fn new(first_flow: u64) -> Self {
         Self {
-            launches: Vec::new(),
-            index: FxHashMap::default(),
             first_flow,
-            serial: 0,
-            sweep_at: SWEEP_EVERY,
-            given_up: Vec::new(),
+            ..Self::default()
         }
     }
 
-    /// Adds a launch, and returns the flow that its slice must start.
+    /// Adds a launch, and returns its serial.
     pub(super) fn add(
         &mut self,
         began: u64,
@@ -76,26 +84,32 @@ impl LaunchTable {
         names: &impl Names,
     ) -> Option<u64> {
         let correlation = links.correlation?;
-        if self.launches.len() >= self.sweep_at {
-            self.sweep(began, MAX_WAITING, names);
-        }
         self.restore_index();
+        if self.recent.len() == RECENT {
+            self.age_oldest(names);
+        }
+        let bequest = if self.text_bytes < MAX_TEXT_BYTES {
+            label
+        } else {
+            RawLabel::EMPTY
+        }
+        .bequest(names);
+        self.text_bytes += bequest.heap_bytes();
         self.serial += 1;
-        self.index.insert(correlation, self.launches.len() as u32);
-        self.launches.push(Launch {
+        self.index.insert(correlation, self.serial);
+        self.recent.push_back(Launch {
             correlation,
             serial: self.serial,
-            touched: self.serial,
+            last_work: None,
             began,
             returned: None,
             stream: links.stream.zip(stream_number),
             external: links.external,
-            waits_for_own_work: links.sync == Some(crate::record::Sync::WaitsForOwnWork),
-            bequest: label.bequest(names),
+            waits_for_own_work: links.sync == Some(Sync::WaitsForOwnWork),
+            bequest,
             ranges,
             promises_work: links.launches == Launches::Surely,
             in_trace: true,
-            has_work: false,
             held: 0,
         });
         Some(self.serial)
@@ -107,40 +121,35 @@ impl LaunchTable {
 
     fn restore_index(&mut self) {
         if self.index.is_empty() {
-            self.index.extend(
-                self.launches
-                    .iter()
-                    .map(|launch| launch.correlation)
-                    .zip(0..),
-            );
+            let mut all: Vec<_> = self.overdue.iter().flatten().chain(&self.recent).collect();
+            all.sort_by_key(|launch| launch.serial);
+            self.index = all
+                .iter()
+                .map(|launch| (launch.correlation, launch.serial))
+                .collect();
         }
     }
 
-    fn position(&self, serial: u64) -> Option<usize> {
-        // Serials are dense at the young end, where nearly every look-up falls.
-        let guess = self
-            .launches
+    #[inline]
+    pub(super) fn get(&mut self, serial: u64) -> Option<&mut Launch> {
+        match self
+            .recent
             .len()
-            .wrapping_sub(1 + (self.serial - serial) as usize);
-        if self
-            .launches
-            .get(guess)
-            .is_some_and(|launch| launch.serial == serial)
+            .checked_sub(1 + (self.serial - serial) as usize)
         {
-            return Some(guess);
+            Some(position) => self.recent.get_mut(position),
+            None => self.overdue.iter_mut().find_map(|queue| {
+                let position = queue
+                    .binary_search_by_key(&serial, |launch| launch.serial)
+                    .ok()?;
+                queue.get_mut(position)
+            }),
         }
-        self.launches
-            .binary_search_by_key(&serial, |launch| launch.serial)
-            .ok()
-    }
-
-    pub(super) fn get(&self, serial: u64) -> Option<&Launch> {
-        self.launches.get(self.position(serial)?)
     }
 
     pub(super) fn returned(&mut self, serial: u64, time: u64) {
-        if let Some(position) = self.position(serial) {
-            self.launches[position].returned = Some(time);
+        if let Some(launch) = self.get(serial) {
+            launch.returned = Some(time);
         }
     }
 
@@ -148,82 +157,98 @@ impl LaunchTable {
     /// and whether this is its first work.
     pub(super) fn claim(&mut self, correlation: u64) -> Option<(u64, &Launch, bool)> {
         self.restore_index();
-        let launch = self
-            .launches
-            .get_mut(*self.index.get(&correlation)? as usize)?;
+        let (serial, now) = (*self.index.get(&correlation)?, self.serial);
+        let launch = self.get(serial)?;
         launch.held += 1;
-        let first = !std::mem::replace(&mut launch.has_work, true);
-        Some((launch.serial, launch, first))
+        let first = launch.last_work.replace(now).is_none();
+        Some((serial, launch, first))
     }
 
     /// Ends a claim. Gives the launch, and the flow if an arrow can be drawn from it.
     pub(super) fn release(&mut self, serial: u64) -> Option<(&Launch, Option<FlowId>)> {
-        let (position, flow) = (self.position(serial)?, self.flow(serial));
-        let launch = &mut self.launches[position];
+        let flow = self.flow(serial);
+        let launch = self.get(serial)?;
         launch.held = launch.held.saturating_sub(1);
-        launch.touched = self.serial;
         Some((launch, launch.in_trace.then_some(flow)))
     }
 
     pub(super) fn forget_emitted(&mut self) {
-        for launch in &mut self.launches {
+        for launch in self.overdue.iter_mut().flatten().chain(&mut self.recent) {
             launch.in_trace &= launch.returned.is_none();
         }
     }
 
+    /// Gives up all but the recent launches.
     pub(super) fn shed(&mut self, names: &impl Names) {
-        self.sweep(0, self.launches.len() / 4, names);
-    }
-
-    /// Drops the launches that are done with, then the least needed until `room` are left.
-    fn sweep(&mut self, now: u64, room: usize, names: &impl Names) {
-        let serial = self.serial;
-        self.launches.retain(|launch| {
-            let young = if launch.has_work {
-                serial - launch.touched < GRACE_LAUNCHES
-            } else {
-                launch.promises_work || now.saturating_sub(launch.began) < PERHAPS_NANOS
-            };
-            young || launch.held > 0 || launch.returned.is_none()
-        });
-        let mut count = self.launches.len();
-        let mut text: usize = self
-            .launches
-            .iter()
-            .map(|launch| launch.bequest.heap_bytes())
-            .sum();
-        for spare_the_needed in [true, false] {
-            self.launches.retain(|launch| {
-                let needed = launch.held > 0
-                    || (launch.promises_work && !launch.has_work)
-                    || serial - launch.touched < GRACE_LAUNCHES;
-                if (count <= room && text <= MAX_WAITING_TEXT_BYTES) || (spare_the_needed && needed)
-                {
-                    return true;
-                }
-                count -= 1;
-                text -= launch.bequest.heap_bytes();
-                note_if_missing(&mut self.given_up, launch, names);
-                false
-            });
+        for launch in std::mem::take(&mut self.overdue).into_iter().flatten() {
+            self.forget(&launch, names);
         }
-        self.index.clear();
-        self.sweep_at = self.launches.len() + SWEEP_EVERY;
-        self.launches.reserve_exact(SWEEP_EVERY);
     }
 
     /// Ends the table, and lists the launches whose promised work never came.
     pub(super) fn take_missing(&mut self, names: &impl Names) -> Vec<MissingWork> {
-        self.index.clear();
-        for launch in self.launches.drain(..) {
-            note_if_missing(&mut self.given_up, &launch, names);
+        self.shed(names);
+        for launch in std::mem::take(&mut self.recent) {
+            self.forget(&launch, names);
         }
         std::mem::take(&mut self.given_up)
+    }
+
+    fn age_oldest(&mut self, names: &impl Names) {
+        let Some(launch) = self.recent.pop_front() else {
+            return;
+        };
+        if launch.is_done_with(self.serial) {
+            return self.forget(&launch, names);
+        }
+        let kind = usize::from(!launch.promises_work);
+        if self.overdue[kind].len() == OVERDUE[kind] {
+            self.make_room(kind, names);
+        }
+        self.overdue[kind].push_back(launch);
+    }
+
+    /// Drops the overdue launches that are done with. If they are few, the oldest go too, so that
+    /// the next pass is far off.
+    fn make_room(&mut self, kind: usize, names: &impl Names) {
+        let (mut queue, serial) = (std::mem::take(&mut self.overdue[kind]), self.serial);
+        let done = queue
+            .iter()
+            .filter(|launch| launch.is_done_with(serial))
+            .count();
+        let mut to_give_up = (queue.len() / 4).saturating_sub(done);
+        if done == 0 {
+            queue
+                .drain(..to_give_up)
+                .for_each(|launch| self.forget(&launch, names));
+        } else {
+            queue.retain(|launch| {
+                let is_done = launch.is_done_with(serial);
+                let stays = !is_done && (to_give_up == 0 || launch.held > 0);
+                if !stays {
+                    to_give_up -= usize::from(!is_done);
+                    self.forget(launch, names);
+                }
+                stays
+            });
+        }
+        self.overdue[kind] = queue;
+    }
+
+    fn forget(&mut self, launch: &Launch, names: &impl Names) {
+        // A later launch may have the same id.
+        if let Entry::Occupied(entry) = self.index.entry(launch.correlation)
+            && *entry.get() == launch.serial
+        {
+            entry.remove();
+        }
+        self.text_bytes = self.text_bytes.saturating_sub(launch.bequest.heap_bytes());
+        note_if_missing(&mut self.given_up, launch, names);
     }
 }
 
 fn note_if_missing(list: &mut Vec<MissingWork>, launch: &Launch, names: &impl Names) {
-    if launch.has_work || !launch.promises_work {
+    if launch.last_work.is_some() || !launch.promises_work {
         return;
     }
     let own = (

@@ -26,8 +26,14 @@ fn field(number: u8, content: &[u8]) -> Vec<u8> {
 fn check_packets(path: &Path, slices: u64) {
     let (bytes, mut at, mut packets) = (fs::read(path).unwrap(), 0, 0);
     while at < bytes.len() {
-        let digits = bytes[at + 1..].iter().position(|byte| *byte < 0x80).unwrap() + 1;
-        let length = bytes[at + 1..][..digits].iter().rfold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f));
+        let digits = bytes[at + 1..]
+            .iter()
+            .position(|byte| *byte < 0x80)
+            .unwrap()
+            + 1;
+        let length = bytes[at + 1..][..digits]
+            .iter()
+            .rfold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f));
         (at, packets) = (at + 1 + digits + length, packets + 1);
     }
     assert!(packets >= 2 * slices, "only {packets} packets were written");
@@ -35,14 +41,28 @@ fn check_packets(path: &Path, slices: u64) {
 
 pub(crate) fn perfetto_sdk(watch: &mut Stopwatch, path: &Path, slices: u64) {
     // With a smaller shared buffer it drops events.
-    Producer::init(ProducerInitArgsBuilder::new().backends(Backends::IN_PROCESS).shmem_size_hint_kb(32 << 10).build());
+    Producer::init(
+        ProducerInitArgsBuilder::new()
+            .backends(Backends::IN_PROCESS)
+            .shmem_size_hint_kb(32 << 10)
+            .build(),
+    );
     TrackEvent::init();
     perfetto_te_ns::register().unwrap();
     // buffers { size_kb: 65536 }
     // data_sources { config { name: "track_event" track_event_config { enabled_categories: "bench" } } }
     let categories = field(2, b"bench");
-    let source = [field(1, b"track_event"), vec![0x8a, 0x07, categories.len() as u8], categories].concat();
-    let config = [field(1, &[0x08, 0x80, 0x80, 0x04]), field(2, &field(1, &source))].concat();
+    let source = [
+        field(1, b"track_event"),
+        vec![0x8a, 0x07, categories.len() as u8],
+        categories,
+    ]
+    .concat();
+    let config = [
+        field(1, &[0x08, 0x80, 0x80, 0x04]),
+        field(2, &field(1, &source)),
+    ]
+    .concat();
     let mut session = TracingSession::in_process().unwrap();
     session.setup(&config);
     session.start_blocking();
@@ -63,14 +83,24 @@ pub(crate) fn perfetto_sdk(watch: &mut Stopwatch, path: &Path, slices: u64) {
 }
 
 fn span(index: u64) {
-    let _entered = tracing::info_span!("launch", size = index % 4096, stream = index % 64).entered();
+    let _entered =
+        tracing::info_span!("launch", size = index % 4096, stream = index % 64).entered();
 }
 
 pub(crate) fn tracing_chrome(watch: &mut Stopwatch, path: &Path, slices: u64) {
-    let (layer, guard) = tracing_chrome::ChromeLayerBuilder::new().file(path).include_args(true).build();
+    let (layer, guard) = tracing_chrome::ChromeLayerBuilder::new()
+        .file(path)
+        .include_args(true)
+        .build();
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer)).unwrap();
     watch.time(slices, span, || drop(guard));
-    assert_eq!(fs::read_to_string(path).unwrap().matches(r#""ph":"E""#).count() as u64, slices);
+    assert_eq!(
+        fs::read_to_string(path)
+            .unwrap()
+            .matches(r#""ph":"E""#)
+            .count() as u64,
+        slices
+    );
 }
 
 #[derive(Clone)]
@@ -87,9 +117,12 @@ impl Write for Buffered {
 }
 
 pub(crate) fn tracing_perfetto(watch: &mut Stopwatch, path: &Path, slices: u64) {
-    let mut file = Buffered(Arc::new(Mutex::new(BufWriter::new(File::create(path).unwrap()))));
+    let mut file = Buffered(Arc::new(Mutex::new(BufWriter::new(
+        File::create(path).unwrap(),
+    ))));
     let shared = file.clone();
-    let layer = tracing_perfetto::PerfettoLayer::new(move || shared.clone()).with_debug_annotations(true);
+    let layer =
+        tracing_perfetto::PerfettoLayer::new(move || shared.clone()).with_debug_annotations(true);
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer)).unwrap();
     watch.time(slices, span, || file.flush().unwrap());
     check_packets(path, slices);
