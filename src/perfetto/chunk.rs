@@ -93,12 +93,7 @@ pub(super) struct Chunker {
 }
 
 impl Chunker {
-    pub(super) fn new(sequence: u32, compress: bool) -> Self {
-        let level = if compress {
-            Compression::new(2)
-        } else {
-            Compression::none()
-        };
+    pub(super) fn new(sequence: u32, level: Compression) -> Self {
         Self {
             sequence,
             deflate: Compress::new(level, true),

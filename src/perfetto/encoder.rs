@@ -5,6 +5,7 @@
 
 use std::io;
 
+use flate2::Compression;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chunk::{self, Chunker};
@@ -58,7 +59,16 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
+    /// For a live trace. Level 2 is the fastest that adapts its codes to the data.
     pub(crate) fn new(compress: bool) -> Self {
+        Self::with_level(if compress {
+            Compression::new(2)
+        } else {
+            Compression::none()
+        })
+    }
+
+    pub(super) fn with_level(level: Compression) -> Self {
         // Below 2^31, or the importer drops the sequence's clock.
         let sequence = (chunk::random() >> 33) as u32 | 1 << 8;
         Self {
@@ -68,7 +78,7 @@ impl Encoder {
             group_bytes: DEFAULT_GROUP_BYTES,
             last_snapshot: 0,
             packets: Vec::new(),
-            chunker: Chunker::new(sequence, compress),
+            chunker: Chunker::new(sequence, level),
         }
     }
 

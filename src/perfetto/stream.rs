@@ -19,7 +19,8 @@ impl<W: Write> TraceWriter<W> {
     pub(crate) fn new(mut out: W) -> io::Result<Self> {
         out.write_all(&TraceId::random().header())?;
         Ok(Self {
-            encoder: Encoder::new(true),
+            // No program waits for this, so a smaller file is worth the time.
+            encoder: Encoder::with_level(flate2::Compression::new(5)),
             out,
         })
     }
