@@ -94,11 +94,10 @@ pub(super) unsafe fn announce(session: &Session, hip: &Hip, op: u32, data: *mut 
         layout: &hip.layout,
     };
     if !(function.traced && session.hip_api.is_enabled()) {
-        if !function.role.changes_state() {
+        if function.is_plain {
             return TRACER_DISABLED;
         }
-        data.accept(0, Some(enter), Some(exit));
-        return TRACER_ENABLED;
+        return announce_without_slice(session, function, data);
     }
     let id = session.recorder.correlation_id();
     if function.is_plain {
@@ -111,6 +110,31 @@ pub(super) unsafe fn announce(session: &Session, hip: &Hip, op: u32, data: *mut 
         data.accept(id.get(), Some(enter), Some(exit));
     }
     TRACER_ENABLED
+}
+
+#[inline(never)]
+fn announce_without_slice(session: &Session, function: &Function, data: CallData<'_>) -> i32 {
+    if function.role.changes_state() {
+        data.accept(0, Some(enter), Some(exit));
+    } else if function.only_launches && !session.recorder.spool.is_recording() {
+        STATE.with(|state| state.in_paused_launch.set(true));
+        data.accept(0, None, Some(exit_paused_launch));
+    } else {
+        return TRACER_DISABLED;
+    }
+    TRACER_ENABLED
+}
+
+unsafe extern "C" fn exit_paused_launch(_: u32, _: *mut c_void) {
+    STATE.with(|state| state.in_paused_launch.set(false));
+}
+
+/// Whether HIP need not time the work that this thread is queuing, which saves it microseconds.
+/// It asks the same question before it delivers a record, so elsewhere the answer must be no:
+/// work that was launched before the pause still counts.
+#[inline]
+pub(super) fn is_queuing_unwanted_work(session: &Session) -> bool {
+    !session.recorder.spool.is_recording() && STATE.with(|state| state.in_paused_launch.get())
 }
 
 unsafe extern "C" fn exit_plain(_: u32, data: *mut c_void) {

@@ -50,6 +50,8 @@ pub(super) struct Function {
     pub(super) is_plain: bool,
     pub(super) role: Role,
     pub(super) launches: Launches,
+    /// It queues kernels and waits for nothing.
+    pub(super) only_launches: bool,
     pub(super) stream: Option<Parameter>,
     /// It has no stream parameter, and works on the default one.
     pub(super) on_default_stream: bool,
@@ -101,7 +103,10 @@ impl Function {
                 .find(|parameter| parameter.class == class)
         };
 
-        let (role, launches) = (role_of(name), launches_of(name));
+        let (role, launches) = (
+            role_of(name),
+            launches_of(name, session.barriers.is_admitted()),
+        );
         let allocates =
             name.contains("Malloc") || name.contains("MemAlloc") || name == "hipHostAlloc";
         let result = parameters
@@ -131,6 +136,7 @@ impl Function {
                 && shown.is_empty(),
             role,
             launches,
+            only_launches: launches == Launches::Surely || name == "hipGraphLaunch",
             stream,
             on_default_stream: stream.is_none() && is_blocking_transfer,
             event,
@@ -162,26 +168,15 @@ fn role_of(name: &str) -> Role {
 }
 
 /// A launch costs a few bytes for the start of its arrow, so calls that cannot launch get none.
-fn launches_of(name: &str) -> Launches {
-    const MAY_LAUNCH: [&str; 14] = [
-        "Launch",
-        "Memcpy",
-        "Memset",
-        "Prefetch",
-        "Synchronize",
-        "EventRecord",
-        "StreamWait",
-        "StreamWrite",
-        "BatchMemOp",
-        "Free",
-        "MallocAsync",
-        "GraphInstantiate",
-        "GraphUpload",
-        "StreamAddCallback",
-    ];
+fn launches_of(name: &str, with_barriers: bool) -> Launches {
+    const WORK: &str = "Launch Memcpy Memset Prefetch StreamWaitValue StreamWrite BatchMemOp GraphInstantiate GraphUpload";
+    const BARRIERS: &str =
+        "Synchronize EventRecord StreamWaitEvent Free MallocAsync StreamAddCallback";
+    let is_among =
+        |parts: &str| parts.split(' ').any(|part| name.contains(part)) && !name.contains("Node");
     if name.contains("Launch") && (name.contains("Kernel") || name == "hipLaunchByPtr") {
         Launches::Surely
-    } else if MAY_LAUNCH.iter().any(|part| name.contains(part)) && !name.contains("Node") {
+    } else if is_among(WORK) || (with_barriers && is_among(BARRIERS)) {
         Launches::Perhaps
     } else {
         Launches::Nothing

@@ -117,6 +117,9 @@ unsafe extern "C" fn callback(domain: u32, op: u32, data: *mut c_void) -> i32 {
     shielded(TRACER_DISABLED, || match domain {
         // SAFETY: the data is what HIP passes for this domain.
         ACTIVITY_DOMAIN_HIP_API => unsafe { calls::announce(session, hip, op, data) },
+        ACTIVITY_DOMAIN_HIP_OPS if data.is_null() && calls::is_queuing_unwanted_work(session) => {
+            TRACER_DISABLED
+        }
         // SAFETY: as above.
         ACTIVITY_DOMAIN_HIP_OPS => unsafe { activity::report(session, hip, op, data) },
         _ => TRACER_DISABLED,

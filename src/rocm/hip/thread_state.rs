@@ -14,10 +14,11 @@ pub(crate) struct ThreadState {
     pub(super) device: Cell<Option<u16>>,
     /// The traced call in progress, if it may launch work.
     pub(super) launch: Cell<Option<CorrelationId>>,
+    pub(super) in_paused_launch: Cell<bool>,
 }
 
 thread_local! {
-    pub(super) static STATE: ThreadState = const { ThreadState { device: Cell::new(Some(0)), launch: Cell::new(None) } };
+    pub(super) static STATE: ThreadState = const { ThreadState { device: Cell::new(Some(0)), launch: Cell::new(None), in_paused_launch: Cell::new(false) } };
 }
 
 /// The HIP call on this thread that an arrow to newly queued work should start from.
