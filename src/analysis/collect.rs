@@ -121,7 +121,7 @@ impl Collector {
         self.spans.push(Span {
             start: time,
             end: time,
-            link: number(argument::ADDRESS),
+            link: number(argument::ADDRESS).max(number(argument::HANDLE)),
             linked: slice.arg(argument::FAILED) != Some(Value::Bool(true)),
             detail: number(argument::SIZE),
             track,

@@ -28,7 +28,11 @@ pub(crate) mod argument {
     pub(crate) const CLAMPED_NS: &str = "clamped_ns";
     /// On `memory_allocation` and `scratch_memory` slices.
     pub(crate) const ADDRESS: &str = "address";
+    /// In place of the address, for virtual memory.
+    pub(crate) const HANDLE: &str = "handle";
     pub(crate) const AGENT: &str = "agent";
     pub(crate) const SIZE: &str = "size";
     pub(crate) const FAILED: &str = "failed";
+    /// An `hsa_status_t`.
+    pub(crate) const STATUS: &str = "status";
 }

@@ -86,7 +86,7 @@ impl Category {
         )
     }
 
-    fn counter_with(&self, name: &str, key: CounterKey) -> Counter {
+    pub(crate) fn counter_with(&self, name: &str, key: CounterKey) -> Counter {
         Counter {
             category: self.clone(),
             name: self.spool.intern(name),

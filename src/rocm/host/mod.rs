@@ -1,22 +1,72 @@
-use super::Session;
+//! What a program asks of HSA on the host: its calls, its memory, and its queues' scratch.
+
+mod calls;
+mod memory;
+mod scratch;
+mod thread;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use super::table::Tables;
+use super::{Session, markers};
+use crate::options::Options;
+use crate::tracer::Recorder;
 
 /// This module's part of the session.
 pub(crate) struct State {
-    pub(super) markers: super::markers::State,
+    pub(super) markers: markers::State,
+    calls: calls::Calls,
+    memory: memory::Memory,
+    scratch: scratch::Scratch,
 }
 
 impl State {
-    pub(super) fn new(
-        recorder: &crate::tracer::Recorder,
-        _options: &crate::options::Options,
-    ) -> Self {
+    pub(super) fn new(recorder: &Recorder, _options: &Options) -> Self {
         Self {
-            markers: super::markers::State::new(recorder),
+            markers: markers::State::new(recorder),
+            calls: calls::Calls::new(recorder),
+            memory: memory::Memory::new(recorder),
+            scratch: scratch::Scratch::new(recorder),
         }
     }
 }
 
-pub(super) fn on_load(_session: &'static Session, _tables: Tables) {}
+pub(super) fn on_load(session: &'static Session, tables: Tables) {
+    let State {
+        calls,
+        memory,
+        scratch,
+        ..
+    } = &session.host;
+    if calls.category.is_admitted() || memory.category.is_admitted() {
+        thread::find_event_thread(tables);
+    }
+    if scratch.category.is_admitted() {
+        scratch::install(tables);
+    }
+    if memory.category.is_admitted() {
+        memory::install(session, tables);
+    }
+    // Last, so that what the others ask of the runtime does not pass through these.
+    if calls.category.is_admitted() {
+        calls::install(session, tables);
+    }
+}
 
-pub(super) fn on_unload(_session: &'static Session) {}
+/// The runtime frees all that is left.
+pub(super) fn on_unload(session: &'static Session) {
+    if session.recorder.spool.is_accepting() {
+        session.host.memory.forget_all();
+        session.host.scratch.forget_all();
+    }
+}
+
+/// The session, unless it has ended or is a parent's. In a forked child, its locks may be held by
+/// threads that are gone.
+fn live_session() -> Option<&'static Session> {
+    Session::current().filter(|session| session.recorder.spool.is_accepting())
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
