@@ -1,6 +1,10 @@
 //! HSA calls, memory, scratch and markers, and what a slice tells, on the real runtimes.
 
+mod calls;
 mod markers;
+mod memory;
+mod scratch;
+mod slices;
 
 use std::path::{Path, PathBuf};
 
@@ -25,6 +29,22 @@ fn traced(run: &Run, flags: &[&str], program: &Path) -> Command {
     command
 }
 
+/// `bare.cpp`, traced on its two GPUs.
+fn bare(rocm: Rocm, run: &Run, flags: &[&str]) -> Command {
+    let mut command = traced(run, flags, &compile(rocm, "bare.cpp", &["-lhsa-runtime64"]));
+    command.env("VGPU_COUNT", "2");
+    command
+}
+
+fn earlier_tool(rocm: Rocm) -> PathBuf {
+    compile(rocm, "earlier_tool.cpp", &["-shared", "-fPIC"])
+}
+
+fn dump(run: &Run) -> String {
+    let mut command = run.command_without_gpu(env!("CARGO_BIN_EXE_rocfetto"));
+    command.args(["dump", TRACE]).succeeds().stdout
+}
+
 fn load(run: &Run) -> Perfetto {
     Perfetto::load(run.path(TRACE))
 }
@@ -42,4 +62,13 @@ fn trace(flags: &[&str], program: &Path) -> (Perfetto, Output) {
 fn texts(trace: &Perfetto, sql: &str) -> Vec<String> {
     let rows = trace.query(sql);
     rows.iter().map(|row| row.text("x").to_owned()).collect()
+}
+
+/// The samples of all counters with this name, one track after the other.
+fn counter(trace: &Perfetto, name: &str) -> Vec<i64> {
+    let rows = trace.query(&format!(
+        "SELECT cast(value AS int) AS x FROM counter JOIN counter_track ON counter_track.id = track_id
+         WHERE name = '{name}' ORDER BY min(ts) OVER (PARTITION BY track_id), ts"
+    ));
+    rows.iter().map(|row| row.int("x")).collect()
 }

@@ -1,6 +1,6 @@
 use testbed::{Rocm, Run};
 
-use crate::{VERSIONS, compile, load, texts, trace, traced};
+use crate::{VERSIONS, compile, dump, load, texts, trace, traced};
 
 const INNER: &str = "inner \"é\" \u{fffd}";
 const LIBRARIES: &[&str] = &["-lroctx64", "-lhsa-runtime64"];
@@ -61,12 +61,11 @@ fn linked_markers_appear_once_and_are_drawn_over_their_kernels() {
         for name in ["GPU 0: trainer", "Stream 1: uploads"] {
             assert!(tracks.iter().any(|track| track == name), "{tracks:?}");
         }
-        let dump = run
-            .command(env!("CARGO_BIN_EXE_rocfetto"))
-            .args(["dump", crate::TRACE])
-            .succeeds()
-            .stdout;
-        assert!(!dump.contains("absent"), "{dump}");
+        let dump = dump(&run);
+        assert!(
+            dump.contains("GPU 1: spare") && !dump.contains("absent"),
+            "{dump}"
+        );
     }
 }
 
