@@ -38,6 +38,13 @@ fn a_bare_program_shows_its_own_calls_and_no_others() {
                 "memory_free 0",
                 "amd_vmem_handle_create 0",
                 "amd_vmem_handle_release 0",
+                "amd_vmem_handle_create 0",
+                "amd_vmem_address_reserve_align 0",
+                "amd_vmem_map 0",
+                "amd_vmem_retain_alloc_handle 0",
+                "amd_vmem_handle_release 0",
+                "amd_vmem_handle_release 0",
+                "amd_vmem_unmap 0",
                 "queue_create 0",
                 "queue_destroy 0",
                 "signal_create 0",
@@ -121,7 +128,7 @@ fn calls_nest_under_the_hip_call_that_made_them() {
 fn patterns_choose_among_hip_calls() {
     let program = compile(Rocm::V7_2, "work.hip", &[]);
     let flags = [
-        "--include-api=hipMem*,hipLaunch*,hip?etDevice*",
+        "--include-api=hipMem*,hipLaunch*,hip*etDevice*",
         "--exclude-api=hipSet*",
     ];
     let (trace, _) = trace(&flags, &program);

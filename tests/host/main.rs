@@ -32,7 +32,9 @@ fn traced(run: &Run, flags: &[&str], program: &Path) -> Command {
 /// `bare.cpp`, traced on its two GPUs.
 fn bare(rocm: Rocm, run: &Run, flags: &[&str]) -> Command {
     let mut command = traced(run, flags, &compile(rocm, "bare.cpp", &["-lhsa-runtime64"]));
-    command.env("VGPU_COUNT", "2");
+    command
+        .env("VGPU_COUNT", "2")
+        .env("VGPU_VIRTUAL_MEMORY", "1");
     command
 }
 

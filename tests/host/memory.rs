@@ -29,9 +29,12 @@ fn allocations_and_frees_are_what_the_program_did() {
         assert_eq!(texts(&trace, EVENTS), Vec::from_iter(output.stdout.lines()));
 
         // The runtime's shutdown takes each back to zero.
-        let first_gpu = [3 * MIB, 3 * MIB + 1001, 1001, 0, 2 * MIB, 0, 0];
+        let first_gpu = [3 * MIB, 3 * MIB + 1001, 1001, 0, 2 * MIB, 0, 4 * MIB, 0, 0];
         let second_gpu = [5 * MIB, 0, 7 * MIB];
         assert_eq!(gpu_bytes(&trace), [&first_gpu[..], &second_gpu].concat());
+        let freed_by = "SELECT extract_arg(arg_set_id, 'debug.function') AS x FROM slice
+            WHERE name = 'free' AND extract_arg(arg_set_id, 'debug.size') = 4 << 20";
+        assert_eq!(texts(&trace, freed_by), ["hsa_amd_vmem_unmap"]);
         assert_eq!(counter(&trace, "Allocated host memory"), [4096, 0, 0]);
         assert_eq!(trace.count("slice WHERE category = 'hsa_api'"), 0);
 
@@ -43,7 +46,7 @@ fn allocations_and_frees_are_what_the_program_did() {
         let of_gpu = &summary["memory"][1];
         assert_eq!(of_gpu["agent"], "GPU 0", "{summary}");
         let numbers = ["allocations", "failed", "peak_bytes", "never_freed"];
-        assert_eq!(numbers.map(|key| &of_gpu[key]), [3, 1, 3 * MIB + 1001, 0]);
+        assert_eq!(numbers.map(|key| &of_gpu[key]), [4, 1, 4 * MIB, 0]);
     }
 }
 

@@ -28,20 +28,22 @@ fn a_kernel_that_spills_gives_slices_and_a_counter() {
 
         let trace = load(&run);
         trace.check();
-        let events = texts(&trace, EVENTS);
-        assert_eq!(
-            events,
-            [
-                format!("0 allocate scratch GPU 1 {small} none"),
-                format!("0 allocate scratch GPU 1 {large} use_once"),
-                format!("0 free scratch GPU 1 {large} use_once"),
-            ],
-            "on {rocm}"
-        );
+        let mut events = vec![
+            format!("0 allocate scratch GPU 1 {small} none"),
+            format!("0 allocate scratch GPU 1 {large} use_once"),
+            format!("0 free scratch GPU 1 {large} use_once"),
+        ];
+        let mut samples = vec![small, large, 0];
+        // Only the newer runtime says that it frees the old scratch for the larger one.
+        if rocm == Rocm::V7_2 {
+            events.insert(2, format!("1 free scratch GPU 1 {small} none"));
+            samples.insert(1, 0);
+        }
+        assert_eq!(texts(&trace, EVENTS), events, "on {rocm}");
         let queues = "(SELECT DISTINCT extract_arg(arg_set_id, 'debug.queue_id') AS id
             FROM slice WHERE category = 'scratch_memory') WHERE id NOT NULL";
         assert_eq!(trace.count(queues), 1);
-        assert_eq!(counter(&trace, "Scratch memory")[..3], [small, large, 0]);
+        assert_eq!(counter(&trace, "Scratch memory")[..samples.len()], samples);
     }
 }
 

@@ -34,13 +34,16 @@ const SET_CU_MASK: u8 = 0x1a;
 const ALLOC_QUEUE_GWS: u8 = 0x1e;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
+const EXPORT_DMABUF: u8 = 0x24;
 const RUNTIME_ENABLE: u8 = 0x25;
 
 const VERSION: [u32; 2] = [1, 14];
+const VERSION_WITH_VIRTUAL_MEMORY: [u32; 2] = [1, 15];
 
 /// Serves the ioctl whose request has `number` in its lowest byte.
 pub(crate) fn ioctl(number: u8, argument: Address) -> Result<(), Errno> {
     match number {
+        GET_VERSION if SETTINGS.virtual_memory => argument.write(VERSION_WITH_VIRTUAL_MEMORY),
         GET_VERSION => argument.write(VERSION),
         GET_PROCESS_APERTURES_NEW => serve::<GetApertures>(argument)?,
         GET_CLOCK_COUNTERS => serve::<GetClocks>(argument)?,
@@ -58,6 +61,7 @@ pub(crate) fn ioctl(number: u8, argument: Address) -> Result<(), Errno> {
             device.kernels.forget();
         }
         MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU => serve::<Map>(argument)?,
+        EXPORT_DMABUF if SETTINGS.virtual_memory => crate::entry::buffers::export(argument),
         AVAILABLE_MEMORY => argument.write(VRAM_BYTES),
         SET_XNACK_MODE => argument.write(0_i32),
         ACQUIRE_VM

@@ -69,12 +69,25 @@ static void use_pools_and_regions(const std::vector<hsa_agent_t>& all) {
   expect("free GPU 0", 1001, second);
 }
 
-static void use_a_handle(hsa_agent_t gpu) {
+static void use_handles(hsa_agent_t gpu) {
   hsa_amd_vmem_alloc_handle_t handle;
   CHECK(hsa_amd_vmem_handle_create(first_pool(gpu), 2 * kMiB, MEMORY_TYPE_NONE, 0, &handle));
   expect("handle allocate GPU 0", 2 * kMiB, handle.handle);
   CHECK(hsa_amd_vmem_handle_release(handle));
   expect("handle free GPU 0", 2 * kMiB, handle.handle);
+
+  // This one outlives both its references, and goes with its mapping.
+  void* address;
+  hsa_amd_vmem_alloc_handle_t retained;
+  CHECK(hsa_amd_vmem_handle_create(first_pool(gpu), 4 * kMiB, MEMORY_TYPE_NONE, 0, &handle));
+  expect("handle allocate GPU 0", 4 * kMiB, handle.handle);
+  CHECK(hsa_amd_vmem_address_reserve_align(&address, 4 * kMiB, 0, 0, 0));
+  CHECK(hsa_amd_vmem_map(address, 4 * kMiB, 0, handle, 0));
+  CHECK(hsa_amd_vmem_retain_alloc_handle(&retained, address));
+  CHECK(hsa_amd_vmem_handle_release(retained));
+  CHECK(hsa_amd_vmem_handle_release(handle));
+  CHECK(hsa_amd_vmem_unmap(address, 4 * kMiB));
+  expect("handle free GPU 0", 4 * kMiB, handle.handle);
 }
 
 static void make_calls(hsa_agent_t gpu) {
@@ -106,7 +119,7 @@ int main() {
   CHECK(hsa_init());
   const std::vector<hsa_agent_t> all = agents();
   use_pools_and_regions(all);
-  use_a_handle(all[1]);
+  use_handles(all[1]);
   make_calls(all[1]);
   CHECK(hsa_shut_down());
 

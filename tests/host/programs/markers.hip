@@ -58,4 +58,8 @@ int main() {
   std::thread([id] { roctxRangeStop(id); }).join();
   roctxRangeStop(id);
   CHECK(hipDeviceSynchronize());
+
+  // A GPU shows only once something happens on it.
+  void* block;
+  if (hipSetDevice(1) == hipSuccess) CHECK(hipMalloc(&block, 1 << 24));
 }

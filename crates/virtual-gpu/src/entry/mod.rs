@@ -1,5 +1,6 @@
 //! The exported functions, which take the place of libc's and libdrm's.
 
+pub(crate) mod buffers;
 mod c_library;
 mod drm;
 
