@@ -5,9 +5,10 @@ use anyhow::Context;
 
 use crate::event::Report;
 use crate::os;
-use crate::output::{TraceFile, describe};
+use crate::output::TraceFile;
 use crate::spool::directory::SpoolFolders;
 use crate::writer::recover::{Recovery, recover};
+use crate::writer::{Kept, conclude};
 
 /// Finish the trace of a program that was killed
 ///
@@ -26,8 +27,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cannot = || format!("cannot recover {}", args.file.display());
     let mut trace = TraceFile::join(&args.file).with_context(cannot)?;
     trace.repair().with_context(cannot)?;
-    let outcomes = recover(&trace, &SpoolFolders::new(args.spool_dir.as_deref()));
-    if outcomes.is_empty() {
+    let folders = SpoolFolders::new(args.spool_dir.as_deref());
+    let outcomes = recover(&trace, &folders);
+    let kept = conclude(&mut trace, &folders);
+    if outcomes.is_empty() && matches!(kept, Kept::Whole) {
         os::say(&format!(
             "nothing to recover: no spool of {} is left on this machine",
             args.file.display()
@@ -46,8 +49,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         os::say(&problem);
         status = ExitCode::FAILURE;
     }
-    if let Some(report) = total {
-        os::say(&describe(&args.file, &report));
+    if total.is_some() || !matches!(kept, Kept::Whole) {
+        os::say(&kept.describe(&args.file, &total.unwrap_or_default()));
+    }
+    if let Kept::Failed(_) = kept {
+        status = ExitCode::FAILURE;
     }
     Ok(status)
 }

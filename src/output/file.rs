@@ -36,8 +36,16 @@ const HEADER_BYTES: u64 = TraceId::HEADER_BYTES as u64;
 /// Where a commit was to be written.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Receipt {
-    offset: u64,
-    sequence: u32,
+    /// Zero unless the trace is a series.
+    pub(super) part: u32,
+    pub(crate) offset: u64,
+    pub(super) sequence: u32,
+}
+
+/// What can be told of a trace without taking part in it.
+pub(crate) struct Peek {
+    pub(crate) id: TraceId,
+    pub(crate) has_launcher: bool,
 }
 
 pub(crate) struct TraceFile {
@@ -72,6 +80,10 @@ fn inode_of(file: &File) -> io::Result<(u64, u64)> {
         .map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
+fn not_ours() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "it is not a rocfetto trace")
+}
+
 fn read_id(file: &File) -> Option<TraceId> {
     let mut header = [0; TraceId::HEADER_BYTES];
     file.read_exact_at(&mut header, 0).ok()?;
@@ -81,15 +93,33 @@ fn read_id(file: &File) -> Option<TraceId> {
 impl TraceFile {
     /// Starts a trace, in place of whatever the file held.
     pub(crate) fn create(path: &Path) -> io::Result<Self> {
-        Self::start(path, true)
+        Self::start(path, true, TraceId::random())
     }
 
     /// Starts a trace only if the file is new or empty. Fails with `AlreadyExists` otherwise.
     pub(crate) fn create_new(path: &Path) -> io::Result<Self> {
-        Self::start(path, false)
+        Self::start(path, false, TraceId::random())
     }
 
-    fn start(path: &Path, overwrite: bool) -> io::Result<Self> {
+    pub(super) fn create_part(path: &Path, id: TraceId) -> io::Result<Self> {
+        Self::start(path, false, id)
+            .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
+    }
+
+    /// Like any close of the file, this drops the locks that the calling process has on it.
+    pub(crate) fn peek(path: &Path) -> io::Result<Peek> {
+        let mut options = OpenOptions::new();
+        let file = options
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(path)?;
+        Ok(Peek {
+            id: read_id(&file).ok_or_else(not_ours)?,
+            has_launcher: os::is_locked(&file, LAUNCHER),
+        })
+    }
+
+    fn start(path: &Path, overwrite: bool, id: TraceId) -> io::Result<Self> {
         os::check_file_size(HEADER_BYTES)?;
         let mut file = open_regular(path, OpenOptions::new().create(true))?;
         if os::is_locked(&file, LAUNCHER)
@@ -110,7 +140,6 @@ impl TraceFile {
         if !overwrite && file.metadata()?.len() > 0 {
             return Err(io::ErrorKind::AlreadyExists.into());
         }
-        let id = TraceId::random();
         file.set_len(0)?;
         file.write_all(&id.header())?;
         Self::over(path, file, id)
@@ -119,9 +148,7 @@ impl TraceFile {
     /// Opens a trace to add to it. Fails with `InvalidData` if the file is not one of ours.
     pub(crate) fn join(path: &Path) -> io::Result<Self> {
         let file = open_regular(path, &mut OpenOptions::new())?;
-        let id = read_id(&file).ok_or_else(|| {
-            io::Error::new(io::ErrorKind::InvalidData, "it is not a rocfetto trace")
-        })?;
+        let id = read_id(&file).ok_or_else(not_ours)?;
         Self::over(path, file, id)
     }
 
@@ -168,9 +195,17 @@ impl TraceFile {
         self.is_launcher || self.file().is_ok_and(|file| os::is_locked(file, LAUNCHER))
     }
 
+    pub(crate) fn has_other_launcher(&mut self) -> bool {
+        !self.is_launcher && self.has_launcher()
+    }
+
+    pub(super) fn length(&mut self) -> io::Result<u64> {
+        Ok(self.file()?.metadata()?.len())
+    }
+
     /// Whether nothing was ever committed.
     pub(crate) fn is_empty(&mut self) -> io::Result<bool> {
-        Ok(self.file()?.metadata()?.len() <= HEADER_BYTES)
+        Ok(self.length()? <= HEADER_BYTES)
     }
 
     /// A daemon closes all descriptors, and may then open a file of its own under our number.
@@ -215,6 +250,14 @@ impl TraceFile {
         Ok(result)
     }
 
+    /// Runs `body` while no other process writes to the trace.
+    pub(crate) fn while_locked<T>(
+        &mut self,
+        body: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.exclusively(|_, _| body())
+    }
+
     pub(super) fn append(
         &mut self,
         commit: &[u8],
@@ -223,7 +266,11 @@ impl TraceFile {
         let sequence = ChunkHead::parse(commit).map_or(0, |head| head.sequence);
         self.exclusively(|mut file, offset| {
             os::check_file_size(offset + commit.len() as u64)?;
-            announce(&Receipt { offset, sequence })?;
+            announce(&Receipt {
+                part: 0,
+                offset,
+                sequence,
+            })?;
             file.write_all(commit)
                 .inspect_err(|_| drop(file.set_len(offset)))
         })?;
@@ -253,7 +300,7 @@ impl Drop for TraceFile {
     }
 }
 
-fn head_at(file: &File, offset: u64) -> io::Result<Option<ChunkHead>> {
+pub(super) fn head_at(file: &File, offset: u64) -> io::Result<Option<ChunkHead>> {
     let mut start = [0; ChunkHead::MAX_BYTES];
     let length = file.read_at(&mut start, offset)?;
     Ok(ChunkHead::parse(&start[..length]))

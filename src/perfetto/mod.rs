@@ -2,6 +2,7 @@
 
 pub(crate) mod chunk;
 mod encoder;
+pub(crate) mod excerpt;
 mod interner;
 pub(crate) mod metadata;
 #[cfg(feature = "read")]

@@ -52,7 +52,7 @@ impl Session {
             gpus: Gpus::default(),
             device: super::device::State::new(&recorder, options),
             host: super::host::State::new(&recorder, options),
-            windows: super::windows::Windows::new(options),
+            windows: super::windows::Windows::new(&recorder.spool, options),
             hip: OnceCell::new(),
             device_source: OnceCell::new(),
             recorder,

@@ -1,27 +1,102 @@
 //! Windows and snapshots that the program's own markers trigger.
 
-use super::Session;
-use crate::options::Options;
+use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
 
-pub(crate) struct Windows {}
+use super::Session;
+use crate::clock;
+use crate::options::Options;
+use crate::spool::{Gate, Order, Spool};
+use crate::tracer::glob_matches;
+
+pub(crate) struct Windows {
+    range: Option<(String, RangeInclusive<u64>)>,
+    occurrences: AtomicU64,
+    open_ranges: Holders,
+    /// Only if regions nest.
+    open_regions: Option<Holders>,
+    slow: Option<(String, u64)>,
+}
 
 /// What is to be remembered of an open range.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Watch {}
+pub(crate) struct Watch {
+    holds_window: bool,
+    /// After this time it is slow. Zero is never.
+    deadline: u64,
+}
+
+/// Keeps a gate open while anyone holds it.
+struct Holders(Gate, Mutex<u64>);
+
+impl Holders {
+    fn change(&self, spool: &Spool, by: i64) {
+        // In a forked child, the lock may belong to a thread that is not there.
+        if spool.is_accepting() {
+            let mut count = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+            *count = count.saturating_add_signed(by);
+            spool.set_gate(self.0, *count > 0);
+        }
+    }
+}
 
 impl Windows {
-    pub(super) fn new(_options: &Options) -> Self {
-        Self {}
+    /// Closes the gates that the program has to open.
+    pub(super) fn new(spool: &Spool, Options { keep, .. }: &Options) -> Self {
+        spool.set_gate(Gate::Range, keep.range.is_none());
+        spool.set_gate(Gate::Region, !keep.selected_regions);
+        let holders = |gate| Holders(gate, Mutex::new(0));
+        Self {
+            range: keep.range.clone(),
+            occurrences: AtomicU64::new(0),
+            open_ranges: holders(Gate::Range),
+            open_regions: keep.regions_nest.then(|| holders(Gate::Region)),
+            slow: (keep.slow.clone()).map(|(name, limit)| (name, clock::nanos_of(limit))),
+        }
     }
 
     /// Call it for every range, also while paused, before its begin is recorded.
-    pub(crate) fn range_begins(&self, _session: &Session, _name: &str) -> Watch {
-        Watch {}
+    pub(crate) fn range_begins(&self, session: &Session, name: &str) -> Watch {
+        let mut watch = Watch::default();
+        if let Some((pattern, wanted)) = &self.range
+            && glob_matches(pattern, name)
+            && wanted.contains(&(self.occurrences.fetch_add(1, Relaxed) + 1))
+        {
+            self.open_ranges.change(&session.recorder.spool, 1);
+            watch.holds_window = true;
+        }
+        if let Some((pattern, limit)) = &self.slow
+            && glob_matches(pattern, name)
+            && session.recorder.spool.is_recording()
+        {
+            watch.deadline = clock::boottime().saturating_add(*limit);
+        }
+        watch
     }
 
     /// Call it after the range's end is recorded.
-    pub(crate) fn range_ended(&self, _session: &Session, _watch: Watch) {}
+    pub(crate) fn range_ended(&self, session: &Session, watch: Watch) {
+        let spool = &session.recorder.spool;
+        if watch.holds_window {
+            self.open_ranges.change(spool, -1);
+        }
+        if watch.deadline > 0
+            && let now = clock::boottime()
+            && now > watch.deadline
+        {
+            spool.give_order(Order::Snapshot, now);
+        }
+    }
 
-    /// `roctxProfilerResume` if `on`, else `roctxProfilerPause`. The thread 0 means the process.
-    pub(crate) fn program_asks(&self, _session: &Session, _on: bool, _thread: u64) {}
+    /// `roctxProfilerResume` if `on`, else `roctxProfilerPause`. It acts on the whole process,
+    /// whichever thread it names.
+    pub(crate) fn program_asks(&self, session: &Session, on: bool, _thread: u64) {
+        let spool = &session.recorder.spool;
+        match &self.open_regions {
+            Some(regions) => regions.change(spool, if on { 1 } else { -1 }),
+            None => spool.set_gate(Gate::Region, on),
+        }
+    }
 }

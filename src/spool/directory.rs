@@ -136,6 +136,11 @@ impl Entry {
         OpenOptions::new().read(true).write(true).open(&self.path)
     }
 
+    /// Whether its owner lives, or someone is recovering it.
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.open().is_ok_and(|file| os::is_locked(&file, OWNER))
+    }
+
     /// Takes over the spool, unless its owner lives or someone else has.
     pub(crate) fn claim(&self) -> io::Result<Claim> {
         let file = match self.open() {

@@ -35,11 +35,15 @@ pub(super) struct Header {
     pub(super) accepting: AtomicU32,
     /// Every traced call reads this, so nothing on its cache line is written in a normal run.
     pub(super) recording: AtomicU32,
+    pub(super) was_paused: AtomicU32,
     pub(super) lost: CachePadded<AtomicU64>,
     pub(super) heartbeat: AtomicU64,
     pub(super) name_bytes: AtomicU32,
     /// Which checkpoint counts; see `checkpoint.rs`.
     pub(super) checkpoint_state: AtomicU32,
+    /// For each kind of order; see `orders.rs`.
+    pub(super) ordered: [AtomicU64; 3],
+    pub(super) obeyed: [AtomicU64; 3],
 }
 
 /// A ring of free blocks. Its positions are tickets, which give the leases their order.

@@ -9,6 +9,7 @@ pub(crate) mod directory;
 mod layout;
 mod mapping;
 mod names;
+mod orders;
 mod pool;
 mod producer;
 #[cfg(test)]
@@ -27,6 +28,7 @@ pub(crate) use checkpoint::Slot;
 use layout::{Header, Layout, MAGIC, VERSION};
 use mapping::Mapping;
 pub(crate) use names::NameCache;
+pub(crate) use orders::{Gate, Order};
 pub(crate) use pool::{Cursor, Drain};
 pub(crate) use producer::{MAX_DEPTH, Producer, Urgency};
 
@@ -63,6 +65,7 @@ impl Spool {
         let header = spool.header();
         header.version.store(VERSION, Relaxed);
         header.accepting.store(1, Relaxed);
+        header.recording.store(orders::ALL_GATES, Relaxed);
         header.magic.store(MAGIC, Release);
         Ok(spool)
     }
@@ -122,19 +125,6 @@ impl Spool {
         self.clock.ticks()
     }
 
-    /// False while paused, after the end, and in a forked child.
-    #[inline(always)]
-    pub(crate) fn is_recording(&self) -> bool {
-        self.header().recording.load(Relaxed) != 0
-    }
-
-    /// Pauses or resumes, also from another process.
-    pub(crate) fn set_recording(&self, recording: bool) {
-        self.header()
-            .recording
-            .store(u32::from(recording && self.is_accepting()), Relaxed);
-    }
-
     /// False after the end, and in a forked child.
     pub(crate) fn is_accepting(&self) -> bool {
         self.header().accepting.load(Acquire) != 0
@@ -142,7 +132,7 @@ impl Spool {
 
     pub(crate) fn stop_accepting(&self) {
         self.header().accepting.store(0, Release);
-        self.set_recording(false);
+        self.set_gate(Gate::Life, false);
     }
 
     /// Events that found no room.

@@ -148,8 +148,12 @@ impl Drain {
     }
 
     /// Passes the new records of each block to `take`, with their thread. Returns true if it
-    /// stopped early, so that the spent blocks can go back first.
-    pub(crate) fn read(&mut self, spool: &Spool, mut take: impl FnMut(u32, &[u64])) -> bool {
+    /// stopped early, because `take` said false or so that the spent blocks can go back first.
+    pub(crate) fn read(
+        &mut self,
+        spool: &Spool,
+        mut take: impl FnMut(u32, &[u64]) -> bool,
+    ) -> bool {
         let pool = spool.pool();
         let Self {
             cursor: Cursor {
@@ -181,7 +185,7 @@ impl Drain {
                 let words = unsafe {
                     std::slice::from_raw_parts(block.words.get().cast(), published as usize)
                 };
-                take(block.tid.load(Relaxed), &words[*read as usize..]);
+                stopped = !take(block.tid.load(Relaxed), &words[*read as usize..]);
                 *read = published;
             }
             if state & Block::SEALED != 0 {

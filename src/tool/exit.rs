@@ -8,7 +8,6 @@ use std::ffi::{c_int, c_void};
 
 use super::start;
 use crate::os;
-use crate::output::describe;
 use crate::rocm::shielded;
 
 #[cfg_attr(tool_library, used, unsafe(link_section = ".fini_array"))]
@@ -37,7 +36,7 @@ extern "C" fn finish(_: *mut c_void) {
     shielded((), || crate::rocm::device::at_exit(running.session));
     shielded((), || match running.tracer.end() {
         Ok((ending, _)) if ending.launcher_knows => {}
-        Ok((ending, _)) => os::say(&describe(&running.path, &ending.report)),
+        Ok((ending, _)) => os::say(&ending.kept.describe(&running.path, &ending.report)),
         Err(error) => os::say(&format!(
             "{error}; `rocfetto recover {}` finishes it",
             running.path.display()

@@ -1,6 +1,7 @@
 //! Sets up a tracer: its output, its spool and its writer.
 
 use std::io::{self, Write};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +15,9 @@ use crate::perfetto::chunk::{self, TraceId};
 use crate::spool::Spool;
 use crate::spool::directory::SpoolFolders;
 use crate::timeline::Origin;
+use crate::writer::control::Run;
 use crate::writer::plan::Plan;
-use crate::writer::{Manifest, Outputs, Schedule, Warn, Writer, WriterThread};
+use crate::writer::{Duties, Manifest, Outputs, Schedule, Warn, Writer, WriterThread};
 
 /// The command line that a trace keeps is cut to about this many bytes.
 const MAX_COMMAND_BYTES: usize = 4096;
@@ -54,6 +56,9 @@ pub struct Builder {
     spool_dir: Option<PathBuf>,
     pub(crate) warn: Option<Warn>,
     pub(crate) plan: Plan,
+    pub(crate) max_files: Option<NonZeroU32>,
+    /// The least time between two snapshots that the program triggers.
+    pub(crate) snapshot_interval: Duration,
 }
 
 impl Default for Builder {
@@ -71,6 +76,8 @@ impl Default for Builder {
             spool_dir: None,
             warn: None,
             plan: Plan::default(),
+            max_files: None,
+            snapshot_interval: Duration::from_secs(60),
         }
     }
 }
@@ -158,8 +165,17 @@ impl Builder {
     /// Starts the trace.
     ///
     /// # Errors
-    /// If no output was chosen, the output cannot be written, or memory or threads have run out.
+    /// If no output was chosen or it does not suit the options, the output cannot be written, or
+    /// memory or threads have run out.
     pub fn build(mut self) -> Result<Tracer, Error> {
+        if self.plan.retention.needs_file() && matches!(self.target, None | Some(Target::Stream(_)))
+        {
+            let cause = io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "rotation and the flight recorder need a file",
+            );
+            return Err(Error::new(cause, None));
+        }
         let destination = self.target.take().map(open).transpose()?;
         if destination.is_none() && self.sinks.is_empty() {
             let cause = io::Error::new(
@@ -177,6 +193,8 @@ impl Builder {
             origin: self.origin(),
             output: file.map(|file| file.path().into()).unwrap_or_default(),
             compress: self.compress,
+            retention: self.plan.retention,
+            max_files: self.max_files,
             clock,
             first_clock_pair: clock.pair(),
             boot_id: os::boot_id(),
@@ -199,9 +217,19 @@ impl Builder {
         };
         let spool = Arc::new(Spool::create(spool_file.as_ref(), clock, &manifest).map_err(fail)?);
         drop(spool_file);
-        spool.set_recording(!self.start_paused);
 
-        let outputs = Outputs::new(destination, self.compress, self.sinks, self.warn);
+        let run = file.map(|file| Run {
+            path: file.path().into(),
+            id: file.id(),
+            folders: folders.clone(),
+        });
+        let epoch = (run.as_ref()).map_or_else(clock::boottime, |run| run.join(&spool));
+        let (periods, owner) = (self.plan.periods, manifest.origin.first_id);
+        let mut duties = Duties::new(run, periods, epoch, self.snapshot_interval, owner);
+        spool.set_recording(!self.start_paused);
+        duties.set_switch(&spool, clock::boottime());
+
+        let outputs = Outputs::new(destination, &manifest, self.sinks, self.warn);
         let writer = Writer::new(Arc::clone(&spool), spool_path.is_some(), &manifest, outputs);
         let schedule = Schedule {
             clock,
@@ -210,7 +238,7 @@ impl Builder {
             stem,
             spool_path: spool_path.clone(),
         };
-        let writer = WriterThread::spawn(writer, schedule).map_err(fail)?;
+        let writer = WriterThread::spawn(writer, schedule, duties).map_err(fail)?;
         Ok(Tracer {
             recorder: Recorder {
                 spool,
@@ -263,7 +291,10 @@ fn open(target: Target) -> Result<Destination, Error> {
                 Error::while_doing(format_args!("cannot write {}", path.display()), &error)
             }),
         Target::Stream(mut stream) => match stream.write_all(&TraceId::random().header()) {
-            Ok(()) => Ok(Destination::Stream(Some(stream))),
+            Ok(()) => Ok(Destination::Stream(
+                Some(stream),
+                TraceId::HEADER_BYTES as u64,
+            )),
             Err(error) => Err(Error::while_doing("cannot write the trace", &error)),
         },
     }

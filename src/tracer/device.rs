@@ -200,8 +200,12 @@ impl<T: DeviceTime> WorkBuilder<'_, '_, T> {
         let Category {
             spool, admitted, ..
         } = self.category;
-        let needs_launch = !spool.is_recording();
-        if !admitted || (needs_launch && self.work.correlation.is_none()) {
+        // A runtime reports late, and its hooks give out ids only while recording.
+        let (needs_id, needs_launch) = match self.from_runtime {
+            true => (spool.was_paused(), false),
+            false => (!spool.is_recording(), !spool.is_recording()),
+        };
+        if !admitted || (needs_id && self.work.correlation.is_none()) {
             return;
         }
         let (start, end) = (time.start.reading(), time.end.reading());

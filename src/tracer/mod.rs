@@ -5,6 +5,7 @@ mod category;
 mod device;
 mod error;
 mod filter;
+mod keep;
 mod slice;
 
 use std::fmt;
@@ -152,8 +153,8 @@ impl Tracer {
     /// As for [`Tracer::flush`]. [`Error::report`] then counts what was lost.
     pub fn finish(&self) -> Result<Report, Error> {
         match self.end()? {
-            (ending, None) => Ok(ending.report),
-            (ending, Some(cause)) => Err(Error::new(cause, Some(ending.report))),
+            (ending, None) => Ok(ending.held()),
+            (ending, Some(cause)) => Err(Error::new(cause, Some(ending.held()))),
         }
     }
 

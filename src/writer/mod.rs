@@ -1,24 +1,34 @@
 //! The writer: drains a spool through the timeline into the output, with a checkpoint for each
 //! commit. It runs on a thread of the traced process, or after a death in whoever recovers.
 
+mod conclude;
+pub(crate) mod control;
+mod duties;
 mod outputs;
 pub(crate) mod plan;
 pub(crate) mod recover;
 pub(crate) mod reports;
+pub(crate) mod snapshot;
 mod thread;
 
 use std::ffi::OsString;
 use std::io;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use conclude::{Kept, conclude};
+pub(crate) use duties::Duties;
+use outputs::Ledger;
 pub(crate) use outputs::{Outputs, Warn};
+use plan::Retention;
 pub(crate) use thread::{Ending, Schedule, WriterThread};
 
 use crate::clock::FastClock;
 use crate::event::Report;
-use crate::spool::{Cursor, Drain, NameCache, Slot, Spool};
+use crate::output::Layout;
+use crate::spool::{Cursor, Drain, NameCache, SPOOL_BYTES, Slot, Spool};
 use crate::timeline::{Origin, Output, Timeline};
 
 /// What a spool says of its trace, for whoever has to finish it.
@@ -27,6 +37,8 @@ pub(crate) struct Manifest {
     pub(crate) origin: Origin,
     pub(crate) output: OsString,
     pub(crate) compress: bool,
+    pub(crate) retention: Retention,
+    pub(crate) max_files: Option<NonZeroU32>,
     pub(crate) clock: FastClock,
     pub(crate) first_clock_pair: (u64, u64),
     pub(crate) boot_id: String,
@@ -43,7 +55,7 @@ struct Progress {
 }
 
 /// The timeline is left out if it does not fit.
-type Checkpoint = (Progress, Cursor, Option<Timeline>);
+type Checkpoint = (Progress, Cursor, Ledger, Option<Timeline>);
 
 pub(crate) struct Writer {
     spool: Arc<Spool>,
@@ -76,9 +88,10 @@ impl Writer {
         spool: Arc<Spool>,
         manifest: &Manifest,
         checkpoint: Checkpoint,
-        outputs: Outputs,
+        mut outputs: Outputs,
     ) -> Self {
-        let (progress, cursor, timeline) = checkpoint;
+        let (progress, cursor, ledger, timeline) = checkpoint;
+        outputs.restore(ledger, &progress.report);
         let timeline = timeline.unwrap_or_else(|| {
             let mut timeline = Timeline::new(manifest.origin.clone());
             timeline.host_clock_pair(manifest.first_clock_pair.0, manifest.first_clock_pair.1);
@@ -118,6 +131,10 @@ impl Writer {
 
     /// Reads what is new. Returns true if there is more, which waits for a commit.
     fn read(&mut self) -> bool {
+        self.read_counting(&mut 0)
+    }
+
+    fn read_counting(&mut self, bytes: &mut u64) -> bool {
         let Self {
             spool,
             drain,
@@ -136,28 +153,57 @@ impl Writer {
                     sink: outputs,
                 },
             );
+            *bytes += size_of_val(words) as u64;
+            !outputs.has_enough()
         })
     }
 
     /// Reads at least all that was recorded before the call.
     fn read_all(&mut self) {
-        // A pass reads a quarter of the pool, and threads that go on must not keep us here.
-        for _ in 0..4 {
-            if !self.read() {
-                return;
-            }
+        // Threads that go on must not keep us here, nor a recovery that cannot write.
+        let mut bytes = 0;
+        while self.read_counting(&mut bytes) && bytes < SPOOL_BYTES && !self.must_stop() {
             self.commit();
+            self.leave_full_part();
         }
-        self.read();
+    }
+
+    /// Writes all that has ended, though more records might have placed it better.
+    fn write_all_ended(&mut self) {
+        self.read_all();
+        self.with_timeline(|timeline, out| timeline.flush(out));
+        self.commit();
+    }
+
+    /// If the trace is a series, and its part is full: gives that an end marker, and moves on.
+    fn leave_full_part(&mut self) {
+        let Some(series) = self.outputs.series() else {
+            return;
+        };
+        if !series.is_full() {
+            return;
+        }
+        if series.parts().layout == Layout::Rotation {
+            // Work keeps its arrow only in the file that has its launch.
+            self.with_timeline(|timeline, out| timeline.flush(out));
+        }
+        self.commit();
+        self.outputs.sign_part(&self.progress.report);
+        self.commit();
+        self.outputs.leave_part();
+    }
+
+    /// A recovery that cannot write loses nothing: it leaves the spool for the next.
+    fn must_stop(&self) -> bool {
+        !self.live && self.outputs.error().is_some()
     }
 
     /// Writes what has been emitted. Only then do the blocks that held it go back to the pool.
     fn commit(&mut self) {
-        // A recovery that cannot write loses nothing: it leaves the spool for the next.
-        let must_stop = |writer: &Self| !writer.live && writer.outputs.error().is_some();
-        if must_stop(self) {
+        if self.must_stop() {
             return;
         }
+        self.outputs.prepare();
         let before = self.progress.clone();
         let spool = Arc::clone(&self.spool);
         let mut slot = self.checkpoint(&spool);
@@ -166,7 +212,7 @@ impl Writer {
                 .map_or(Ok(()), |slot| slot.mark_pending(receipt))
         };
         if !self.outputs.commit(announce) {
-            if must_stop(self) {
+            if self.must_stop() {
                 return;
             }
             let (old, new) = (&before.report, &self.progress.report);
@@ -202,7 +248,8 @@ impl Writer {
     }
 
     fn save<'a>(&self, spool: &'a Spool, timeline: Option<&Timeline>) -> Option<Slot<'a>> {
-        spool.prepare_checkpoint(&(&self.progress, &self.drain.cursor, timeline))
+        let (cursor, ledger) = (&self.drain.cursor, &self.outputs.ledger);
+        spool.prepare_checkpoint(&(&self.progress, cursor, ledger, timeline))
     }
 
     fn update_report(&mut self) {
@@ -210,12 +257,14 @@ impl Writer {
         let mut news = self.timeline.take_report();
         news.lost +=
             losses.saturating_sub(std::mem::replace(&mut self.progress.losses_seen, losses));
+        news.unlinked += std::mem::take(&mut self.outputs.unlinked);
         self.progress.report.absorb(news);
     }
 
     /// Ends the trace. Calls that are still open end at `now`.
     fn finish(&mut self, now: u64) -> Outcome {
         if !self.progress.finished {
+            self.leave_full_part();
             self.read_all();
             self.with_timeline(|timeline, out| timeline.finish(now, out));
             // The marker goes alone: it must count this commit's loss, and may fit where this did not.

@@ -3,39 +3,92 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::event::{Event, Sink};
-use crate::output::{Destination, Receipt};
+use serde::{Deserialize, Serialize};
+
+use super::Manifest;
+use super::plan::Retention;
+use crate::event::vocabulary::category;
+use crate::event::{Event, Report, Sink, Slice, TrackId};
+use crate::output::{Destination, Receipt, Series, TraceFile};
 use crate::perfetto::Encoder;
+use crate::perfetto::excerpt::FlowSet;
 use crate::timeline::Emit;
 
 /// Tells the user of a problem as it happens.
 pub(crate) type Warn = fn(&str);
 
+/// Work gets no arrow in a limited file if this many launches have come after its own.
+const MAX_LAUNCHES: usize = 1 << 18;
+/// What a full file keeps free for end markers.
+const MARKER_ROOM: u64 = 8 << 10;
+
+/// What a size limit needs to know of the file in hand. It is part of the checkpoint.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Ledger {
+    /// The part of a series that this process is in.
+    part: Option<u32>,
+    /// The launches that the file has.
+    launched: FlowSet,
+    /// The report when this process last left a part.
+    signed: Option<Report>,
+    /// The file takes no more events.
+    is_closed: bool,
+}
+
 pub(crate) struct Outputs {
     trace: Option<(Encoder, Destination)>,
+    retention: Retention,
+    compress: bool,
     sinks: Vec<Box<dyn Sink + Send>>,
-    warn: Option<Warn>,
+    pub(super) warn: Option<Warn>,
+    pub(super) ledger: Ledger,
+    pub(super) process: Option<TrackId>,
     /// Something of the commit in hand could not be encoded.
     spoiled: Option<io::Error>,
     first_error: Option<io::Error>,
     has_news: bool,
+    /// Of the commit in hand.
+    events: u64,
+    has_marker: bool,
+    /// Arrows that were left out, since the report last took them.
+    pub(super) unlinked: u64,
 }
 
 impl Outputs {
     pub(crate) fn new(
         destination: Option<Destination>,
-        compress: bool,
+        manifest: &Manifest,
         sinks: Vec<Box<dyn Sink + Send>>,
         warn: Option<Warn>,
     ) -> Self {
-        let trace = destination.map(|destination| (Encoder::new(compress), destination));
+        let trace = destination.map(|destination| {
+            let destination = manifest.retention.shape(destination, manifest.max_files);
+            (Encoder::new(manifest.compress), destination)
+        });
         Self {
             trace,
+            retention: manifest.retention,
+            compress: manifest.compress,
             sinks,
             warn,
+            ledger: Ledger::default(),
+            process: None,
             spoiled: None,
             first_error: None,
             has_news: false,
+            events: 0,
+            has_marker: false,
+            unlinked: 0,
+        }
+    }
+
+    /// Goes on where a dead process was. `report` is of what that had written.
+    pub(super) fn restore(&mut self, ledger: Ledger, report: &Report) {
+        self.ledger = ledger;
+        if let (Some(part), Some(series)) = (self.ledger.part, self.series())
+            && !series.reenter(part)
+        {
+            self.forget_part(report);
         }
     }
 
@@ -44,8 +97,35 @@ impl Outputs {
         self.has_news
     }
 
-    pub(super) fn destination(&mut self) -> Option<&mut Destination> {
+    /// Whether the commit in hand should grow no more, lest it overshoot the size limit by much.
+    pub(super) fn has_enough(&self) -> bool {
+        let (Some(limit), Some((encoder, _))) = (self.retention.bytes(), &self.trace) else {
+            return false;
+        };
+        let bytes_per_event = if self.compress { 16 } else { 96 };
+        let bytes = (self.events * bytes_per_event).max(encoder.commit().len() as u64);
+        bytes > limit / 32 && !self.ledger.is_closed
+    }
+
+    fn destination(&mut self) -> Option<&mut Destination> {
         self.trace.as_mut().map(|(_, destination)| destination)
+    }
+
+    /// The file that the trace is named after.
+    pub(super) fn file(&mut self) -> Option<&mut TraceFile> {
+        self.destination()?.file()
+    }
+
+    pub(super) fn series(&mut self) -> Option<&mut Series> {
+        match self.destination()? {
+            Destination::Series(series) => Some(series),
+            _ => None,
+        }
+    }
+
+    pub(super) fn holds(&mut self, receipt: &Receipt) -> io::Result<bool> {
+        self.destination()
+            .map_or(Ok(false), |destination| destination.holds(receipt))
     }
 
     /// A copy of the first error.
@@ -55,37 +135,110 @@ impl Outputs {
             .map(|error| io::Error::new(error.kind(), error.to_string()))
     }
 
+    /// What `report` has counted since this process last left a part.
+    pub(super) fn unsigned(&self, report: &Report) -> Report {
+        let (mut news, mut old) = (report.clone(), self.ledger.signed.clone());
+        let old_numbers = old.iter_mut().flat_map(Report::fields);
+        for ((_, number), (_, old)) in news.fields().into_iter().zip(old_numbers) {
+            *number = number.saturating_sub(*old);
+        }
+        news.max_shift_ns = report.max_shift_ns * u64::from(news.shifted > 0);
+        news
+    }
+
+    /// Ends this process's share of its part. Commit next, then call [`Outputs::leave_part`].
+    pub(super) fn sign_part(&mut self, report: &Report) {
+        if let Some(process) = self.process {
+            self.encode(Event::Finished(process, report));
+        }
+        self.forget_part(report);
+    }
+
+    fn forget_part(&mut self, report: &Report) {
+        self.ledger = Ledger {
+            signed: Some(report.clone()),
+            ..Ledger::default()
+        };
+    }
+
+    pub(super) fn leave_part(&mut self) {
+        if let Some((encoder, Destination::Series(series))) = &mut self.trace {
+            encoder.abandon_group();
+            series.leave();
+        }
+    }
+
+    /// Completes the commit in hand and finds its part, so that a checkpoint can name that.
+    pub(super) fn prepare(&mut self) {
+        let Some((encoder, destination)) = &mut self.trace else {
+            return;
+        };
+        let mut outcome = self.spoiled.take().map_or_else(|| encoder.flush(), Err);
+        if let (Ok(()), Destination::Series(series)) = (&outcome, destination)
+            && !series.is_in_part()
+            && !encoder.commit().is_empty()
+        {
+            let entered = series.enter(self.events > 0);
+            outcome = entered.map(|part| self.ledger.part = Some(part));
+        }
+        self.spoiled = outcome.err();
+    }
+
     /// Writes out the events so far. False if the trace has lost them.
     pub(super) fn commit(&mut self, announce: impl FnOnce(&Receipt) -> io::Result<()>) -> bool {
-        self.has_news = false;
         self.each_sink(|sink| sink.flush());
+        self.prepare();
+        let has_events = std::mem::take(&mut self.events) > 0;
+        let has_marker = std::mem::take(&mut self.has_marker);
+        self.has_news = false;
         let Some((encoder, destination)) = &mut self.trace else {
             return true;
         };
-        let outcome = self
-            .spoiled
-            .take()
-            .map_or_else(|| encoder.flush(), Err)
-            .and_then(|()| match encoder.commit() {
-                [] => Ok(()),
-                bytes => unwinding_as_error(|| destination.commit(bytes, announce)),
-            });
+        let room = match self.retention {
+            _ if has_marker => u64::MAX,
+            _ if self.ledger.is_closed => {
+                encoder.abandon_group();
+                return !has_events;
+            }
+            Retention::Oldest(limit) => limit - MARKER_ROOM.min(limit / 4),
+            _ => u64::MAX,
+        };
+        let mut fits = true;
+        let outcome = match (self.spoiled.take(), encoder.commit()) {
+            (Some(error), _) => Err(error),
+            (None, []) => Ok(()),
+            (None, bytes) => unwinding_as_error(|| {
+                destination.commit(bytes, |receipt| {
+                    fits = receipt.offset + bytes.len() as u64 <= room;
+                    match fits {
+                        true => announce(receipt),
+                        false => Err(io::ErrorKind::FileTooLarge.into()),
+                    }
+                })
+            }),
+        };
         let Err(error) = outcome else {
             encoder.clear_commit();
             return true;
         };
         encoder.abandon_group();
-        let target = match destination {
-            Destination::File(file) => file.path().display().to_string(),
-            Destination::Stream(_) => "the trace".into(),
+        let target = destination.file().map(|file| file.path().display());
+        let target = target.map_or("the trace".into(), |path| path.to_string());
+        let warn = self.warn.filter(|_| self.first_error.is_none());
+        let problem = if fits {
+            let problem = format!("cannot write {target}: {error}");
+            let error = io::Error::new(error.kind(), problem.clone());
+            self.first_error.get_or_insert(error);
+            problem
+        } else {
+            self.ledger.is_closed = true;
+            format!("{target} has reached its size limit")
         };
-        let error = io::Error::new(error.kind(), format!("cannot write {target}: {error}"));
-        if let (Some(warn), None) = (self.warn, &self.first_error) {
+        if let Some(warn) = warn {
             warn(&format!(
-                "{error}; the program runs on, and lost events are counted"
+                "{problem}; the program runs on, and lost events are counted"
             ));
         }
-        self.first_error.get_or_insert(error);
         false
     }
 
@@ -97,6 +250,68 @@ impl Outputs {
                 .map_err(|error| self.first_error.get_or_insert(error))
                 .is_ok()
         });
+    }
+
+    #[inline(always)]
+    fn encode_as_is(&mut self, event: Event<'_>) {
+        if let Some((encoder, _)) = &mut self.trace
+            && let Err(error) = encoder.event(event)
+        {
+            self.spoiled = Some(error);
+        }
+    }
+
+    /// Notes the slice if it is a launch. False if it has an arrow from a launch that the file
+    /// lacks, or that has not returned and so may never get there.
+    fn keeps_arrow(&mut self, slice: &Slice<'_>) -> bool {
+        // A flight recorder's arrows are checked when it is written out.
+        if let Retention::Newest(_) = self.retention {
+            return true;
+        }
+        let launched = &mut self.ledger.launched;
+        if let Some(flow) = slice.flow_out {
+            launched.insert(flow);
+            launched.trim(MAX_LAUNCHES);
+        }
+        slice.flow_in.is_none_or(|flow| launched.contains(flow))
+    }
+
+    /// Encodes an event for a file that holds only some of the run.
+    #[inline(never)]
+    fn encode(&mut self, event: Event<'_>) {
+        match event {
+            Event::Track(track) => {
+                self.process = self.process.or(Some(track.id));
+                self.encode_as_is(event);
+            }
+            Event::TrackClosed(_) => self.encode_as_is(event),
+            Event::Finished(process, report) => {
+                let news = self.unsigned(report);
+                let has_left = self.ledger.signed.is_some() && self.ledger.part.is_none();
+                if !has_left || news != Report::default() {
+                    self.has_marker = true;
+                    self.encode_as_is(Event::Finished(process, &news));
+                }
+            }
+            // It may be the notice of losses, which goes with the marker.
+            Event::Instant(slice) if slice.category == category::ROCFETTO => {
+                self.events += u64::from(self.ledger.is_closed);
+                self.encode_as_is(event);
+            }
+            _ if self.ledger.is_closed => self.events += 1,
+            Event::Slice(slice) | Event::Instant(slice) if !self.keeps_arrow(slice) => {
+                self.events += 1;
+                self.unlinked += 1;
+                self.encode_as_is(Event::Slice(&Slice {
+                    flow_in: None,
+                    ..*slice
+                }));
+            }
+            _ => {
+                self.events += 1;
+                self.encode_as_is(event);
+            }
+        }
     }
 }
 
@@ -110,10 +325,9 @@ impl Emit for Outputs {
     #[inline]
     fn emit(&mut self, event: Event<'_>) {
         self.has_news = true;
-        if let Some((encoder, _)) = &mut self.trace
-            && let Err(error) = encoder.event(event)
-        {
-            self.spoiled = Some(error);
+        match self.retention {
+            Retention::Everything => self.encode_as_is(event),
+            _ => self.encode(event),
         }
         if !self.sinks.is_empty() {
             self.each_sink(|sink| sink.event(event));

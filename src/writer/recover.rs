@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Ending, Manifest, Outputs, Writer, reports};
+use super::{Ending, Kept, Manifest, Outputs, Writer, conclude, control, reports};
 use crate::os;
 use crate::output::{Destination, Receipt, TraceFile};
 use crate::spool::Spool;
@@ -62,7 +62,8 @@ fn finish(
         return fs::remove_file(&entry.path).map(|()| None);
     };
     let manifest: Manifest = spool.manifest()?;
-    let mut trace = match trace {
+    let is_sweep = trace.is_none();
+    let trace = match trace {
         Some(trace) => trace.share()?,
         None => TraceFile::join(manifest.output.as_ref())?,
     };
@@ -72,18 +73,13 @@ fn finish(
             "its trace was overwritten",
         ));
     }
+    let mut outputs = Outputs::new(Some(Destination::File(trace)), &manifest, Vec::new(), None);
     if let Some((slot, receipt)) = spool.pending_checkpoint::<Receipt>()?
-        && trace.holds(&receipt)?
+        && outputs.holds(&receipt)?
     {
         slot.make_current();
     }
     let checkpoint = spool.current_checkpoint()?.unwrap_or_default();
-    let outputs = Outputs::new(
-        Some(Destination::File(trace)),
-        manifest.compress,
-        Vec::new(),
-        None,
-    );
     let mut writer = Writer::resume(Arc::clone(&spool), &manifest, checkpoint, outputs);
     if manifest.boot_id == os::boot_id() {
         // The process may have died before its second pair, and one pair gives no rate.
@@ -98,7 +94,10 @@ fn finish(
     let stem = entry.path.file_stem().unwrap_or_default().to_string_lossy();
     let launcher_knows = reports::hand_over(&mut writer, folders, &stem, &outcome.report);
     fs::remove_file(&entry.path)?;
+    // Whoever names the trace concludes it, once all its spools are finished.
+    let file = writer.outputs.file().filter(|_| is_sweep);
     Ok(Some(Ending {
+        kept: file.map_or(Kept::Whole, |file| conclude(file, folders)),
         report: outcome.report,
         launcher_knows,
     }))
@@ -131,6 +130,7 @@ pub(crate) fn sweep(folders: &SpoolFolders) {
         }
     }
     reports::sweep(folders);
+    control::sweep(folders);
 }
 
 pub(super) fn age(path: &Path) -> Duration {

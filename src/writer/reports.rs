@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::Writer;
 use crate::event::Report;
-use crate::output::Destination;
 use crate::perfetto::chunk::TraceId;
 use crate::spool::directory::SpoolFolders;
 
@@ -21,7 +20,7 @@ pub(super) fn hand_over(
     stem: &str,
     report: &Report,
 ) -> bool {
-    let Some(Destination::File(file)) = writer.outputs.destination() else {
+    let Some(file) = writer.outputs.file() else {
         return false;
     };
     let Ok(bytes) = postcard::to_stdvec(report) else {

@@ -2,11 +2,13 @@
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::{Outcome, Writer, reports};
+use super::conclude::conclude_with;
+use super::control::Run;
+use super::{Duties, Kept, Outcome, Writer, reports, snapshot};
 use crate::clock::{self, FastClock};
 use crate::event::Report;
 use crate::os;
@@ -34,6 +36,17 @@ pub(crate) struct Ending {
     pub(crate) report: Report,
     /// A launcher has the report, and will tell the user.
     pub(crate) launcher_knows: bool,
+    pub(crate) kept: Kept,
+}
+
+impl Ending {
+    /// The report of what the trace holds, which for a flight recorder is not the whole run.
+    pub(crate) fn held(self) -> Report {
+        match self.kept {
+            Kept::Newest(report) => *report,
+            _ => self.report,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -80,28 +93,33 @@ pub(crate) struct WriterThread {
     mailbox: Arc<Mailbox>,
     spool: Arc<Spool>,
     pid: u32,
+    run: Option<Run>,
+    durable: bool,
 }
 
 impl WriterThread {
-    pub(crate) fn spawn(writer: Writer, schedule: Schedule) -> io::Result<Self> {
+    pub(crate) fn spawn(writer: Writer, schedule: Schedule, duties: Duties) -> io::Result<Self> {
         let handle = Self {
             mailbox: Arc::default(),
             spool: Arc::clone(&writer.spool),
             pid: std::process::id(),
+            run: duties.run.clone(),
+            durable: writer.durable,
         };
         let (mailbox, spool) = (Arc::clone(&handle.mailbox), Arc::clone(&handle.spool));
         os::spawn_quiet_thread("rocfetto", move || {
-            let (ending, error) =
-                catch_unwind(AssertUnwindSafe(|| run(writer, &schedule, &mailbox))).unwrap_or_else(
-                    |_| {
-                        spool.stop_accepting();
-                        let ending = Ending {
-                            report: Report::default(),
-                            launcher_knows: false,
-                        };
-                        (ending, Some(io::Error::other("the trace writer panicked")))
-                    },
-                );
+            let (ending, error) = catch_unwind(AssertUnwindSafe(|| {
+                run(writer, &schedule, duties, &mailbox)
+            }))
+            .unwrap_or_else(|_| {
+                spool.stop_accepting();
+                let ending = Ending {
+                    report: Report::default(),
+                    launcher_knows: false,
+                    kept: Kept::Whole,
+                };
+                (ending, Some(io::Error::other("the trace writer panicked")))
+            });
             mailbox.update(|requests| (requests.ending, requests.error) = (Some(ending), error));
         })?;
         Ok(handle)
@@ -129,6 +147,17 @@ impl WriterThread {
             .clone()
             .ok_or_else(|| io::Error::other("the trace did not end"))?;
         Ok((ending, copy_error(&requests)))
+    }
+
+    /// Writes what the flight recorder holds. The calling thread does the work.
+    pub(crate) fn snapshot(&self, path: &Path) -> io::Result<Report> {
+        self.check_process()?;
+        if !self.spool.is_accepting() {
+            return Err(io::Error::other("the trace has ended"));
+        }
+        let run = self.run.as_ref().ok_or_else(snapshot::no_recorder)?;
+        let unlisted = (!self.durable).then_some(&self.spool);
+        snapshot::take(run, unlisted, Some(path)).map(|snapshot| snapshot.report)
     }
 
     /// A forked child has no writer, and its copy of the mailbox may be locked for good.
@@ -167,7 +196,12 @@ fn copy_error(requests: &Requests) -> Option<io::Error> {
         .map(|error| io::Error::new(error.kind(), error.to_string()))
 }
 
-fn run(mut writer: Writer, schedule: &Schedule, mailbox: &Mailbox) -> (Ending, Option<io::Error>) {
+fn run(
+    mut writer: Writer,
+    schedule: &Schedule,
+    mut duties: Duties,
+    mailbox: &Mailbox,
+) -> (Ending, Option<io::Error>) {
     writer.announce();
     writer.drain.prefault(&writer.spool);
     if writer.durable {
@@ -176,7 +210,10 @@ fn run(mut writer: Writer, schedule: &Schedule, mailbox: &Mailbox) -> (Ending, O
     let (mut last_pair, mut last_commit) = (0, clock::boottime());
     let mut is_behind = false;
     let end = loop {
-        let limit = if is_behind { Duration::ZERO } else { POLL };
+        let limit = match is_behind {
+            true => Duration::ZERO,
+            false => POLL.min(duties.leisure(clock::boottime())),
+        };
         let requests = mailbox.wait(limit, |requests| {
             requests.finish || requests.flushes_asked > requests.flushes_done
         });
@@ -196,15 +233,18 @@ fn run(mut writer: Writer, schedule: &Schedule, mailbox: &Mailbox) -> (Ending, O
             writer.timeline.host_clock_pair(ticks, now);
             last_pair = now;
         }
-        if finish {
+        writer.leave_full_part();
+        duties.attend(&mut writer, now);
+        if finish && !duties.is_busy(now) {
             break now;
+        }
+        if finish {
+            std::thread::sleep(POLL);
         }
 
         writer.with_timeline(|timeline, out| timeline.advance(now, out));
         if asked > done {
-            writer.read_all();
-            writer.with_timeline(|timeline, out| timeline.flush(out));
-            writer.commit();
+            writer.write_all_ended();
             mailbox.update(|requests| {
                 (requests.flushes_done, requests.error) = (asked, writer.outputs.error())
             });
@@ -214,20 +254,32 @@ fn run(mut writer: Writer, schedule: &Schedule, mailbox: &Mailbox) -> (Ending, O
         writer.drain.prefault(&writer.spool);
         let is_due = writer.outputs.has_news()
             && now - last_commit >= clock::nanos_of(schedule.flush_period);
-        if is_due || writer.drain.should_return_blocks(&writer.spool) {
+        if is_due || writer.outputs.has_enough() || writer.drain.should_return_blocks(&writer.spool)
+        {
             writer.commit();
             (last_commit, is_behind) = (now, true);
         }
     };
-    let Outcome { report, error } = writer.finish(end);
+    let Outcome { report, mut error } = writer.finish(end);
+    duties.resign(&mut writer);
     let launcher_knows =
         reports::hand_over(&mut writer, &schedule.folders, &schedule.stem, &report);
     if let Some(path) = &schedule.spool_path {
         let _ = std::fs::remove_file(path);
     }
+    let spool = Arc::clone(&writer.spool);
+    let alive = || spool.set_heartbeat(clock::boottime());
+    let file = writer.outputs.file().filter(|_| !launcher_knows);
+    let kept = file.map_or(Kept::Whole, |file| {
+        conclude_with(file, &schedule.folders, alive)
+    });
+    if let Kept::Failed(cause) = &kept {
+        error.get_or_insert(io::Error::other(cause.clone()));
+    }
     (
         Ending {
             report,
+            kept,
             launcher_knows,
         },
         error,

@@ -14,8 +14,9 @@ use anyhow::Context;
 use super::tool_library;
 use crate::options::RUN_VARIABLE;
 use crate::os;
-use crate::output::{TraceFile, describe};
+use crate::output::TraceFile;
 use crate::spool::directory::SpoolFolders;
+use crate::writer;
 use collect::Collector;
 
 /// Run a program and trace it, with all its child processes
@@ -60,12 +61,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     program::load_tool(&mut command, &library);
 
-    let mut collector = Collector::new(
-        trace,
-        SpoolFolders::new(options.output.spool_dir.as_deref()),
-    );
+    let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
+    writer::control::announce(&trace, &folders);
+    let mut collector = Collector::new(trace, folders.clone());
     let status = supervise::run(command, || drop(collector.gather()));
     let collected = collector.finish();
+    let kept = writer::conclude(&mut collector.trace, &folders);
     let is_unused =
         collected.report.is_none() && collected.is_complete && collector.trace.is_empty()?;
     if is_unused {
@@ -73,7 +74,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;
     match collected.report {
-        Some(report) => os::say(&describe(&path, &report)),
+        Some(report) => os::say(&kept.describe(&path, &report)),
         None if is_unused => os::say(&format!(
             "no trace was written: {} never started the ROCm runtime. If it should have, see `rocfetto doctor`",
             program.display()

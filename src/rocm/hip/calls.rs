@@ -119,6 +119,9 @@ fn announce_without_slice(session: &Session, function: &Function, data: CallData
     } else if function.only_launches && !session.recorder.spool.is_recording() {
         STATE.with(|state| state.in_paused_launch.set(true));
         data.accept(0, None, Some(exit_paused_launch));
+    } else if function.launches != Launches::Nothing && session.recorder.spool.is_recording() {
+        // The id tells its work from what was launched during a pause.
+        data.accept(session.recorder.correlation_id().get(), None, None);
     } else {
         return TRACER_DISABLED;
     }

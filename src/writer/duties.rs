@@ -1,0 +1,207 @@
+//! What a live writer does besides writing: it keeps the periods, and obeys orders.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use super::control::Run;
+use super::plan::{self, Period};
+use super::{Writer, snapshot};
+use crate::event::vocabulary::{argument, category};
+use crate::event::{Event, Report, Sink};
+use crate::os;
+use crate::output::{Tail, describe};
+use crate::perfetto::Encoder;
+use crate::spool::{Order, Spool};
+use crate::timeline::{Emit, Output, Timeline};
+
+/// After a stop, the window's calls and work get this long to end. Later ones are still written.
+const SETTLE_NANOS: u64 = 1_000_000_000;
+const SETTLE_CHECK_NANOS: u64 = 50_000_000;
+/// The end of the program waits this long for a snapshot.
+const MAX_SNAPSHOT_NANOS: u64 = 60_000_000_000;
+
+pub(crate) struct Duties {
+    /// `None` if the trace has no file.
+    pub(super) run: Option<Run>,
+    /// An order from outside ends them.
+    periods: Vec<Period>,
+    epoch: u64,
+    next_edge: u64,
+    snapshot_interval: Duration,
+    /// Names this process's tail.
+    owner: u64,
+    window: u64,
+    /// When a stop was seen, and when to look again whether its window is complete.
+    stopping: Option<(u64, u64)>,
+    snapshot: Option<(JoinHandle<()>, u64)>,
+}
+
+impl Duties {
+    pub(crate) fn new(
+        run: Option<Run>,
+        periods: Vec<Period>,
+        epoch: u64,
+        snapshot_interval: Duration,
+        owner: u64,
+    ) -> Self {
+        Self {
+            run,
+            periods,
+            epoch,
+            next_edge: 0,
+            snapshot_interval,
+            owner,
+            window: 0,
+            stopping: None,
+            snapshot: None,
+        }
+    }
+
+    /// Pauses or resumes, as the periods and orders say.
+    pub(crate) fn set_switch(&mut self, spool: &Spool, now: u64) {
+        if let Some(order) = spool.open_order(Order::Window)
+            && order != self.window
+        {
+            let on = order & 1 == 1;
+            self.window = order;
+            self.periods.clear();
+            spool.set_recording(on);
+            self.stopping = (!on).then_some((now, now));
+            if on {
+                spool.mark_obeyed(Order::Window, order);
+            }
+        }
+        if !self.periods.is_empty() && now >= self.next_edge {
+            let (on, until) = plan::phase(&self.periods, now.saturating_sub(self.epoch));
+            self.next_edge = self.epoch.saturating_add(until);
+            spool.set_recording(on);
+        }
+    }
+
+    /// How long the writer may sleep.
+    pub(super) fn leisure(&self, now: u64) -> Duration {
+        match self.periods.is_empty() {
+            true => Duration::MAX,
+            false => Duration::from_nanos(self.next_edge.saturating_sub(now)),
+        }
+    }
+
+    pub(super) fn attend(&mut self, writer: &mut Writer, now: u64) {
+        let spool = Arc::clone(&writer.spool);
+        self.set_switch(&spool, now);
+        if let Some((since, _)) = self.stopping.filter(|(_, check)| now >= *check) {
+            writer.read_all();
+            self.stopping = Some((since, now + SETTLE_CHECK_NANOS));
+            if now - since >= SETTLE_NANOS || writer.is_settled(now) {
+                writer.write_all_ended();
+                spool.mark_obeyed(Order::Window, self.window);
+                self.stopping = None;
+            }
+        }
+        if let Some(order) = spool.open_order(Order::Tail) {
+            writer.write_tail(self.owner, now);
+            spool.mark_obeyed(Order::Tail, order);
+        }
+        if let Some(order) = spool.open_order(Order::Snapshot) {
+            spool.mark_obeyed(Order::Snapshot, order);
+            self.start_snapshot(writer, now);
+        }
+    }
+
+    /// On a thread of its own, since it takes a while and needs this writer's tail.
+    fn start_snapshot(&mut self, writer: &mut Writer, now: u64) {
+        let (Some(run), Some(series)) = (self.run.clone(), writer.outputs.series()) else {
+            return;
+        };
+        if self.is_busy(now)
+            || !series
+                .take_turn(now, self.snapshot_interval)
+                .unwrap_or(true)
+        {
+            return;
+        }
+        let unlisted = (!writer.durable).then(|| Arc::clone(&writer.spool));
+        let tell = writer.outputs.warn;
+        let thread = os::spawn_quiet_thread("rocfetto-snap", move || {
+            let news = match snapshot::take(&run, unlisted.as_ref(), None) {
+                Ok(snapshot) => describe(&snapshot.path, &snapshot.report),
+                Err(error) => format!("cannot write a snapshot: {error}"),
+            };
+            tell.inspect(|tell| tell(&format!("a range was slow; {news}")));
+        });
+        self.snapshot = thread.ok().map(|thread| (thread, now));
+    }
+
+    /// Whether the trace must not end yet.
+    pub(super) fn is_busy(&self, now: u64) -> bool {
+        let snapshot = self.snapshot.as_ref();
+        snapshot.is_some_and(|(thread, since)| {
+            !thread.is_finished() && now - since < MAX_SNAPSHOT_NANOS
+        })
+    }
+
+    /// Call it once the trace has ended, which answers every order.
+    pub(super) fn resign(&self, writer: &mut Writer) {
+        if let Some(series) = writer.outputs.series() {
+            let _ = std::fs::remove_file(Tail::path(series.parts(), self.owner));
+        }
+        for order in [Order::Window, Order::Tail] {
+            writer.spool.mark_obeyed(order, u64::MAX);
+        }
+    }
+}
+
+struct Observer<F>(F);
+
+impl<F: FnMut(Event<'_>)> Emit for Observer<F> {
+    fn emit(&mut self, event: Event<'_>) {
+        self.0(event);
+    }
+}
+
+impl Writer {
+    /// Shows what would still be emitted if the trace ended now, and gives the counts of that.
+    fn preview(&self, now: u64, observe: impl FnMut(Event<'_>)) -> Option<Report> {
+        let saved = postcard::to_stdvec(&self.timeline).ok()?;
+        let mut copy: Timeline = postcard::from_bytes(&saved).ok()?;
+        let (names, sink) = (&self.names, &mut Observer(observe));
+        copy.announce(sink);
+        copy.finish(now, &mut Output { names, sink });
+        Some(copy.take_report())
+    }
+
+    /// Whether every call has returned, and all its work has come. A range may stay open for long.
+    fn is_settled(&self, now: u64) -> bool {
+        let mut has_open_call = false;
+        let report = self.preview(now, |event| {
+            if let Event::Slice(slice) = event {
+                has_open_call |= slice.category != category::MARKER_API
+                    && slice.arg(argument::UNFINISHED).is_some();
+            }
+        });
+        !has_open_call && report.is_none_or(|report| report.missing.is_empty())
+    }
+
+    /// A snapshot does without a tail that cannot be written.
+    fn write_tail(&mut self, owner: u64, now: u64) -> Option<()> {
+        let ring = self.outputs.series()?.parts().clone();
+        let path = Tail::path(&ring, owner);
+        self.read_all();
+        self.commit();
+        let mut encoder = Encoder::new(true);
+        let mut report = self.outputs.unsigned(&self.progress.report);
+        report.absorb(self.preview(now, |event| drop(encoder.event(event)))?);
+        let process = self.outputs.process?;
+        encoder.event(Event::Finished(process, &report)).ok()?;
+        encoder.flush().ok()?;
+        let tail = Tail {
+            process,
+            from: self.outputs.series()?.reached(),
+            chunks: encoder.commit().into(),
+        };
+        let stored = ring.make_folder().and_then(|()| tail.store(&path));
+        // An older tail would cut off what has been written since.
+        stored.map_err(|_| std::fs::remove_file(path)).ok()
+    }
+}
