@@ -1,21 +1,134 @@
+//! The `hsa` source of device times, and the loaded code objects, which both sources consult.
+//!
+//! Each kernel and copy is given a signal of ours, which the device stamps with its times. It
+//! then travels in a [`lane`] to the [`collector`], which records it. Only after that does the
+//! program's own signal count down, so whatever the program has seen complete is in the spool.
+
+mod code_objects;
+mod collector;
+mod copies;
+mod intercept;
+mod lane;
+mod packet;
+mod queues;
+mod resources;
+mod runtime;
+mod signal;
+mod work;
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use super::Session;
+use super::kernel_args::{ArgList, KernelKeys};
 use super::table::Tables;
+use crate::options::{DeviceSource, Options};
+use crate::os;
+use crate::tracer::Recorder;
 
 /// This module's part of the session.
-pub(crate) struct State {}
+pub(crate) struct State {
+    process: u32,
+    vocabulary: work::Vocabulary,
+    code_objects: code_objects::CodeObjects,
+    /// Null or leaked, since a hook may still be using one that was replaced.
+    source: AtomicPtr<Source>,
+}
 
 impl State {
-    pub(super) fn new(
-        _recorder: &crate::tracer::Recorder,
-        _options: &crate::options::Options,
-    ) -> Self {
-        Self {}
+    pub(super) fn new(recorder: &Recorder, _options: &Options) -> Self {
+        Self {
+            process: std::process::id(),
+            vocabulary: work::Vocabulary::new(recorder),
+            code_objects: code_objects::CodeObjects::default(),
+            source: AtomicPtr::default(),
+        }
+    }
+
+    /// Adds the registers, LDS and scratch of the kernel with this symbol, if they are known.
+    pub(super) fn add_resources(&self, symbol: &[u8], list: &mut ArgList) {
+        if let Some(resources) = self.code_objects.resources_of(symbol) {
+            self.vocabulary.add_resources(resources, list);
+        }
     }
 }
 
-pub(super) fn on_load(_session: &'static Session, _tables: Tables) {}
+/// The `hsa` source, from one `hsa_init` to its `hsa_shut_down`.
+struct Source {
+    session: &'static Session,
+    runtime: runtime::Runtime,
+    kernel_keys: KernelKeys,
+    collector: collector::Collector,
+    queues: queues::Queues,
+    copies: copies::Copies,
+    /// How many of our signals have an interrupt event.
+    interrupting: AtomicUsize,
+}
 
-pub(super) fn on_unload(_session: &'static Session) {}
+impl Source {
+    #[inline]
+    fn current() -> Option<&'static Self> {
+        // SAFETY: it is null or leaked.
+        unsafe { Session::current()?.device.source.load(Acquire).as_ref() }
+    }
 
-/// Records what has completed, and says whether the source missed work. The process is exiting.
-pub(crate) fn at_exit(_session: &'static Session) {}
+    /// A forked child has neither the collector nor the device, and may find any lock held.
+    fn is_ours(&self) -> bool {
+        self.session.device.process == std::process::id()
+    }
+
+    fn start(session: &'static Session, tables: Tables) -> Result<(), String> {
+        let runtime = runtime::Runtime::new(tables)?;
+        let source: &Self = Box::leak(Box::new(Self {
+            session,
+            collector: collector::Collector::new(&runtime)?,
+            kernel_keys: KernelKeys::new(session),
+            queues: queues::Queues::default(),
+            copies: copies::Copies::default(),
+            interrupting: 0.into(),
+            runtime,
+        }));
+        collector::start(source, tables)?;
+        let pointer = std::ptr::from_ref(source).cast_mut();
+        session.device.source.store(pointer, Release);
+        queues::hook(tables);
+        if session.copies.is_admitted() {
+            copies::hook(source, tables);
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn on_load(session: &'static Session, tables: Tables) {
+    code_objects::hook(tables);
+    let categories = [&session.kernels, &session.copies, &session.barriers];
+    if session.device_source() == Some(DeviceSource::Hsa)
+        && categories.iter().any(|category| category.is_admitted())
+        && let Err(reason) = Source::start(session, tables)
+    {
+        os::say(&format!("kernels and copies will not show: {reason}"));
+    }
+}
+
+pub(super) fn on_unload(session: &'static Session) {
+    let source = session.device.source.swap(std::ptr::null_mut(), AcqRel);
+    // SAFETY: it is null or leaked.
+    if let Some(source) = unsafe { source.as_ref() }.filter(|source| source.is_ours()) {
+        source.collector.stop(&source.runtime);
+        source.copies.clear();
+    }
+    session.device.code_objects.clear();
+}
+
+/// Records what has completed. The process is exiting, perhaps from a signal handler.
+pub(crate) fn at_exit(_session: &'static Session) {
+    if let Some(source) = Source::current().filter(|source| source.is_ours()) {
+        source.collector.collect_at_exit();
+    }
+}
+
+/// Our data stays usable after a panic, which the hook that had it has already survived.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -10,6 +10,7 @@ use crate::clock::Timestamp;
 use crate::options::DeviceSource;
 use crate::record::{Arg, Name, Text};
 use crate::rocm::Session;
+use crate::rocm::kernel_args::ArgList;
 use crate::tracer::{Category, CorrelationId, Queue};
 
 pub(super) struct CopyNames {
@@ -112,10 +113,11 @@ pub(super) unsafe fn record(session: &Session, names: &CopyNames, record: &activ
                     .as_ref()
                     .map(|start| CStr::from_ptr(start))
             };
-            let name = session
-                .kernel_names
-                .of_symbol(symbol.unwrap_or_default().to_bytes());
-            slice(&session.kernels, name.text(), &[]);
+            let symbol = symbol.unwrap_or_default().to_bytes();
+            let mut args = ArgList::new();
+            session.device.add_resources(symbol, &mut args);
+            let name = session.kernel_names.of_symbol(symbol);
+            slice(&session.kernels, name.text(), &args);
         }
         sys::OP_COPY => {
             // SAFETY: a copy has a size.

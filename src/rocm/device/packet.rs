@@ -1,0 +1,133 @@
+//! AQL packets, as far as we must understand them.
+
+use hsa_sys::next::{self, hsa_amd_ext_kernel_dispatch_packet_t};
+use hsa_sys::{hsa_kernel_dispatch_packet_t, hsa_signal_t};
+
+const BARRIER_BIT: u64 = 1 << hsa_sys::HSA_PACKET_HEADER_BARRIER;
+/// The vendor format of a packet that runs PM4 commands.
+const PM4: u32 = 1;
+
+/// Any packet. Its header is in the first word, and its completion signal is the last.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Packet([u64; 8]);
+
+pub(super) enum Kind {
+    Kernel(Dispatch),
+    Barrier,
+    /// Commands of which we only know that they complete a signal.
+    Commands,
+    /// Its last word need not be a signal.
+    Unknown,
+}
+
+/// What a packet says of its kernel.
+#[derive(Clone, Copy)]
+pub(super) struct Dispatch {
+    pub(super) kernel_object: u64,
+    /// In work-items.
+    pub(super) grid: [u32; 3],
+    pub(super) workgroup: [u16; 3],
+    pub(super) lds_bytes: u32,
+    pub(super) scratch_bytes: u32,
+}
+
+impl Packet {
+    #[inline]
+    pub(super) fn kind(&self) -> Kind {
+        let [kind, _, format, ..] = self.0[0].to_le_bytes().map(u32::from);
+        match (kind, format) {
+            (hsa_sys::HSA_PACKET_TYPE_KERNEL_DISPATCH, _) => Kind::Kernel(self.dispatch()),
+            (hsa_sys::HSA_PACKET_TYPE_BARRIER_AND | hsa_sys::HSA_PACKET_TYPE_BARRIER_OR, _)
+            | (
+                hsa_sys::HSA_PACKET_TYPE_VENDOR_SPECIFIC,
+                hsa_sys::HSA_AMD_PACKET_TYPE_BARRIER_VALUE,
+            ) => Kind::Barrier,
+            (hsa_sys::HSA_PACKET_TYPE_VENDOR_SPECIFIC, PM4) => Kind::Commands,
+            (hsa_sys::HSA_PACKET_TYPE_VENDOR_SPECIFIC, _)
+                if format == u32::from(next::HSA_AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH) =>
+            {
+                Kind::Kernel(self.dispatch_of_clusters())
+            }
+            _ => Kind::Unknown,
+        }
+    }
+
+    #[inline]
+    fn dispatch(&self) -> Dispatch {
+        // SAFETY: the sizes are equal, and its fields take any bits.
+        let packet: hsa_kernel_dispatch_packet_t = unsafe { std::mem::transmute(self.0) };
+        Dispatch {
+            kernel_object: packet.kernel_object,
+            grid: [packet.grid_size_x, packet.grid_size_y, packet.grid_size_z],
+            workgroup: [
+                packet.workgroup_size_x,
+                packet.workgroup_size_y,
+                packet.workgroup_size_z,
+            ],
+            lds_bytes: packet.group_segment_size,
+            scratch_bytes: packet.private_segment_size,
+        }
+    }
+
+    /// It differs from the plain packet only in how it gives the grid.
+    fn dispatch_of_clusters(&self) -> Dispatch {
+        // SAFETY: the sizes are equal, and its fields take any bits.
+        let packet: hsa_amd_ext_kernel_dispatch_packet_t = unsafe { std::mem::transmute(self.0) };
+        let plain = self.dispatch();
+        let clusters = [
+            (packet.cluster_count_x, packet.cluster_size_x),
+            (packet.cluster_count_y.into(), packet.cluster_size_y),
+            (packet.cluster_count_z.into(), packet.cluster_size_z),
+        ];
+        let grid = [0, 1, 2].map(|axis| {
+            let (count, size) = clusters[axis];
+            count.saturating_mul(u32::from(size) * u32::from(plain.workgroup[axis]))
+        });
+        Dispatch { grid, ..plain }
+    }
+
+    /// Whether it starts only once all earlier packets of its queue have ended.
+    #[inline]
+    pub(super) fn is_in_order(&self) -> bool {
+        self.0[0] & BARRIER_BIT != 0
+    }
+
+    #[inline]
+    pub(super) fn completion(&self) -> hsa_signal_t {
+        hsa_signal_t { handle: self.0[7] }
+    }
+
+    #[inline]
+    pub(super) fn completing(mut self, signal: hsa_signal_t) -> Self {
+        self.0[7] = signal.handle;
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grid_of_clusters_is_counted_in_work_items() {
+        // Workgroups of 64×2×1, in 10×3×1 clusters of 4×2×1.
+        let words = [
+            3 << 16 | 64 << 32 | 2 << 48,
+            1 | 10 << 32,
+            3 | 1 << 16 | 4 << 32 | 2 << 40 | 1 << 48,
+            16 | 512 << 32,
+            0xabc0,
+            0,
+            0,
+            0,
+        ];
+        let Kind::Kernel(dispatch) = Packet(words).kind() else {
+            panic!("not taken for a kernel");
+        };
+        assert_eq!(dispatch.grid, [2560, 12, 1]);
+        assert_eq!(dispatch.workgroup, [64, 2, 1]);
+        assert_eq!((dispatch.scratch_bytes, dispatch.lds_bytes), (16, 512));
+        assert_eq!(dispatch.kernel_object, 0xabc0);
+    }
+}

@@ -1,0 +1,102 @@
+//! Completion signals, read and written in place as the device does (`amd_signal_t`).
+
+use std::mem::offset_of;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use hsa_sys::{amd_signal_t, hsa_signal_t};
+
+use super::runtime::Runtime;
+
+const KIND: usize = offset_of!(amd_signal_t, kind);
+const VALUE: usize = offset_of!(amd_signal_t, value);
+const MAILBOX: usize = offset_of!(amd_signal_t, event_mailbox_ptr);
+const START: usize = offset_of!(amd_signal_t, start_ts);
+const END: usize = offset_of!(amd_signal_t, end_ts);
+
+/// A signal that stays alive while we hold it: our own, or one that the program awaits work on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Signal(hsa_signal_t);
+
+impl Signal {
+    /// One of our own, with the value 1. Only one that `interrupts` can wake a sleeping thread.
+    pub(super) fn create(runtime: &Runtime, interrupts: bool) -> Option<Self> {
+        let attributes = if interrupts {
+            0
+        } else {
+            hsa_sys::HSA_AMD_SIGNAL_AMD_GPU_ONLY.into()
+        };
+        let mut signal = hsa_signal_t::default();
+        // SAFETY: there are no consumers to read, and the pointer is to room for the result.
+        let status =
+            unsafe { (runtime.signal_create)(1, 0, std::ptr::null(), attributes, &mut signal) };
+        (status == hsa_sys::HSA_STATUS_SUCCESS).then_some(Self(signal))
+    }
+
+    /// The program's completion signal, unless it is null or cannot count down.
+    ///
+    /// # Safety
+    /// The program must have given it to the runtime for work that is not yet complete.
+    #[inline]
+    pub(super) unsafe fn of_program(signal: hsa_signal_t) -> Option<Self> {
+        let signal = (signal.handle != 0).then_some(Self(signal))?;
+        (signal.field(KIND).load(Relaxed) == hsa_sys::AMD_SIGNAL_KIND_USER as u64).then_some(signal)
+    }
+
+    #[inline]
+    pub(super) fn handle(self) -> hsa_signal_t {
+        self.0
+    }
+
+    #[inline]
+    fn field(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: a handle is the address of an `amd_signal_t`, and these fields are whole words.
+        unsafe { AtomicU64::from_ptr((self.0.handle as usize + offset) as *mut u64) }
+    }
+
+    #[inline]
+    pub(super) fn is_done(self) -> bool {
+        (self.field(VALUE).load(Acquire) as i64) < 1
+    }
+
+    /// The driver has few events, and gives a signal none once they are used up.
+    pub(super) fn interrupts(self) -> bool {
+        self.field(MAILBOX).load(Relaxed) != 0
+    }
+
+    /// Unset stamps would convert to garbage, with a status of success.
+    pub(super) fn is_stamped(self) -> bool {
+        self.field(START).load(Relaxed) != 0 && self.field(END).load(Relaxed) != 0
+    }
+
+    /// Makes one of our own ready for the next piece of work.
+    pub(super) fn reset(self) {
+        self.field(START).store(0, Relaxed);
+        self.field(END).store(0, Relaxed);
+        self.field(VALUE).store(1, Release);
+    }
+
+    /// Sets it to 0, and wakes whoever waits for that.
+    pub(super) fn raise(self, runtime: &Runtime) {
+        // SAFETY: the signal is alive.
+        unsafe { (runtime.signal_store)(self.0, 0) };
+    }
+
+    /// Does to the program's signal what the device did to `ours`. Others may share it, so it
+    /// counts down.
+    pub(super) fn complete_like(self, ours: Self, runtime: &Runtime) {
+        for stamp in [START, END] {
+            self.field(stamp)
+                .store(ours.field(stamp).load(Relaxed), Relaxed);
+        }
+        // SAFETY: the program keeps it alive until this very step.
+        unsafe { (runtime.signal_subtract)(self.0, 1) };
+    }
+
+    /// # Safety
+    /// It must be our own, and nothing may use it afterwards.
+    pub(super) unsafe fn destroy(self, runtime: &Runtime) {
+        // SAFETY: the caller's promise.
+        unsafe { (runtime.signal_destroy)(self.0) };
+    }
+}

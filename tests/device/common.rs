@@ -1,0 +1,106 @@
+//! Runs programs under the tracer, and holds their traces against the device's own log.
+
+use std::ffi::OsString;
+
+use testbed::{Command, Output, Perfetto, Rocm, Row, Run, Work};
+
+pub const TRACE: &str = "out.perfetto-trace";
+pub const VERSIONS: [Rocm; 2] = [Rocm::V7_2, Rocm::V6_4];
+/// How far ROCr's conversion of a stamp may be off, when its clock pairs were taken under load.
+pub const CLOCK_ERROR_NS: i64 = 200_000;
+
+/// `rocfetto run` with these options, up to the program.
+pub fn tracer(run: &Run, options: &[&str]) -> Command {
+    let mut command = run.command(env!("CARGO_BIN_EXE_rocfetto"));
+    command
+        .env("ROCFETTO_SPOOL_DIR", run.folder())
+        .args(["run", "-o", TRACE])
+        .args(options)
+        .arg("--");
+    command
+}
+
+fn kernels() -> OsString {
+    let source = "examples/hsa/kernels.hip";
+    Rocm::V7_2.code_object(source, &[]).into()
+}
+
+/// The command line of examples/hsa/scale.cpp.
+pub fn example(rocm: Rocm) -> [OsString; 2] {
+    let program = rocm.compile("examples/hsa/scale.cpp", &["-lhsa-runtime64"]);
+    [program.into(), kernels()]
+}
+
+/// The command line of one case of programs/cases.cpp.
+pub fn case(rocm: Rocm, name: &str) -> [OsString; 4] {
+    let program = rocm.compile("tests/device/programs/cases.cpp", &["-lhsa-runtime64"]);
+    let other = Rocm::V7_2.code_object("tests/device/programs/other.hip", &[]);
+    [program.into(), name.into(), kernels(), other.into()]
+}
+
+/// A finished run.
+pub struct Traced {
+    pub trace: Perfetto,
+    pub output: Output,
+    pub run: Run,
+}
+
+impl Traced {
+    /// Traces a program that must succeed.
+    pub fn new(options: &[&str], program: &[OsString]) -> Self {
+        let run = Run::new();
+        let output = tracer(&run, options).args(program).succeeds();
+        Self::of(run, output)
+    }
+
+    /// The same for a case, which must also succeed untraced.
+    pub fn case(rocm: Rocm, name: &str) -> Self {
+        let words = case(rocm, name);
+        Run::new().command(&words[0]).args(&words[1..]).succeeds();
+        Self::new(&[], &words)
+    }
+
+    pub fn of(run: Run, output: Output) -> Self {
+        let trace = Perfetto::load(run.path(TRACE));
+        Self { trace, output, run }
+    }
+
+    /// The slices of a category in order, with the arguments `keys` and the name of the slice
+    /// whose arrow reaches each.
+    pub fn slices(&self, category: &str, keys: &[&str]) -> Vec<Row> {
+        let columns: String = keys
+            .iter()
+            .map(|key| format!(", EXTRACT_ARG(s.arg_set_id, 'debug.{key}') AS {key}"))
+            .collect();
+        self.trace.query(&format!(
+            "SELECT s.name, s.ts, s.dur, o.name AS origin {columns} FROM slice s
+             LEFT JOIN flow f ON f.slice_in = s.id LEFT JOIN slice o ON o.id = f.slice_out
+             WHERE s.category = '{category}' ORDER BY s.ts"
+        ))
+    }
+
+    /// Asserts that the trace has exactly the kernels that the device ran for the program's own
+    /// queues, each with its symbol, size, times and an arrow. Gives their number.
+    #[track_caller]
+    pub fn has_every_kernel(&self) -> usize {
+        let truth = self.run.truth();
+        let mut ran: Vec<&Work> = truth.kernels.iter().collect();
+        ran.retain(|kernel| !kernel.symbol.is_empty());
+        let traced = self.slices("kernel_dispatch", &["grid_size"]);
+        assert_eq!(traced.len(), ran.len(), "{}", self.output.stderr);
+        for (slice, kernel) in traced.iter().zip(&ran) {
+            let context = format!("{slice:?} against {kernel:?}");
+            let name = format!("{}.kd", slice.text("name"));
+            assert_eq!(name, kernel.symbol, "{context}");
+            assert_eq!(slice.int("grid_size") as u64, kernel.amount, "{context}");
+            assert!(!slice.is_null("origin"), "{context}");
+            let (early, longer) = (
+                kernel.start - slice.int("ts"),
+                slice.int("dur") - kernel.duration(),
+            );
+            assert!(early.abs() < CLOCK_ERROR_NS, "{context}");
+            assert!(longer.abs() < 100 + kernel.duration() / 100, "{context}");
+        }
+        ran.len()
+    }
+}

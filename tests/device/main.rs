@@ -1,0 +1,6 @@
+//! The `hsa` device source and thread trace, on the real runtimes.
+
+mod bare;
+mod common;
+mod copies;
+mod endings;
