@@ -172,8 +172,7 @@ fn trace(
         }
         // SAFETY: the program is submitting a copy with it.
         let (held, route) = (unsafe { Signal::of_program(theirs) }?, route(source)?);
-        let Some(signal) = copies.on_route(source, route, |feeder, _| feeder.take_signal(true))
-        else {
+        let Some(signal) = copies.on_route(source, route, |feeder, _| feeder.take_signal()) else {
             session.recorder.spool.count_loss();
             return None;
         };
@@ -197,7 +196,7 @@ fn trace(
             work: Work::Copy(launch, Transfer { bytes, ..transfer }),
         };
         if feeder.send(entry) {
-            source.collector.wake(&source.runtime);
+            source.collector.wake();
         }
     };
     shielded((), || source.copies.on_route(source, route, send));

@@ -92,7 +92,7 @@ impl Rewriter {
             Kind::Barrier if is_traced && session.barriers.is_admitted() => {
                 Work::Barrier(launch.unwrap_or_else(|| work::submit_barrier(session)))
             }
-            _ if packet.completion().handle == 0 || self.feeder.is_idle() => {
+            _ if packet.completion().handle == 0 || self.feeder.lane.is_idle() => {
                 return self.out.push(packet);
             }
             _ => Work::Untraced,
@@ -107,7 +107,7 @@ impl Rewriter {
         // SAFETY: the program has just submitted the packet.
         let held = unsafe { Signal::of_program(packet.completion()) };
         let can_replace = held.is_some() || packet.completion().handle == 0;
-        let signal = can_replace.then(|| self.feeder.take_signal(held.is_some()));
+        let signal = can_replace.then(|| self.feeder.take_signal());
         let Some(signal) = signal.flatten() else {
             if !matches!(work, Work::Untraced) {
                 source.session.recorder.spool.count_loss();
@@ -154,6 +154,6 @@ pub(super) unsafe extern "C" fn handle_packets(
     }
     rewriter.out.clear();
     if std::mem::take(&mut rewriter.wakes_collector) {
-        source.collector.wake(&source.runtime);
+        source.collector.wake();
     }
 }

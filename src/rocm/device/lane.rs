@@ -8,10 +8,12 @@
 //! Both channels are fixed arrays, so the submitting thread takes no lock and allocates nothing.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::sync::{Arc, Mutex, TryLockError};
+
+use crossbeam_utils::CachePadded;
 
 use super::signal::Signal;
 use super::work::{Place, Work};
@@ -23,9 +25,6 @@ const BATCH: u64 = 512;
 const CHANNEL_ENTRIES: usize = 2048;
 /// How many of the oldest unfinished entries are looked at each time. Only a sweep sees further.
 const WINDOW: usize = 64;
-/// A process has only 4,096 interrupt events, and the runtimes need most of them.
-const MAX_INTERRUPTING_IN_LANE: usize = 256;
-const MAX_INTERRUPTING: usize = 1024;
 
 /// One piece of work in flight.
 pub(super) struct Entry {
@@ -49,10 +48,8 @@ struct Flight {
     arrivals: Receiver<Entry>,
     /// Oldest first.
     entries: VecDeque<Entry>,
-    /// The signal and `in_order` of the entries that hold one of the program's signals.
-    awaited: VecDeque<(Signal, bool)>,
-    /// Back to the feeder: the quiet signals, and those that interrupt.
-    returns: [SyncSender<Signal>; 2],
+    /// Back to the feeder.
+    returns: SyncSender<Signal>,
     done: Vec<usize>,
 }
 
@@ -61,8 +58,9 @@ pub(super) struct Lane {
     pub(super) place: Place,
     flight: Mutex<Flight>,
     signals: Mutex<Vec<Signal>>,
-    /// How many of the program's signals it holds. For a moment it can be one too few.
-    holding: AtomicI64,
+    /// How many of the program's signals it holds.
+    holding: AtomicU64,
+    sent: CachePadded<AtomicU64>,
     finished: AtomicU64,
 }
 
@@ -70,11 +68,9 @@ pub(super) struct Lane {
 pub(super) struct Feeder {
     pub(super) lane: Arc<Lane>,
     entries: SyncSender<Entry>,
-    free: [Receiver<Signal>; 2],
-    sent: u64,
-    /// How many more signals it may create, and how many of them may interrupt.
+    free: Receiver<Signal>,
+    /// How many more signals it may create.
     allowance: usize,
-    interrupting_allowance: usize,
 }
 
 impl Feeder {
@@ -82,73 +78,47 @@ impl Feeder {
     pub(super) fn new(source: &'static Source, place: Place, depth: usize) -> Self {
         let allowance = depth + BATCH as usize;
         let (entries, arrivals) = sync_channel(CHANNEL_ENTRIES.min(allowance));
-        let (return_quiet, quiet) = sync_channel(allowance);
-        let (return_interrupting, interrupting) = sync_channel(MAX_INTERRUPTING_IN_LANE);
+        let (returns, free) = sync_channel(allowance);
         let lane = Arc::new(Lane {
             source,
             place,
             flight: Mutex::new(Flight {
                 arrivals,
                 entries: VecDeque::new(),
-                awaited: VecDeque::new(),
-                returns: [return_quiet, return_interrupting],
+                returns,
                 done: Vec::new(),
             }),
             signals: Mutex::default(),
             holding: 0.into(),
+            sent: CachePadded::default(),
             finished: 0.into(),
         });
         source.collector.add(Arc::clone(&lane));
         Self {
             lane,
             entries,
-            free: [quiet, interrupting],
-            sent: 0,
+            free,
             allowance,
-            interrupting_allowance: MAX_INTERRUPTING_IN_LANE,
         }
     }
 
-    /// Whether all that was sent has been recorded.
+    /// A signal for the next entry, or none if the lane is full of unfinished work.
     #[inline]
-    pub(super) fn is_idle(&self) -> bool {
-        self.lane.finished.load(Acquire) == self.sent
-    }
-
-    /// A signal for the next entry, or none if the lane is full of unfinished work. One that is
-    /// `awaited` interrupts if that can be had.
-    #[inline]
-    pub(super) fn take_signal(&mut self, awaited: bool) -> Option<Signal> {
-        let free = self.free[usize::from(awaited)].try_recv();
-        free.ok().or_else(|| self.find_signal(awaited))
+    pub(super) fn take_signal(&mut self) -> Option<Signal> {
+        self.free.try_recv().ok().or_else(|| self.find_signal())
     }
 
     #[cold]
-    fn find_signal(&mut self, awaited: bool) -> Option<Signal> {
-        (awaited.then(|| self.create(true)).flatten())
-            .or_else(|| self.free[0].try_recv().ok())
-            .or_else(|| self.create(false))
-            .or_else(|| {
-                self.lane.help_collect();
-                self.free.iter().find_map(|free| free.try_recv().ok())
-            })
-    }
-
-    fn create(&mut self, interrupts: bool) -> Option<Signal> {
-        let source = self.lane.source;
-        let has_events =
-            self.interrupting_allowance > 0 && source.interrupting.load(Relaxed) < MAX_INTERRUPTING;
-        if self.allowance == 0 || (interrupts && !has_events) {
-            return None;
+    fn find_signal(&mut self) -> Option<Signal> {
+        if self.allowance > 0
+            && let Some(signal) = Signal::create(&self.lane.source.runtime)
+        {
+            self.allowance -= 1;
+            lock(&self.lane.signals).push(signal);
+            return Some(signal);
         }
-        let signal = Signal::create(&source.runtime, interrupts)?;
-        self.allowance -= 1;
-        self.interrupting_allowance -= usize::from(interrupts);
-        source
-            .interrupting
-            .fetch_add(signal.interrupts().into(), Relaxed);
-        lock(&self.lane.signals).push(signal);
-        Some(signal)
+        self.lane.collect(Reach::Window);
+        self.free.try_recv().ok()
     }
 
     /// Takes back a signal that no work was given.
@@ -160,86 +130,69 @@ impl Feeder {
     #[inline]
     #[must_use]
     pub(super) fn send(&mut self, entry: Entry) -> bool {
-        let (holds, in_order) = (entry.held.is_some(), entry.in_order);
+        let is_first_held = entry.held.is_some() && self.lane.holding.fetch_add(1, AcqRel) == 0;
         if let Err(TrySendError::Full(entry)) = self.entries.try_send(entry) {
-            self.lane.help_collect();
+            self.lane.collect(Reach::Window);
             // There is room now, as nobody else sends.
             let _ = self.entries.try_send(entry);
         }
-        self.sent += 1;
-        // The collector gets to the others after the signals that it waits for already.
-        let watched = if in_order { 1 } else { WINDOW as i64 };
-        (holds && self.lane.holding.fetch_add(1, AcqRel) < watched)
-            || self.sent.is_multiple_of(BATCH)
+        let sent = self.lane.sent.load(Relaxed) + 1;
+        self.lane.sent.store(sent, Relaxed);
+        is_first_held || sent.is_multiple_of(BATCH)
     }
 }
 
 impl Lane {
-    /// Records the work that has finished.
-    pub(super) fn collect(&self, reach: Reach) {
-        self.collect_in(&mut lock(&self.flight), reach);
-    }
-
-    /// The same from another thread than the collector, which may now wait for the wrong signals.
-    #[cold]
-    pub(super) fn help_collect(&self) {
-        self.collect(Reach::Window);
-        self.source.collector.wake(&self.source.runtime);
+    /// Records the work that has finished. True if the lane took or gave back a program's signal.
+    pub(super) fn collect(&self, reach: Reach) -> bool {
+        self.collect_in(&mut lock(&self.flight), reach)
     }
 
     /// False if another thread is at it.
     pub(super) fn try_sweep(&self) -> bool {
         match self.flight.try_lock() {
-            Ok(mut flight) => self.collect_in(&mut flight, Reach::Sweep),
+            Ok(mut flight) => _ = self.collect_in(&mut flight, Reach::Sweep),
             Err(TryLockError::Poisoned(_)) => {}
             Err(TryLockError::WouldBlock) => return false,
         }
         true
     }
 
+    /// Whether all that was sent has been recorded.
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.finished.load(Acquire) == self.sent.load(Relaxed)
+    }
+
     pub(super) fn is_holding(&self) -> bool {
         self.holding.load(Acquire) != 0
     }
 
-    fn collect_in(&self, flight: &mut Flight, reach: Reach) {
-        flight.receive();
+    fn collect_in(&self, flight: &mut Flight, reach: Reach) -> bool {
+        let mut has_changed = flight.receive();
         let mut done = std::mem::take(&mut flight.done);
         // New arrivals wait for the next turn, so this ends however fast they come.
         while find_done(&flight.entries, reach, &mut done) {
             for (removed, index) in done.drain(..).rev().enumerate() {
                 if let Some(entry) = flight.entries.remove(index - removed) {
+                    has_changed |= entry.held.is_some();
                     self.finish(entry, flight);
                 }
             }
         }
         flight.done = done;
+        has_changed
     }
 
-    fn finish(&self, entry: Entry, flight: &mut Flight) {
+    fn finish(&self, entry: Entry, flight: &Flight) {
         // Whatever happens to the record, the program must get its signal.
         crate::rocm::shielded((), || entry.work.record(self.source, &self.place, &entry));
         if let Some(held) = entry.held {
             held.complete_like(entry.signal, &self.source.runtime);
-            let position = flight
-                .awaited
-                .iter()
-                .position(|(signal, _)| *signal == entry.signal);
-            position.and_then(|position| flight.awaited.remove(position));
             self.holding.fetch_sub(1, AcqRel);
         }
         flight.recycle(entry.signal);
         self.finished.fetch_add(1, Release);
-    }
-
-    /// Adds the signals of ours that the program may be waiting for, and that can complete next.
-    pub(super) fn add_awaited(&self, list: &mut Vec<Signal>) {
-        let mut flight = lock(&self.flight);
-        flight.receive();
-        let next = flight.awaited.iter().take(WINDOW).enumerate();
-        list.extend(
-            next.take_while(|&(index, &(_, in_order))| index == 0 || !in_order)
-                .map(|(_, &(signal, _))| signal),
-        );
     }
 }
 
@@ -267,19 +220,20 @@ fn find_done(entries: &VecDeque<Entry>, reach: Reach, done: &mut Vec<usize>) -> 
 }
 
 impl Flight {
-    fn receive(&mut self) {
-        for entry in self.arrivals.try_iter().take(CHANNEL_ENTRIES) {
-            if entry.held.is_some() {
-                self.awaited.push_back((entry.signal, entry.in_order));
-            }
-            self.entries.push_back(entry);
-        }
+    /// True if any of the new entries holds a signal of the program's.
+    fn receive(&mut self) -> bool {
+        let known = self.entries.len();
+        self.entries
+            .extend(self.arrivals.try_iter().take(CHANNEL_ENTRIES));
+        self.entries
+            .range(known..)
+            .any(|entry| entry.held.is_some())
     }
 
     fn recycle(&self, signal: Signal) {
         signal.reset();
         // There is room for every signal, and a feeder that is gone needs none.
-        let _ = self.returns[usize::from(signal.interrupts())].try_send(signal);
+        let _ = self.returns.try_send(signal);
     }
 }
 
@@ -291,9 +245,6 @@ impl Drop for Lane {
         let unfinished: rustc_hash::FxHashSet<_> =
             flight.entries.iter().map(|entry| entry.signal).collect();
         for signal in lock(&self.signals).drain(..) {
-            self.source
-                .interrupting
-                .fetch_sub(signal.interrupts().into(), Relaxed);
             if !unfinished.contains(&signal) {
                 // SAFETY: it is ours, no work has it, and the collector has let go of the lane.
                 unsafe { signal.destroy(&self.source.runtime) };

@@ -16,8 +16,8 @@ mod runtime;
 mod signal;
 mod work;
 
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::Session;
@@ -62,8 +62,6 @@ struct Source {
     collector: collector::Collector,
     queues: queues::Queues,
     copies: copies::Copies,
-    /// How many of our signals have an interrupt event.
-    interrupting: AtomicUsize,
 }
 
 impl Source {
@@ -82,11 +80,10 @@ impl Source {
         let runtime = runtime::Runtime::new(tables)?;
         let source: &Self = Box::leak(Box::new(Self {
             session,
-            collector: collector::Collector::new(&runtime)?,
+            collector: collector::Collector::default(),
             kernel_keys: KernelKeys::new(session),
             queues: queues::Queues::default(),
             copies: copies::Copies::default(),
-            interrupting: 0.into(),
             runtime,
         }));
         collector::start(source, tables)?;
@@ -115,7 +112,7 @@ pub(super) fn on_unload(session: &'static Session) {
     let source = session.device.source.swap(std::ptr::null_mut(), AcqRel);
     // SAFETY: it is null or leaked.
     if let Some(source) = unsafe { source.as_ref() }.filter(|source| source.is_ours()) {
-        source.collector.stop(&source.runtime);
+        source.collector.stop();
         source.copies.clear();
     }
     session.device.code_objects.clear();

@@ -129,6 +129,8 @@ static NEXT_DESTROY: Next<hsa_sys::hsa_queue_destroy_fn> = Next::new();
 static NEXT_STAMP: Next<hsa_sys::hsa_amd_profiling_set_profiler_enabled_fn> = Next::new();
 static NEXT_RESERVE: [Next<hsa_sys::hsa_queue_add_write_index_screlease_fn>; 4] =
     [const { Next::new() }; 4];
+static NEXT_READ_INDEX: [Next<hsa_sys::hsa_queue_load_read_index_relaxed_fn>; 2] =
+    [const { Next::new() }; 2];
 
 pub(super) fn hook(tables: Tables) {
     let (core, amd) = (tables.core, tables.amd);
@@ -139,6 +141,8 @@ pub(super) fn hook(tables: Tables) {
     slot!(core, hsa_queue_add_write_index_relaxed_fn).hook(reserve::<1>, &NEXT_RESERVE[1]);
     slot!(core, hsa_queue_add_write_index_scacquire_fn).hook(reserve::<2>, &NEXT_RESERVE[2]);
     slot!(core, hsa_queue_add_write_index_scacq_screl_fn).hook(reserve::<3>, &NEXT_RESERVE[3]);
+    slot!(core, hsa_queue_load_read_index_scacquire_fn).hook(read_index::<0>, &NEXT_READ_INDEX[0]);
+    slot!(core, hsa_queue_load_read_index_relaxed_fn).hook(read_index::<1>, &NEXT_READ_INDEX[1]);
     // SAFETY: a table that reaches this far has that function there.
     let create_many_slot = unsafe { amd.slot_at(hsa_sys::slot_offset(next::QUEUE_CREATE_SLOT)) };
     create_many_slot.hook(create_many as _, &NEXT_CREATE_MANY);
@@ -298,7 +302,7 @@ unsafe extern "C" fn destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
     let status = call_next!(NEXT_DESTROY(queue));
     if let Some((source, interceptor)) = source.zip(interceptor) {
         shielded((), || {
-            source.collector.remove(&interceptor.lane, &source.runtime);
+            source.collector.remove(&interceptor.lane);
             drop(interceptor);
         });
     }
@@ -325,4 +329,20 @@ unsafe extern "C" fn reserve<const ORDER: usize>(queue: *const hsa_queue_t, coun
         }
     }
     first
+}
+
+/// `hsa_queue_load_read_index_*`. While the device is behind, the last slot is made to look taken:
+/// ROCr 7.2 overruns the device's queue when it has to pass on a whole ring at once.
+unsafe extern "C" fn read_index<const ORDER: usize>(queue: *const hsa_queue_t) -> u64 {
+    // SAFETY: this stands in for that function.
+    let read = (NEXT_READ_INDEX[ORDER].get()).map_or(0, |next| unsafe { next(queue) });
+    // SAFETY: the runtime has just used the queue.
+    let (Some(source), Some(queue)) = (Source::current(), unsafe { queue.as_ref() }) else {
+        return read;
+    };
+    // SAFETY: as above.
+    let reserved = unsafe { (source.runtime.queue_write_index)(queue) }.saturating_sub(read);
+    let is_behind = |interceptor: &Interceptor| !interceptor.lane.is_idle();
+    let is_full = reserved >= queue.size.into() && source.queues.find(queue).is_some_and(is_behind);
+    read.saturating_sub(is_full.into())
 }

@@ -10,7 +10,6 @@ use super::runtime::Runtime;
 
 const KIND: usize = offset_of!(amd_signal_t, kind);
 const VALUE: usize = offset_of!(amd_signal_t, value);
-const MAILBOX: usize = offset_of!(amd_signal_t, event_mailbox_ptr);
 const START: usize = offset_of!(amd_signal_t, start_ts);
 const END: usize = offset_of!(amd_signal_t, end_ts);
 
@@ -19,13 +18,9 @@ const END: usize = offset_of!(amd_signal_t, end_ts);
 pub(super) struct Signal(hsa_signal_t);
 
 impl Signal {
-    /// One of our own, with the value 1. Only one that `interrupts` can wake a sleeping thread.
-    pub(super) fn create(runtime: &Runtime, interrupts: bool) -> Option<Self> {
-        let attributes = if interrupts {
-            0
-        } else {
-            hsa_sys::HSA_AMD_SIGNAL_AMD_GPU_ONLY.into()
-        };
+    /// One of our own, with the value 1. It takes none of the driver's interrupt events.
+    pub(super) fn create(runtime: &Runtime) -> Option<Self> {
+        let attributes = hsa_sys::HSA_AMD_SIGNAL_AMD_GPU_ONLY.into();
         let mut signal = hsa_signal_t::default();
         // SAFETY: there are no consumers to read, and the pointer is to room for the result.
         let status =
@@ -59,11 +54,6 @@ impl Signal {
         (self.field(VALUE).load(Acquire) as i64) < 1
     }
 
-    /// The driver has few events, and gives a signal none once they are used up.
-    pub(super) fn interrupts(self) -> bool {
-        self.field(MAILBOX).load(Relaxed) != 0
-    }
-
     /// Unset stamps would convert to garbage, with a status of success.
     pub(super) fn is_stamped(self) -> bool {
         self.field(START).load(Relaxed) != 0 && self.field(END).load(Relaxed) != 0
@@ -74,12 +64,6 @@ impl Signal {
         self.field(START).store(0, Relaxed);
         self.field(END).store(0, Relaxed);
         self.field(VALUE).store(1, Release);
-    }
-
-    /// Sets it to 0, and wakes whoever waits for that.
-    pub(super) fn raise(self, runtime: &Runtime) {
-        // SAFETY: the signal is alive.
-        unsafe { (runtime.signal_store)(self.0, 0) };
     }
 
     /// Does to the program's signal what the device did to `ours`. Others may share it, so it

@@ -120,8 +120,11 @@ void copies() {
   finish(hsa_amd_memory_async_copy(device + 4096, gpu.handle, device, gpu.handle, 2000, 0, nullptr,
                                    done));
   memset(host, 0, kBytes);
+  uint32_t engines = 0;
+  CHECK(hsa_amd_memory_copy_engine_status(cpu.handle, gpu.handle, &engines));
+  const auto engine = static_cast<hsa_amd_sdma_engine_id_t>(engines & -engines);
   finish(hsa_amd_memory_async_copy_on_engine(host, cpu.handle, device + 4096, gpu.handle, 3000, 0,
-                                             nullptr, done, HSA_AMD_SDMA_ENGINE_0, false));
+                                             nullptr, done, engine, false));
   EXPECT(host[999] == 7);
   finish(
       hsa_amd_memory_async_copy(host + 8192, cpu.handle, host, cpu.handle, 4000, 0, nullptr, done));
