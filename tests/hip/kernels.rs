@@ -5,7 +5,7 @@ use testbed::{Perfetto, Rocm, Run};
 use crate::{SOURCES, TRACE, kernels, pair_up, traced};
 
 fn each_runtime_and_source(check: impl Fn(Rocm, &str)) {
-    for rocm in Rocm::ALL {
+    for rocm in Rocm::ALL.into_iter().chain([Rocm::V5_7]) {
         for source in SOURCES {
             println!("{rocm:?}, source {source}");
             check(rocm, source);

@@ -10,7 +10,7 @@ use testbed::{Command, Perfetto, Run, Work};
 
 const ROCFETTO: &str = env!("CARGO_BIN_EXE_rocfetto");
 const TRACE: &str = "out.perfetto-trace";
-const SOURCES: [&str; 1] = ["hip"];
+const SOURCES: [&str; 2] = ["hip", "hsa"];
 
 /// `rocfetto run` on a program, with a spool folder of its own.
 fn traced(run: &Run, source: &str, program: &Path) -> Command {

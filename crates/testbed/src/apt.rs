@@ -141,7 +141,16 @@ impl Sysroot {
         for folder in ["lists/partial", "cache/archives/partial", "sources.list.d"] {
             fs::create_dir_all(state.join(folder)).or_fail(&state);
         }
-        let sources = format!("deb {mirror} sid main\ndeb {mirror} experimental main\n");
+        // Experimental holds only what differs from sid.
+        let suites = if self.suite == "trixie" {
+            &["trixie"][..]
+        } else {
+            &["sid", "experimental"]
+        };
+        let sources: String = suites
+            .iter()
+            .map(|suite| format!("deb {mirror} {suite} main\n"))
+            .collect();
         fs::write(state.join("sources.list"), sources).or_fail(&state);
         fs::write(state.join("status"), "").or_fail(&state);
         try_tool(self.apt_get().arg("update"))

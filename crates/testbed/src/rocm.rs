@@ -25,6 +25,8 @@ pub enum Rocm {
     V6_4,
     /// From conda-forge. It has no roctx, and is compiled for with the headers of 6.4.
     V6_3,
+    /// From Debian 13, where HIP 5.7 runs on ROCr 6.1. It is compiled for with the headers of 6.4.
+    V5_7,
 }
 
 impl fmt::Display for Rocm {
@@ -33,12 +35,13 @@ impl fmt::Display for Rocm {
             Self::V7_2 => "7.2",
             Self::V6_4 => "6.4",
             Self::V6_3 => "6.3",
+            Self::V5_7 => "5.7",
         })
     }
 }
 
 impl Rocm {
-    /// Every version, the newest first.
+    /// The versions that can run every test, the newest first.
     pub const ALL: [Self; 3] = [Self::V7_2, Self::V6_4, Self::V6_3];
 
     /// The folder that holds this version, fetched if need be.
@@ -48,7 +51,13 @@ impl Rocm {
         };
         let root = sysroot.root();
         cache::once(&format!("rocm-{self}-base"), || {
-            sysroot.add(packages, DEVELOPMENT_PACKAGES);
+            // Of the oldest, only the links to its libraries are needed.
+            let development = if self == Self::V5_7 {
+                &DEVELOPMENT_PACKAGES[..2]
+            } else {
+                DEVELOPMENT_PACKAGES
+            };
+            sysroot.add(packages, development);
             // Where the run path of libLLVM looks for its dependencies.
             let link = root.join("usr/lib/lib");
             if !link.is_symlink() {
@@ -112,7 +121,7 @@ impl Rocm {
     }
 
     pub(crate) fn development_prefix(self) -> PathBuf {
-        let with_headers = if self == Self::V6_3 { Self::V6_4 } else { self };
+        let with_headers = if self == Self::V7_2 { self } else { Self::V6_4 };
         with_headers.root().join("usr")
     }
 
@@ -129,6 +138,7 @@ impl Rocm {
             ),
             Self::V6_4 => ("sid", &["libamdhip64-6", "libhiprtc6", "libroctx64-4"]),
             Self::V6_3 => return None,
+            Self::V5_7 => ("trixie", &["libamdhip64-5"]),
         };
         Some((
             Sysroot {
