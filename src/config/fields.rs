@@ -92,7 +92,8 @@ impl Schema {
             let name = field.name.as_str();
             let is_in = |names: &str| names.split_whitespace().any(|own| own == name);
             if is_in(self.unsupported) {
-                warnings.push(field.warning(format!("`{name}` is not supported, and has no effect")));
+                warnings
+                    .push(field.warning(format!("`{name}` is not supported, and has no effect")));
             } else if is_in(self.single) {
                 if let Some(first) = message.get(name).filter(|own| !std::ptr::eq(*own, field)) {
                     return Err(field.error(&format!("was set on line {} already", first.line)));

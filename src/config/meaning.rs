@@ -129,13 +129,15 @@ impl TraceConfig {
     fn read_compression(&mut self, trace: Message) -> Result<(), Error> {
         const DEFLATE: &str = "COMPRESSION_TYPE_DEFLATE";
         if let Some(field) = trace.get("compression_type") {
-            self.compress = Some(field.choice(&["COMPRESSION_TYPE_UNSPECIFIED", DEFLATE])? == DEFLATE);
+            self.compress =
+                Some(field.choice(&["COMPRESSION_TYPE_UNSPECIFIED", DEFLATE])? == DEFLATE);
         }
         if let Some(field) = trace.get("compression") {
             let codecs = fields::COMPRESSION.check(field.fields()?, &mut self.warnings)?;
             self.compress = Some(!codecs.0.is_empty());
             if let Some(zstd) = codecs.get("zstd") {
-                (self.warnings).push(zstd.warning("`zstd` is not supported; deflate is used".into()));
+                (self.warnings)
+                    .push(zstd.warning("`zstd` is not supported; deflate is used".into()));
             }
             for setting in codecs.get("deflate").map_or(Ok(&[][..]), Field::fields)? {
                 let message = format!("`{}` is not supported, and has no effect", setting.name);

@@ -1,8 +1,20 @@
 //! What is traced, and how it is shown.
 
 use super::{Options, Setting, Takes};
+use crate::config::TraceConfig;
 use crate::event::vocabulary::category;
-use crate::tracer::Filter;
+use crate::tracer::{Filter, glob_matches};
+
+/// What is on by default.
+pub(super) const RUNTIME: &[&str] = &[
+    category::HIP_API,
+    category::MARKER_API,
+    category::KERNEL_DISPATCH,
+    category::MEMORY_COPY,
+    category::MEMORY_ALLOCATION,
+    category::SCRATCH_MEMORY,
+];
+const OFF_BY_DEFAULT: [&str; 2] = [category::HSA_API, category::BARRIER];
 
 /// Where the times of kernels and copies come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +25,34 @@ pub(crate) enum DeviceSource {
     Hsa,
 }
 
+/// One of HSA's tables of functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum HsaPart {
+    Core,
+    Amd,
+    Image,
+}
+
+impl HsaPart {
+    fn of(function: &str) -> Option<Self> {
+        Some(match function.strip_prefix("hsa_")?.split_once('_') {
+            Some(("amd", _)) => Self::Amd,
+            Some(("ext", _)) => Self::Image,
+            _ => Self::Core,
+        })
+    }
+
+    /// Asking for one part does not bring the others with it.
+    pub(super) fn set(self, options: &mut Options, on: bool) {
+        if on && !options.content.categories.admits(category::HSA_API) {
+            set(options, &[category::HSA_API], true);
+            options.content.untraced_hsa = vec![Self::Core, Self::Amd, Self::Image];
+        }
+        options.content.untraced_hsa.retain(|part| *part != self);
+        options.content.untraced_hsa.extend((!on).then_some(self));
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Content {
     pub(crate) categories: Filter,
@@ -21,6 +61,7 @@ pub(crate) struct Content {
     /// Patterns for HIP and HSA functions. With any to include, only those are traced.
     pub(crate) include_api: Vec<String>,
     pub(crate) exclude_api: Vec<String>,
+    untraced_hsa: Vec<HsaPart>,
     /// The two calls that the compiler puts around each `<<<>>>`.
     pub(crate) call_configuration: bool,
     pub(crate) group_by_queue: bool,
@@ -34,11 +75,12 @@ impl Default for Content {
         Self {
             categories: Filter {
                 enabled: Vec::new(),
-                disabled: vec![category::HSA_API.into(), category::BARRIER.into()],
+                disabled: OFF_BY_DEFAULT.map(String::from).into(),
             },
             device_source: None,
             include_api: Vec::new(),
             exclude_api: Vec::new(),
+            untraced_hsa: Vec::new(),
             call_configuration: false,
             group_by_queue: false,
             mangled_kernels: false,
@@ -51,21 +93,34 @@ impl Default for Content {
 impl Content {
     /// Whether to trace a HIP or HSA function. A pattern that names it beats `by_default`.
     pub(crate) fn traces_function(&self, name: &str, by_default: bool) -> bool {
-        let matches = |patterns: &[String]| {
-            patterns
-                .iter()
-                .any(|pattern| crate::tracer::glob_matches(pattern, name))
-        };
+        let matches =
+            |patterns: &[String]| patterns.iter().any(|pattern| glob_matches(pattern, name));
         !matches(&self.exclude_api)
+            && HsaPart::of(name).is_none_or(|part| !self.untraced_hsa.contains(&part))
             && if self.include_api.is_empty() {
                 by_default
             } else {
                 matches(&self.include_api)
             }
     }
+
+    /// What is off by default stays so unless the config enables it.
+    pub(super) fn take_categories(&mut self, config: &TraceConfig) {
+        if config.categories.is_empty() {
+            return;
+        }
+        let mut filter = Filter::default();
+        config.add_rules_to(&mut filter);
+        for name in OFF_BY_DEFAULT {
+            if !(filter.enabled.iter()).any(|pattern| glob_matches(pattern, name)) {
+                filter.disabled.push(name.into());
+            }
+        }
+        self.categories = filter;
+    }
 }
 
-fn set(options: &mut Options, categories: &[&str], on: bool) {
+pub(super) fn set(options: &mut Options, categories: &[&str], on: bool) {
     let Filter { enabled, disabled } = &mut options.content.categories;
     let (add_to, remove_from) = if on {
         (enabled, disabled)
@@ -76,7 +131,7 @@ fn set(options: &mut Options, categories: &[&str], on: bool) {
     add_to.extend(categories.iter().map(ToString::to_string));
 }
 
-const fn switch(
+pub(super) const fn switch(
     flag: &'static str,
     short: Option<char>,
     help: &'static str,
@@ -90,7 +145,7 @@ const fn switch(
     }
 }
 
-fn patterns(list: &str) -> Vec<String> {
+pub(super) fn patterns(list: &str) -> Vec<String> {
     list.split([',', ' '])
         .filter(|pattern| !pattern.is_empty())
         .map(str::to_owned)
@@ -101,8 +156,11 @@ pub(super) const SETTINGS: &[Setting] = &[
     switch(
         "sys-trace",
         Some('s'),
-        "Everything: also HSA calls and the calls around each <<<>>>",
+        "All calls and work, also HSA calls and the calls around each <<<>>>",
         |options, on| {
+            if on {
+                set(options, RUNTIME, true);
+            }
             set(options, &[category::HSA_API], on);
             options.content.call_configuration = on;
         },

@@ -3,18 +3,38 @@
 //! The launcher checks its flags here and passes them on as variables, and the tool library reads
 //! those. So both ways of starting a trace go through one table.
 
+mod config_file;
 mod content;
+pub(crate) mod handover;
 pub(crate) mod keep;
+mod omnitrace;
 mod output;
+mod place;
+mod rank;
+pub(crate) mod rocprofv3;
+mod strangers;
+mod template;
+#[cfg(test)]
+mod tests;
 pub(crate) mod thread_trace;
 pub(crate) mod units;
 
 use std::ffi::{OsStr, OsString};
+use std::fmt;
 
 pub(crate) use content::{Content, DeviceSource};
-pub(crate) use output::{OutputOptions, RUN_VARIABLE};
+pub(crate) use output::OutputOptions;
+pub(crate) use place::Place;
 
 use crate::tracer::Builder;
+
+/// Gives a variable's value.
+pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
+/// The [`Lookup`] of this process's own environment.
+pub(crate) fn environment(name: &str) -> Option<OsString> {
+    std::env::var_os(name)
+}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
@@ -22,12 +42,19 @@ pub(crate) struct Options {
     pub(crate) content: Content,
     pub(crate) keep: keep::Keep,
     pub(crate) thread_trace: thread_trace::ThreadTrace,
+    pub(crate) config: Option<config_file::ConfigFile>,
+    /// What was asked for and has no effect.
+    warnings: Vec<String>,
 }
 
-/// The settings under their headings in `--help`. They are applied in this order.
+/// The settings under their headings in `--help`, which omits those without one. They are applied
+/// in this order, so a later one beats an earlier.
 pub(crate) const GROUPS: &[(&str, &[Setting])] = &[
+    ("Options", config_file::SETTINGS),
     ("Output", output::SETTINGS),
+    ("", rocprofv3::SETTINGS),
     ("What to trace", content::SETTINGS),
+    ("", rocprofv3::HSA_SETTINGS),
     ("What to keep", keep::SETTINGS),
     ("Thread trace (experimental)", thread_trace::SETTINGS),
 ];
@@ -85,12 +112,27 @@ pub(crate) struct Refusal {
     pub(crate) reason: String,
 }
 
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (variable, value) = (self.setting.variable(), self.value.display());
+        write!(f, "{variable}={value}: {}", self.reason)
+    }
+}
+
 impl Options {
     /// Reads each setting's variable through `lookup`. An empty value counts as none.
     pub(crate) fn read(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self, Refusal> {
+        let lookup = |name: &str| lookup(name).filter(|value| !value.is_empty());
         let mut options = Self::default();
+        options.output.launcher = handover::Handover::read(&lookup);
+        omnitrace::apply(&mut options, &lookup);
+        if let (None, Some(text)) = (lookup("ROCFETTO_CONFIG"), lookup(handover::CONFIG_VARIABLE))
+            && let Err(reason) = config_file::adopt(&mut options, text.to_string_lossy().into())
+        {
+            (options.warnings).push(format!("the launcher's config is ignored: {reason}"));
+        }
         for setting in settings() {
-            if let Some(value) = lookup(&setting.variable()).filter(|value| !value.is_empty()) {
+            if let Some(value) = lookup(&setting.variable()) {
                 setting
                     .apply(&mut options, &value)
                     .map_err(|reason| Refusal {
@@ -100,15 +142,39 @@ impl Options {
                     })?;
             }
         }
+        options.output.find_job(&lookup);
         Ok(options)
+    }
+
+    /// What has no effect, among these options and this process's variables.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+        [strangers::warnings(names), self.warnings.clone()].concat()
+    }
+
+    /// Gives each warning once in a job: not again after a launcher, and only on the first rank.
+    pub(crate) fn warn(&self) {
+        let said = std::env::var(handover::WARNED_VARIABLE).unwrap_or_default();
+        for warning in self.warnings() {
+            if self.output.is_first_traced_rank() && !said.contains(&warning) {
+                crate::os::say(&warning);
+            }
+        }
     }
 
     /// A tracer with these options, less its output.
     pub(crate) fn builder(&self) -> Builder {
         let mut builder = Builder::default().correct_skew(self.content.correct_skew);
+        if let Some(file) = &self.config {
+            builder = builder.config(&file.config);
+            builder.target = None;
+        }
         builder.filter = self.content.categories.clone();
         if let Some(folder) = &self.output.spool_dir {
             builder = builder.spool_dir(folder);
+        }
+        if let Some(job) = self.output.job {
+            builder = builder.rank(job.rank);
         }
         self.keep.apply(builder)
     }

@@ -1,13 +1,14 @@
 //! Starts this process's trace from its environment, when it first uses the GPU.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use once_cell::sync::OnceCell;
 
-use crate::options::{Options, RUN_VARIABLE};
+use crate::options::{Options, OutputOptions, environment};
 use crate::os;
 use crate::output::TraceFile;
 use crate::rocm::Session;
@@ -55,22 +56,18 @@ pub(super) fn running() -> Option<&'static Running> {
     let say_why = |reason: &String| os::say(&format!("{reason}; the program runs untraced"));
     attempt
         .outcome
-        .get_or_init(|| start().inspect_err(say_why).ok())
+        .get_or_init(|| start().inspect_err(say_why).ok().flatten())
         .as_ref()
 }
 
-fn start() -> Result<Running, String> {
-    let options = Options::read(|name| std::env::var_os(name)).map_err(|bad| {
-        format!(
-            "{}={}: {}",
-            bad.setting.variable(),
-            bad.value.display(),
-            bad.reason
-        )
-    })?;
-    let wanted = options.output.path();
-    let file =
-        open(&wanted).map_err(|error| format!("cannot write {}: {error}", wanted.display()))?;
+/// `None` for a rank that is not to be traced.
+fn start() -> Result<Option<Running>, String> {
+    let options = Options::read(environment).map_err(|refusal| refusal.to_string())?;
+    if !options.output.traces_this_rank() {
+        return Ok(None);
+    }
+    options.warn();
+    let file = open(&options.output)?;
     let path = file.path().to_owned();
 
     let mut builder = options.builder();
@@ -78,31 +75,45 @@ fn start() -> Result<Running, String> {
     builder.warn = Some(os::say);
     let tracer = builder.build().map_err(|error| error.to_string())?;
     let session = Session::new(tracer.recorder().clone(), &options).install();
-    Ok(Running {
+    Ok(Some(Running {
         tracer,
         session,
         path,
-    })
+    }))
 }
 
 /// Under a launcher, all processes add to its file. Alone, none may overwrite another's trace.
-fn open(path: &Path) -> io::Result<TraceFile> {
-    if let Ok(run) = std::env::var(RUN_VARIABLE)
-        && let Ok(file) = TraceFile::join(path)
-        && run == format!("{:x}", file.id().0)
-    {
-        return Ok(file);
+fn open(output: &OutputOptions) -> Result<TraceFile, String> {
+    let mut place = match output.launcher.as_ref().filter(|_| !output.names_a_file()) {
+        Some(launcher) => match launcher.join() {
+            Some(file) => return Ok(file),
+            None => output.place_beside(launcher),
+        },
+        None => output.place(&command_line(), &environment)?,
+    };
+    let file = (place.start_or_move(TraceFile::create_new))
+        .map_err(|error| format!("cannot write {}: {error}", place.path.display()))?;
+    let perfetto = place.perfetto_path();
+    let (perfetto, json) = (perfetto.display(), place.path.display());
+    if place.is_json() {
+        os::say(&format!(
+            "only `rocfetto run` writes JSON; afterwards, use `rocfetto convert {perfetto} -o {json}`"
+        ));
     }
-    let pid = std::process::id();
-    let tags = [pid.to_string()]
-        .into_iter()
-        .chain((2..1000).map(|serial| format!("{pid}-{serial}")));
-    [path.to_owned()]
-        .into_iter()
-        .chain(tags.map(|tag| crate::output::with_tag(path, &tag)))
-        .map(|path| TraceFile::create_new(&path))
-        .find(
-            |opened| !matches!(opened, Err(error) if error.kind() == io::ErrorKind::AlreadyExists),
-        )
-        .unwrap_or_else(|| Err(io::ErrorKind::AlreadyExists.into()))
+    if output.stats && output.launcher.is_none() {
+        os::say(&format!(
+            "only `rocfetto run` prints statistics; afterwards, use `rocfetto summary {perfetto}`"
+        ));
+    }
+    Ok(file)
+}
+
+/// A library cannot count on `std::env::args`.
+fn command_line() -> Vec<OsString> {
+    let line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    let words = line
+        .strip_suffix(b"\0")
+        .unwrap_or(&line)
+        .split(|byte| *byte == 0);
+    words.map(|word| OsStr::from_bytes(word).into()).collect()
 }

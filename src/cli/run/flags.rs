@@ -4,54 +4,80 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use anyhow::anyhow;
+use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command, value_parser};
 
-use crate::options::{self, Options, Takes};
+use crate::options::{self, Options, Setting, Takes, environment, rocprofv3};
 
 /// The flags that were given, as the variables that stand for them.
-pub(super) struct Flags(pub(super) BTreeMap<String, OsString>);
+pub(in crate::cli) struct Flags(pub(super) BTreeMap<String, OsString>);
 
 impl Flags {
     /// A flag beats its variable.
-    pub(super) fn options(&self) -> anyhow::Result<Options> {
-        Options::read(|name| self.0.get(name).cloned().or_else(|| std::env::var_os(name))).map_err(
-            |bad| {
-                let variable = bad.setting.variable();
-                let source = if self.0.contains_key(&variable) {
-                    format!("--{}", bad.setting.flag)
-                } else {
-                    variable
-                };
-                anyhow!("{source}={}: {}", bad.value.display(), bad.reason)
-            },
-        )
+    pub(super) fn lookup(&self, variable: &str) -> Option<OsString> {
+        (self.0.get(variable).cloned()).or_else(|| environment(variable))
     }
+
+    pub(in crate::cli) fn options(&self) -> anyhow::Result<Options> {
+        Options::read(|name| self.lookup(name)).map_err(|bad| {
+            match self.0.contains_key(&bad.setting.variable()) {
+                true => anyhow!(
+                    "--{}={}: {}",
+                    bad.setting.flag,
+                    bad.value.display(),
+                    bad.reason
+                ),
+                false => anyhow!("{bad}"),
+            }
+        })
+    }
+}
+
+fn flag(heading: &'static str, setting: &Setting) -> Arg {
+    let aliases = rocprofv3::ALIASES
+        .iter()
+        .filter(|(_, ours)| *ours == setting.flag);
+    let flag = Arg::new(setting.flag)
+        .long(setting.flag)
+        .short(setting.short)
+        .aliases(aliases.map(|(theirs, _)| *theirs))
+        .help(setting.help)
+        .help_heading(Some(heading).filter(|heading| !["", "Options"].contains(heading)))
+        .hide(heading.is_empty())
+        .value_parser(value_parser!(OsString))
+        .overrides_with(setting.flag);
+    match setting.takes {
+        Takes::Switch(_) => with_optional_value(flag.value_name("no")),
+        Takes::Text(name, _) => flag.value_name(name),
+        Takes::Path(name, _) => flag.value_name(name).value_hint(clap::ValueHint::AnyPath),
+    }
+}
+
+fn with_optional_value(flag: Arg) -> Arg {
+    (flag.num_args(0..=1).require_equals(true)).default_missing_value("yes")
+}
+
+/// rocprofv3's flags that we do not have: the name, the letter, and the advice.
+fn lacking() -> impl Iterator<Item = (&'static str, Option<char>, &'static str)> {
+    let all = rocprofv3::LACKING.iter().flat_map(|(flags, advice)| {
+        flags.split_whitespace().map(|flag| {
+            let (long, short) = flag.split_once('/').unwrap_or((flag, ""));
+            (long, short.chars().next(), *advice)
+        })
+    });
+    all.filter(|(long, ..)| options::settings().all(|setting| setting.flag != *long))
 }
 
 impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
-        let all = options::GROUPS.iter().flat_map(|(heading, settings)| {
-            settings.iter().map(move |setting| (*heading, setting))
+        let ours = options::GROUPS
+            .iter()
+            .flat_map(|(heading, settings)| settings.iter().map(|setting| flag(heading, setting)));
+        let theirs = lacking().map(|(long, short, _)| {
+            with_optional_value(Arg::new(long).long(long).short(short).hide(true))
+                .overrides_with(long)
         });
-        command.args(all.map(|(heading, setting)| {
-            let flag = Arg::new(setting.flag)
-                .long(setting.flag)
-                .short(setting.short)
-                .help(setting.help);
-            let flag = flag
-                .help_heading(heading)
-                .value_parser(value_parser!(OsString))
-                .overrides_with(setting.flag);
-            match setting.takes {
-                Takes::Switch(_) => flag
-                    .value_name("no")
-                    .num_args(0..=1)
-                    .require_equals(true)
-                    .default_missing_value("yes"),
-                Takes::Text(name, _) => flag.value_name(name),
-                Takes::Path(name, _) => flag.value_name(name).value_hint(clap::ValueHint::AnyPath),
-            }
-        }))
+        command.args(ours).args(theirs)
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -61,6 +87,10 @@ impl clap::Args for Flags {
 
 impl clap::FromArgMatches for Flags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        if let Some((long, _, advice)) = lacking().find(|(long, ..)| matches.contains_id(long)) {
+            let message = format!("rocfetto does not have rocprofv3's --{long}: {advice}");
+            return Err(clap::Error::raw(ErrorKind::UnknownArgument, message));
+        }
         let given = options::settings().filter_map(|setting| {
             Some((
                 setting.variable(),

@@ -1,41 +1,57 @@
 //! `rocfetto run`: the launcher.
 
 mod collect;
-mod flags;
-mod program;
+mod deliver;
+pub(super) mod flags;
+pub(super) mod program;
 mod supervise;
 
 use std::ffi::OsString;
-use std::fs;
+use std::io;
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
 
 use super::tool_library;
-use crate::options::RUN_VARIABLE;
+use crate::options::handover::{self, Handover};
+use crate::options::{self, Options, Place, Takes, environment};
 use crate::os;
 use crate::output::TraceFile;
 use crate::spool::directory::SpoolFolders;
-use crate::writer;
 use collect::Collector;
+use flags::Flags;
+
+const AFTER_HELP: &str = "\
+Each option is also a variable: --hsa-trace is ROCFETTO_HSA_TRACE=1. A switch is turned off as in
+--hip-trace=no. rocprofv3's tracing flags and omnitrace's OMNITRACE_ROCTRACER_* variables work too.
+
+Examples:
+  rocfetto run -- ./solver                  Writes rocfetto.perfetto-trace
+  rocfetto run --stats -- python train.py   Also says where the time went
+  rocfetto run -c kernels-only -- ./solver  A small trace
+  rocfetto run -- mpirun -n 4 ./solver      One file for the ranks on this machine
+  mpirun -n 64 rocfetto run -d out ./solver A file for each rank, for `rocfetto merge`";
 
 /// Run a program and trace it, with all its child processes
-///
-/// It ends as the program does. Each option is also a variable: --hsa-trace is ROCFETTO_HSA_TRACE=1.
 #[derive(clap::Args)]
-#[command(override_usage = "rocfetto run [-o FILE] [OPTIONS] -- PROGRAM [ARG]...")]
+#[command(
+    override_usage = "rocfetto run [-o FILE] [OPTIONS] -- PROGRAM [ARG]...",
+    after_help = AFTER_HELP
+)]
 pub(super) struct Args {
-    /// The program and its arguments
+    /// The program and its arguments. rocfetto exits as it does
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     #[command(flatten)]
-    flags: flags::Flags,
+    flags: Flags,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = args.flags.options()?;
+    options.warn();
     let (program, arguments) = args.command.split_first().context("no program was given")?;
-    if let Err(unrunnable) = program::check(program) {
+    // Before the output is touched, so that a typing error costs no earlier trace.
+    if let Err(unrunnable) = program::find(program) {
         os::say(&format!(
             "cannot run {}: {}",
             program.display(),
@@ -44,42 +60,85 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(unrunnable.status.into());
     }
     let library = tool_library::path()?;
-    let path = options.output.path();
-    let mut trace =
-        TraceFile::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
-    // Without locks, each process reports for itself.
-    let _ = trace.become_launcher();
+    let (place, trace) = start_trace(&options, &args.command)?;
 
     let mut command = Command::new(program);
-    command.args(arguments).envs(&args.flags.0);
-    // The program may change its directory.
-    command
-        .env("ROCFETTO_OUTPUT", trace.path())
-        .env(RUN_VARIABLE, format!("{:x}", trace.id().0));
-    if let Some(folder) = &options.output.spool_dir {
-        command.env("ROCFETTO_SPOOL_DIR", std::path::absolute(folder)?);
-    }
+    command.args(arguments);
+    hand_over(&mut command, &args.flags, &options, &trace)?;
     program::load_tool(&mut command, &library);
 
     let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
-    writer::control::announce(&trace, &folders);
-    let mut collector = Collector::new(trace, folders.clone());
+    let mut collector = Collector::new(trace, folders);
     let status = supervise::run(command, || drop(collector.gather()));
     let collected = collector.finish();
-    let kept = writer::conclude(&mut collector.trace, &folders);
-    let is_unused =
-        collected.report.is_none() && collected.is_complete && collector.trace.is_empty()?;
+    let is_unused = collected.report.is_none()
+        && collected.is_complete
+        && collector.trace.is_empty().unwrap_or(false);
     if is_unused {
-        let _ = fs::remove_file(&path);
+        let _ = std::fs::remove_file(collector.trace.path());
     }
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;
-    match collected.report {
-        Some(report) => os::say(&kept.describe(&path, &report)),
-        None if is_unused => os::say(&format!(
-            "no trace was written: {} never started the ROCm runtime. If it should have, see `rocfetto doctor`",
+    if !is_unused {
+        deliver::deliver(&place, &collected, options.output.stats);
+    } else if options.output.traces_this_rank() {
+        os::say(&format!(
+            "no trace was written to {}: {} never started the ROCm runtime under this run. If it should have, see `rocfetto doctor`",
+            place.path.display(),
             program.display()
-        )),
-        None => {}
+        ));
     }
     Ok(supervise::exit_like(status))
+}
+
+fn start_trace(options: &Options, command: &[OsString]) -> anyhow::Result<(Place, TraceFile)> {
+    let output = &options.output;
+    let mut place = (output.place(command, &environment)).map_err(anyhow::Error::msg)?;
+    if output.uses_rank() && output.job.is_none() {
+        os::say(
+            "%rank% is 0 here, and all processes share that file; for a file each, put mpirun or srun before rocfetto",
+        );
+    }
+    // A name that the user did not choose for this very run gives way to a run that has it.
+    let started = match output.names_a_file() && output.launcher.is_none() {
+        true => place.start(TraceFile::create),
+        false => place.start_or_move(TraceFile::create),
+    };
+    let mut trace = started.with_context(|| format!("cannot write {}", place.path.display()))?;
+    // Without locks, each process reports for itself.
+    let _ = trace.become_launcher();
+    Ok((place, trace))
+}
+
+/// Passes the options on in a form that holds wherever the program changes its directory to.
+fn hand_over(
+    command: &mut Command,
+    flags: &Flags,
+    options: &Options,
+    trace: &TraceFile,
+) -> io::Result<()> {
+    command.envs(&flags.0);
+    for setting in options::settings().filter(|setting| matches!(setting.takes, Takes::Path(..))) {
+        let variable = setting.variable();
+        if let Some(path) = flags.lookup(&variable).filter(|path| !path.is_empty()) {
+            command.env(variable, std::path::absolute(path)?);
+        }
+    }
+    for spent in [
+        "ROCFETTO_OUTPUT_DIRECTORY",
+        "ROCFETTO_STATS",
+        "ROCFETTO_CONFIG",
+    ] {
+        command.env_remove(spent);
+    }
+    if let Some(config) = &options.config {
+        command.env(handover::CONFIG_VARIABLE, &config.text);
+    }
+    let warnings = options.warnings();
+    if !warnings.is_empty() {
+        command.env(handover::WARNED_VARIABLE, warnings.join("\n"));
+    }
+    command
+        .env("ROCFETTO_OUTPUT", trace.path())
+        .env(handover::RUN_VARIABLE, Handover::value(trace));
+    Ok(())
 }

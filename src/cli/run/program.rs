@@ -1,20 +1,21 @@
 //! Finds the program, and gives it the environment that loads the tool library.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Why a program cannot be run, with the status that a shell would give.
-pub(super) struct Unrunnable {
-    pub(super) reason: &'static str,
+pub(in crate::cli) struct Unrunnable {
+    pub(in crate::cli) reason: &'static str,
     pub(super) status: u8,
 }
 
-/// Checks before the output is touched, so that a typing error costs no earlier trace.
-pub(super) fn check(program: &OsStr) -> Result<(), Unrunnable> {
+/// The file that a shell would run.
+pub(in crate::cli) fn find(program: &OsStr) -> Result<PathBuf, Unrunnable> {
     let is_path = program.as_bytes().contains(&b'/');
     let search = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
     let candidates: Vec<PathBuf> = if is_path {
@@ -24,15 +25,12 @@ pub(super) fn check(program: &OsStr) -> Result<(), Unrunnable> {
             .map(|folder| folder.join(program))
             .collect()
     };
-    let found: Vec<_> = candidates
-        .iter()
-        .filter_map(|path| path.metadata().ok())
+    let found: Vec<_> = (candidates.into_iter())
+        .filter_map(|path| Some((path.metadata().ok()?, path)))
         .collect();
-    if found
-        .iter()
-        .any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    {
-        return Ok(());
+    let is_executable = |file: &Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+    if let Some((_, path)) = found.iter().find(|(file, _)| is_executable(file)) {
+        return Ok(path.clone());
     }
     Err(match (found.is_empty(), is_path) {
         (false, _) => Unrunnable {
@@ -50,24 +48,25 @@ pub(super) fn check(program: &OsStr) -> Result<(), Unrunnable> {
     })
 }
 
+/// Whether an entry of `LD_PRELOAD` or `HSA_TOOLS_LIB` is the tool library of any rocfetto.
+pub(in crate::cli) fn is_tool_library(entry: &[u8]) -> bool {
+    let name = entry.rsplit(|byte| *byte == b'/').next().unwrap_or(entry);
+    name == b"librocfetto.so" || (name.starts_with(b"librocfetto-") && name.ends_with(b".so"))
+}
+
 /// The preload gives us roctx and `_exit`. ROCr's own list works where a child clears the preload.
 pub(super) fn load_tool(command: &mut Command, library: &Path) {
-    let joined = |first: Option<OsString>, separator: &str, second: Option<OsString>| {
-        let parts: Vec<_> = [first, second]
-            .into_iter()
-            .flatten()
-            .filter(|part| !part.is_empty())
+    for (variable, separator) in [("LD_PRELOAD", b':'), ("HSA_TOOLS_LIB", b' ')] {
+        let before = env::var_os(variable).unwrap_or_default();
+        // An outer run's library goes, or two versions would both trace.
+        let mut entries: Vec<_> = (before.as_bytes())
+            .split(|byte| [separator, b' '].contains(byte))
+            .filter(|entry| !entry.is_empty() && !is_tool_library(entry))
             .collect();
-        parts.join(OsStr::new(separator))
-    };
-    let ours = || Some(library.into());
-    command
         // Ours goes last, as a sanitizer's runtime must be first.
-        .env("LD_PRELOAD", joined(env::var_os("LD_PRELOAD"), ":", ours()))
-        .env(
-            "HSA_TOOLS_LIB",
-            joined(env::var_os("HSA_TOOLS_LIB"), " ", ours()),
-        )
-        // Or AMD's builds skip all such tools once rocprofiler-sdk is in the process.
-        .env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
+        entries.push(library.as_os_str().as_bytes());
+        command.env(variable, OsStr::from_bytes(&entries.join(&separator)));
+    }
+    // Or AMD's builds skip all such tools once rocprofiler-sdk is in the process.
+    command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
 }

@@ -1,0 +1,49 @@
+//! What the launcher does with a finished trace. Nothing here may change the exit status.
+
+use std::fs;
+use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use anyhow::anyhow;
+
+use super::collect::Collected;
+use crate::cli::{convert, summary};
+use crate::options::Place;
+use crate::os;
+use crate::output::describe;
+
+pub(super) fn deliver(place: &Place, collected: &Collected, stats: bool) {
+    // SAFETY: it installs no handler. Past `ulimit -f`, a write now fails and does not kill.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    let perfetto = place.perfetto_path();
+    if stats {
+        attempt("cannot sum up the trace", || print_summary(&perfetto));
+    }
+    let is_converted = place.is_json()
+        && attempt("cannot make JSON, so the trace stays as it is", || {
+            convert::convert(&perfetto, &place.path)
+        });
+    if is_converted && collected.is_complete {
+        let _ = fs::remove_file(&perfetto);
+    }
+    if let Some(report) = &collected.report {
+        let path = if is_converted { &place.path } else { &perfetto };
+        os::say(&describe(path, report));
+    }
+}
+
+/// In one piece, as other ranks may be printing theirs.
+fn print_summary(path: &Path) -> anyhow::Result<()> {
+    let mut text = Vec::new();
+    summary::print_text(path, &mut text)?;
+    Ok(io::stderr().write_all(&text)?)
+}
+
+/// Whether the step succeeded. If not, the user is told.
+fn attempt(failure: &str, step: impl FnOnce() -> anyhow::Result<()>) -> bool {
+    let outcome = catch_unwind(AssertUnwindSafe(step));
+    (outcome.unwrap_or_else(|_| Err(anyhow!("a bug in rocfetto"))))
+        .inspect_err(|error| os::say(&format!("{failure}: {error:#}")))
+        .is_ok()
+}

@@ -1,0 +1,129 @@
+//! The flags that are there only because rocprofv3's users will type them.
+
+use super::content::{HsaPart, RUNTIME, set, switch};
+use super::{Setting, Takes};
+use crate::event::vocabulary::category;
+
+/// Their spelling of a flag, and ours.
+pub(crate) const ALIASES: &[(&str, &str)] = &[("output-file", "output"), ("summary", "stats")];
+
+pub(super) const SETTINGS: &[Setting] = &[
+    switch(
+        "runtime-trace",
+        Some('r'),
+        "HIP calls, markers, kernels, copies and memory",
+        |options, on| set(options, RUNTIME, on),
+    ),
+    switch("hip-runtime-trace", None, "HIP calls", |options, on| {
+        set(options, &[category::HIP_API], on);
+    }),
+    Setting {
+        flag: "output-format",
+        short: Some('f'),
+        help: "Only pftrace",
+        takes: Takes::Text("FORMAT", |_, format| {
+            match format {
+            "pftrace" => Ok(()),
+            _ => Err("expected pftrace; `-o NAME.json` gives Chrome JSON, and `rocfetto summary --format csv` gives tables".into()),
+        }
+        }),
+    },
+    Setting {
+        flag: "mpi-world-rank-variable",
+        short: None,
+        help: "The variable that holds the rank",
+        takes: Takes::Text("NAME", |options, name| {
+            options.output.rank_variable = Some(name.into());
+            Ok(())
+        }),
+    },
+    Setting {
+        flag: "mpi-world-size-variable",
+        short: None,
+        help: "The variable that holds the number of ranks",
+        takes: Takes::Text("NAME", |options, name| {
+            options.output.size_variable = Some(name.into());
+            Ok(())
+        }),
+    },
+];
+
+/// These refine `--hsa-trace`, so they are applied after it.
+pub(super) const HSA_SETTINGS: &[Setting] = &[
+    switch("hsa-core-trace", None, "HSA's core calls", |options, on| {
+        HsaPart::Core.set(options, on);
+    }),
+    switch("hsa-amd-trace", None, "AMD's HSA calls", |options, on| {
+        HsaPart::Amd.set(options, on);
+    }),
+    switch(
+        "hsa-image-trace",
+        None,
+        "HSA's image calls",
+        |options, on| {
+            HsaPart::Image.set(options, on);
+        },
+    ),
+];
+
+/// Flags for what we lack, as `long` or `long/letter` with spaces between, and what to tell the user.
+pub(crate) const LACKING: &[(&str, &str)] = &[
+    (
+        "pmc extra-counters/E list-avail/L",
+        "it does not read hardware counters",
+    ),
+    (
+        "pc-sampling-beta-enabled pc-sampling-method pc-sampling-unit pc-sampling-interval",
+        "it does not sample program counters",
+    ),
+    (
+        "rccl-trace",
+        "it does not trace RCCL's calls, though their kernels are in every trace",
+    ),
+    (
+        "hip-graph-trace hip-event-trace",
+        "graph and event calls are traced with the other HIP calls, so leave the flag out",
+    ),
+    (
+        "kfd-trace ompt-trace kokkos-trace rocshmem-trace hipfile-trace rocdecode-trace rocjpeg-trace hsa-finalizer-trace",
+        "it does not trace that interface",
+    ),
+    (
+        "pid/p attach attach-duration-msec attach-children attach-sync-output",
+        "it cannot attach to a process; run it with --start-paused, and use `rocfetto start` later",
+    ),
+    (
+        "input/i output-config",
+        "it takes options from flags, ROCFETTO_* variables and --config",
+    ),
+    (
+        "summary-per-domain/D summary-groups summary-output-file summary-units/u",
+        "use --stats, or `rocfetto summary` on the trace",
+    ),
+    (
+        "perfetto-backend perfetto-buffer-size perfetto-buffer-fill-policy perfetto-shmem-size-hint",
+        "it streams to the file, so no buffer fills up; --config sets a size and a fill policy",
+    ),
+    (
+        "kernel-include-regex kernel-exclude-regex kernel-iteration-range kernel-rename",
+        "it traces every kernel, under its own name",
+    ),
+    (
+        "collection-period-unit",
+        "put the unit in the period, as in -P 500ms:2s:1",
+    ),
+    (
+        "disable-signal-handlers",
+        "it puts no signal handler in the program, so leave the flag out",
+    ),
+    ("preload", "set LD_PRELOAD, which it keeps"),
+    ("doctor", "use `rocfetto doctor`"),
+    (
+        "agent-index/A minimum-output-data log-level process-sync selected-regions-ref-count",
+        "it has no such setting",
+    ),
+    (
+        "advanced-thread-trace att att-library-path att-target-cu att-simd-select att-buffer-size att-shader-engine-mask att-gpu-index att-serialize-all att-consecutive-kernels",
+        "`rocfetto run --help` lists what it has for thread trace",
+    ),
+];
