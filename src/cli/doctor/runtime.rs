@@ -71,7 +71,7 @@ pub(super) fn examine(findings: &mut Findings, program: Option<&OsString>, optio
             findings.add(Verdict::Fine, "HSA", format!("{}, {register}", real(path)));
         }
         // A program can load a library from anywhere.
-        None if path.is_some() => {
+        None if program.is_some() => {
             let text = "no ROCm runtime was found; a script or Python package may still bring one";
             findings.add(Verdict::Warning, "HSA", text);
         }

@@ -87,7 +87,10 @@ impl Hip {
 }
 
 /// The callback's data has no size in it, and a wrong guess would overwrite the caller's stack.
-fn layout_of(soname: Option<&str>, has_large_properties: bool) -> Result<ApiLayout, String> {
+pub(crate) fn layout_of(
+    soname: Option<&str>,
+    has_large_properties: bool,
+) -> Result<ApiLayout, String> {
     let version = soname
         .and_then(|name| name.split_once(".so."))
         .map(|(_, version)| version);
