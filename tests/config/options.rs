@@ -36,7 +36,7 @@ fn what_only_rocprofv3_has_is_explained() {
     for (flags, cause) in [
         (
             "--pmc SQ_WAVES GRBM_COUNT",
-            "rocprofv3's --pmc: it does not read hardware counters",
+            "rocprofv3's --pmc is not in rocfetto: it does not read hardware counters",
         ),
         ("-p 123", "cannot attach"),
         ("--rccl-trace", "their kernels are in every trace"),

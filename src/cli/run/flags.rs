@@ -3,24 +3,30 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use anyhow::anyhow;
-use clap::error::ErrorKind;
+use anyhow::{anyhow, bail};
 use clap::{Arg, ArgMatches, Command, value_parser};
 
 use crate::options::{self, Options, Setting, Takes, environment, rocprofv3};
 
-/// The flags that were given, as the variables that stand for them.
-pub(in crate::cli) struct Flags(pub(super) BTreeMap<String, OsString>);
+pub(in crate::cli) struct Flags {
+    /// The flags that were given, as the variables that stand for them.
+    pub(super) variables: BTreeMap<String, OsString>,
+    /// What to say of a flag that only rocprofv3 has.
+    refusal: Option<String>,
+}
 
 impl Flags {
     /// A flag beats its variable.
     pub(super) fn lookup(&self, variable: &str) -> Option<OsString> {
-        (self.0.get(variable).cloned()).or_else(|| environment(variable))
+        (self.variables.get(variable).cloned()).or_else(|| environment(variable))
     }
 
     pub(in crate::cli) fn options(&self) -> anyhow::Result<Options> {
+        if let Some(refusal) = &self.refusal {
+            bail!("{refusal}");
+        }
         Options::read(|name| self.lookup(name)).map_err(|bad| {
-            match self.0.contains_key(&bad.setting.variable()) {
+            match self.variables.contains_key(&bad.setting.variable()) {
                 true => anyhow!(
                     "--{}={}: {}",
                     bad.setting.flag,
@@ -87,21 +93,23 @@ impl clap::Args for Flags {
 
 impl clap::FromArgMatches for Flags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        if let Some((long, _, advice)) = lacking().find(|(long, ..)| matches.contains_id(long)) {
-            let message = format!("rocfetto does not have rocprofv3's --{long}: {advice}");
-            return Err(clap::Error::raw(ErrorKind::UnknownArgument, message));
-        }
         let given = options::settings().filter_map(|setting| {
             Some((
                 setting.variable(),
                 matches.get_one::<OsString>(setting.flag)?.clone(),
             ))
         });
-        Ok(Self(given.collect()))
+        let refused = lacking().find(|(long, ..)| matches.contains_id(long));
+        Ok(Self {
+            variables: given.collect(),
+            refusal: refused.map(|(long, _, advice)| {
+                format!("rocprofv3's --{long} is not in rocfetto: {advice}")
+            }),
+        })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        self.0.extend(Self::from_arg_matches(matches)?.0);
+        *self = Self::from_arg_matches(matches)?;
         Ok(())
     }
 }

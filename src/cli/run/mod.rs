@@ -26,11 +26,11 @@ Each option is also a variable: --hsa-trace is ROCFETTO_HSA_TRACE=1. A switch is
 --hip-trace=no. rocprofv3's tracing flags and omnitrace's OMNITRACE_ROCTRACER_* variables work too.
 
 Examples:
-  rocfetto run -- ./solver                  Writes rocfetto.perfetto-trace
-  rocfetto run --stats -- python train.py   Also says where the time went
-  rocfetto run -c kernels-only -- ./solver  A small trace
-  rocfetto run -- mpirun -n 4 ./solver      One file for the ranks on this machine
-  mpirun -n 64 rocfetto run -d out ./solver A file for each rank, for `rocfetto merge`";
+  rocfetto run -- ./solver                      Writes rocfetto.perfetto-trace
+  rocfetto run --stats -- python train.py       Also says where the time went
+  rocfetto run -c kernels-only -- ./solver      A small trace
+  rocfetto run -- mpirun -n 4 ./solver          One file for the ranks on this machine
+  mpirun -n 64 rocfetto run -d out -- ./solver  A file for each rank, for `rocfetto merge`";
 
 /// Run a program and trace it, with all its child processes
 #[derive(clap::Args)]
@@ -116,7 +116,7 @@ fn hand_over(
     options: &Options,
     trace: &TraceFile,
 ) -> io::Result<()> {
-    command.envs(&flags.0);
+    command.envs(&flags.variables);
     for setting in options::settings().filter(|setting| matches!(setting.takes, Takes::Path(..))) {
         let variable = setting.variable();
         if let Some(path) = flags.lookup(&variable).filter(|path| !path.is_empty()) {
