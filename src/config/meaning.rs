@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::fields::{self, Message};
 use super::syntax::Field;
-use super::{CategoryRule, Error, TraceConfig, spelling};
-use crate::writer::plan::{Period, Retention};
+use super::{CategoryRule, Error, TraceConfig, Warning, spelling};
+use crate::writer::plan::{MIN_BYTES, Period, Retention};
 
 const OUR_SOURCE: &str = "track_event";
 const MAX_U32: u64 = u32::MAX as u64;
@@ -15,6 +15,7 @@ const MAX_U32: u64 = u32::MAX as u64;
 struct Buffer {
     bytes: u64,
     is_ring: bool,
+    line: usize,
 }
 
 pub(super) fn interpret(fields: &[Field]) -> Result<TraceConfig, Error> {
@@ -30,6 +31,12 @@ pub(super) fn interpret(fields: &[Field]) -> Result<TraceConfig, Error> {
         },
     };
     config.plan.retention = retention(trace, buffer)?;
+    if let (Retention::Newest(..MIN_BYTES), Some(buffer)) = (config.plan.retention, buffer) {
+        config.warnings.push(Warning {
+            line: buffer.line,
+            message: format!("a ring buffer gets at least {} KiB", MIN_BYTES >> 10),
+        });
+    }
 
     let millis = |name| Ok(trace.positive(name, MAX_U32)?.map(Duration::from_millis));
     (config.plan.periods).extend(millis("duration_ms")?.map(|duration| Period {
@@ -72,6 +79,7 @@ impl TraceConfig {
         Ok(Buffer {
             bytes: kilobytes << 10,
             is_ring: policy != Some("DISCARD"),
+            line: field.line,
         })
     }
 

@@ -142,7 +142,8 @@ fn what_cannot_be_honoured_is_named() {
          compression { zstd { level: 3 } }
          data_sources { config { name: 'track_event' track_event_config {
            enabled_tags: 'slow'
-           enabled_categories: ['kernel_dispach', 'physics'] } } }",
+           enabled_categories: ['kernel_dispach', 'physics'] } } }
+         buffers { size_kb: 4 }",
     );
     let warnings: Vec<_> = config.warnings().iter().map(Warning::to_string).collect();
     assert_eq!(
@@ -153,6 +154,7 @@ fn what_cannot_be_honoured_is_named() {
             "line 3: `zstd` is not supported; deflate is used",
             "line 5: `enabled_tags` is not supported, and has no effect",
             r#"line 6: "kernel_dispach" matches no ROCm category; did you mean "kernel_dispatch"?"#,
+            "line 7: a ring buffer gets at least 64 KiB",
         ]
     );
     assert_eq!(config.compress, Some(true));

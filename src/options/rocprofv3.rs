@@ -102,15 +102,11 @@ pub(crate) const LACKING: &[(&str, &str)] = &[
     ),
     (
         "perfetto-backend perfetto-buffer-size perfetto-buffer-fill-policy perfetto-shmem-size-hint",
-        "it streams to the file, so no buffer fills up; --config sets a size and a fill policy",
+        "it streams to the file, so no buffer fills up; to keep less, use --flight-recorder or --size-limit",
     ),
     (
         "kernel-include-regex kernel-exclude-regex kernel-iteration-range kernel-rename",
         "it traces every kernel, under its own name",
-    ),
-    (
-        "collection-period-unit",
-        "put the unit in the period, as in -P 500ms:2s:1",
     ),
     (
         "disable-signal-handlers",
@@ -119,7 +115,7 @@ pub(crate) const LACKING: &[(&str, &str)] = &[
     ("preload", "set LD_PRELOAD, which it keeps"),
     ("doctor", "use `rocfetto doctor`"),
     (
-        "agent-index/A minimum-output-data log-level process-sync selected-regions-ref-count",
+        "agent-index/A minimum-output-data log-level process-sync",
         "it has no such setting",
     ),
     (

@@ -34,10 +34,11 @@ fn the_tool_library_alone_takes_keys_and_replaces_nothing() {
 }
 
 #[test]
-fn a_mistyped_folder_stops_the_run_before_the_program() {
+fn a_bad_output_stops_the_run_before_the_program() {
     let run = Run::new();
     for (flags, cause) in [
         ("-o typo/t", "there is no folder typo; -d makes one"),
+        ("-o t.json --rotate 1M", "--rotate writes Perfetto files"),
         ("-o .", "it is a folder"),
         ("-o %rnak%", "did you mean %rank%?"),
     ] {

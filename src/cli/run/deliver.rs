@@ -11,16 +11,21 @@ use super::collect::Collected;
 use crate::cli::{convert, summary};
 use crate::options::Place;
 use crate::os;
-use crate::output::describe;
+use crate::writer::Kept;
 
-pub(super) fn deliver(place: &Place, collected: &Collected, stats: bool) {
+pub(super) fn deliver(place: &Place, collected: &Collected, kept: &Kept, stats: bool) {
     // SAFETY: it installs no handler. Past `ulimit -f`, a write now fails and does not kill.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let perfetto = place.perfetto_path();
-    if stats {
+    let files = kept.files(&perfetto);
+    if stats && !files.is_empty() {
+        if files.len() > 1 {
+            os::say("these statistics are of the newest file alone");
+        }
         attempt("cannot sum up the trace", || print_summary(&perfetto));
     }
     let is_converted = place.is_json()
+        && !files.is_empty()
         && attempt("cannot make JSON, so the trace stays as it is", || {
             convert::convert(&perfetto, &place.path)
         });
@@ -29,7 +34,7 @@ pub(super) fn deliver(place: &Place, collected: &Collected, stats: bool) {
     }
     if let Some(report) = &collected.report {
         let path = if is_converted { &place.path } else { &perfetto };
-        os::say(&describe(path, report));
+        os::say(&kept.describe(path, report));
     }
 }
 

@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::io;
 use std::process::{Command, ExitCode};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use super::tool_library;
 use crate::options::handover::{self, Handover};
@@ -18,6 +18,8 @@ use crate::options::{self, Options, Place, Takes, environment};
 use crate::os;
 use crate::output::TraceFile;
 use crate::spool::directory::SpoolFolders;
+use crate::writer::plan::Retention;
+use crate::writer::{self, Kept};
 use collect::Collector;
 use flags::Flags;
 
@@ -68,10 +70,13 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     program::load_tool(&mut command, &library);
 
     let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
-    let mut collector = Collector::new(trace, folders);
+    writer::control::announce(&trace, &folders);
+    let mut collector = Collector::new(trace, folders.clone());
     let status = supervise::run(command, || drop(collector.gather()));
     let collected = collector.finish();
+    let kept = writer::conclude(&mut collector.trace, &folders);
     let is_unused = collected.report.is_none()
+        && matches!(kept, Kept::Whole)
         && collected.is_complete
         && collector.trace.is_empty().unwrap_or(false);
     if is_unused {
@@ -79,7 +84,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;
     if !is_unused {
-        deliver::deliver(&place, &collected, options.output.stats);
+        deliver::deliver(&place, &collected, &kept, options.output.stats);
     } else if options.output.traces_this_rank() {
         os::say(&format!(
             "no trace was written to {}: {} never started the ROCm runtime under this run. If it should have, see `rocfetto doctor`",
@@ -93,6 +98,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn start_trace(options: &Options, command: &[OsString]) -> anyhow::Result<(Place, TraceFile)> {
     let output = &options.output;
     let mut place = (output.place(command, &environment)).map_err(anyhow::Error::msg)?;
+    ensure!(
+        !(place.is_json() && matches!(options.keep.plan.retention, Retention::Rotate(_))),
+        "--rotate writes Perfetto files; `rocfetto convert` makes JSON of each afterwards"
+    );
     if output.uses_rank() && output.job.is_none() {
         os::say(
             "%rank% is 0 here, and all processes share that file; for a file each, put mpirun or srun before rocfetto",
