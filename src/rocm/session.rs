@@ -79,7 +79,8 @@ impl Session {
 
     /// A run has one source, so the first answer stands.
     pub(crate) fn settle_device_source(&self, hip_is_loaded: bool) -> DeviceSource {
-        let by_default = if hip_is_loaded {
+        // What HIP's records call a queue is one for each stream.
+        let by_default = if hip_is_loaded && !self.content.group_by_queue {
             DeviceSource::Hip
         } else {
             DeviceSource::Hsa

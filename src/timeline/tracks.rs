@@ -10,9 +10,11 @@ use super::{Emit, Origin};
 use crate::event::{Event, Track, TrackId, TrackKind};
 use crate::record::{CounterKey, QueueKey, StreamKey};
 
-/// A device shows this many streams, and those that the program named. The work of the others is
-/// drawn by queue: frameworks make hundreds of streams, on a handful of queues.
+/// A device shows this many streams, and those that the program named. The others share one
+/// track, since frameworks make hundreds.
 const STREAM_TRACKS_PER_DEVICE: u32 = 16;
+/// Readers take that track for a queue, with a number that no runtime gives.
+const OTHER_STREAMS_QUEUE: u32 = 1 << 28;
 /// Streams past this many get no number.
 const MAX_STREAMS: usize = 8192;
 
@@ -24,6 +26,7 @@ pub(super) enum TrackKey {
         device: u16,
         number: u32,
     },
+    OtherStreams(u16),
     Queue(QueueKey),
     Counter(CounterKey, Box<str>),
     /// The ranges of one category that may cross threads.
@@ -132,6 +135,7 @@ impl Tracks {
                     self.stream_name(number),
                 )
             }
+            TrackKey::OtherStreams(device) => (Some(device), TrackKind::Queue(OTHER_STREAMS_QUEUE), "Other streams".into()),
             TrackKey::Queue(QueueKey { device, queue }) => (
                 Some(device),
                 TrackKind::Queue(queue),
@@ -212,7 +216,7 @@ impl Tracks {
         }
     }
 
-    /// Where work is drawn: on its stream if that has a track or may get one, else on its queue.
+    /// Where work is drawn: on its stream's track or the shared one, and without a stream on its queue.
     pub(super) fn for_work(
         &mut self,
         queue: QueueKey,
@@ -230,12 +234,11 @@ impl Tracks {
                 || self.stream_names.contains_key(&number)
                 || self.rows.contains_key(&TrackKey::Stream { device, number })
         });
-        self.get(
-            shown.map_or(TrackKey::Queue(queue), |number| TrackKey::Stream {
-                device,
-                number,
-            }),
-            out,
-        )
+        let key = match (shown, stream) {
+            (Some(number), _) => TrackKey::Stream { device, number },
+            (None, Some(_)) => TrackKey::OtherStreams(device),
+            (None, None) => TrackKey::Queue(queue),
+        };
+        self.get(key, out)
     }
 }

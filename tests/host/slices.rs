@@ -82,3 +82,20 @@ fn gpus_have_their_hip_ordinals() {
         assert!(dump.contains("GPU 1: Virtual MI210 (gfx90a)"), "{dump}");
     }
 }
+
+#[test]
+fn hundreds_of_streams_take_few_tracks() {
+    let program = compile(Rocm::V7_2, "streams.hip", &[]);
+    let tracks = "SELECT DISTINCT track.name AS x FROM slice JOIN track ON track.id = track_id
+        WHERE slice.name = 'tick()'";
+    let streams = "(SELECT DISTINCT extract_arg(arg_set_id, 'debug.stream') FROM slice
+        WHERE name = 'tick()')";
+    // HIP shares four hardware queues among its streams.
+    for (flags, expected) in [(&[][..], [16, 1, 0]), (&["--group-by-queue"], [0, 0, 4])] {
+        let (trace, _) = trace(flags, &program);
+        assert_eq!(trace.count(streams), 300);
+        let tracks = texts(&trace, tracks);
+        let count = |kind| tracks.iter().filter(|name| name.starts_with(kind)).count();
+        assert_eq!(["Stream ", "Other streams", "Queue "].map(count), expected, "{tracks:?}");
+    }
+}

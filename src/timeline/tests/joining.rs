@@ -91,7 +91,7 @@ fn launches_whose_work_never_comes_are_counted_in_bounded_memory() {
 }
 
 #[test]
-fn hundreds_of_streams_share_the_tracks_of_their_queues() {
+fn hundreds_of_streams_share_a_track() {
     let mut stage = Stage::new();
     for id in 1..=500 {
         stage.call("launch", id * 100, id * 100 + 10, on_stream(id, id));
@@ -117,7 +117,7 @@ fn hundreds_of_streams_share_the_tracks_of_their_queues() {
     let track = |name| seen.track_of(seen.only("kernel_dispatch", name));
     assert_eq!(
         ["k16", "k17", "k400"].map(track),
-        ["Stream 16", "Queue 1", "Stream 400: all-reduce"]
+        ["Stream 16", "Other streams", "Stream 400: all-reduce"]
     );
     assert!(
         seen.only("kernel_dispatch", "k17")
