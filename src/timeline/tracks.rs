@@ -135,7 +135,11 @@ impl Tracks {
                     self.stream_name(number),
                 )
             }
-            TrackKey::OtherStreams(device) => (Some(device), TrackKind::Queue(OTHER_STREAMS_QUEUE), "Other streams".into()),
+            TrackKey::OtherStreams(device) => (
+                Some(device),
+                TrackKind::Queue(OTHER_STREAMS_QUEUE),
+                "Other streams".into(),
+            ),
             TrackKey::Queue(QueueKey { device, queue }) => (
                 Some(device),
                 TrackKind::Queue(queue),

@@ -102,3 +102,20 @@ fn a_private_library_is_heard_whenever_it_is_loaded() {
         assert!(output.stderr.contains("73 "), "{}", output.stderr);
     }
 }
+
+#[test]
+fn tables_that_are_offered_to_rocprofiler_register_are_heard() {
+    Rocm::V7_2.with_packages(&["librocprofiler-register-0"]);
+    let register = Rocm::V7_2.libraries().join("librocprofiler-register.so.0");
+    let program = compile(Rocm::V7_2, "registered.c", &[register.to_str().unwrap()]);
+    let (trace, output) = trace(&[], &program);
+    assert_eq!(output.stdout, Run::new().command(program).succeeds().stdout);
+    // It knows no such library, and no tool wants the other.
+    assert!(
+        output.stdout.starts_with("4 1 ") && output.stdout.ends_with(" 7 8 9\n"),
+        "{output}"
+    );
+    let markers = "SELECT name AS x FROM slice WHERE category = 'marker_api'
+        AND extract_arg(arg_set_id, 'debug.unfinished') IS NULL ORDER BY ts";
+    assert_eq!(texts(&trace, markers), ["pushed", "started"]);
+}

@@ -96,6 +96,10 @@ fn hundreds_of_streams_take_few_tracks() {
         assert_eq!(trace.count(streams), 300);
         let tracks = texts(&trace, tracks);
         let count = |kind| tracks.iter().filter(|name| name.starts_with(kind)).count();
-        assert_eq!(["Stream ", "Other streams", "Queue "].map(count), expected, "{tracks:?}");
+        assert_eq!(
+            ["Stream ", "Other streams", "Queue "].map(count),
+            expected,
+            "{tracks:?}"
+        );
     }
 }

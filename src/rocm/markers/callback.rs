@@ -38,11 +38,17 @@ pub(crate) fn take() {
     }
 }
 
-/// Makes a call, and says whether the callback has recorded it on the way.
+/// Makes a call, and says whether it was recorded on the way.
 #[inline]
 pub(crate) fn heard_during<T>(call: impl FnOnce() -> T) -> (T, bool) {
     HEARD.set(false);
     (call(), HEARD.get())
+}
+
+/// The call in progress is recorded, so that those who forwarded it must not record it again.
+#[inline]
+pub(crate) fn set_heard() {
+    HEARD.set(true);
 }
 
 unsafe extern "C" fn callback(domain: u32, op: u32, data: *mut c_void) -> i32 {
@@ -62,6 +68,6 @@ unsafe extern "C" fn callback(domain: u32, op: u32, data: *mut c_void) -> i32 {
         (sys::OP_RANGE_STOP, Some(session)) => super::stop(session, id()),
         _ => {}
     });
-    HEARD.set(true);
+    set_heard();
     TRACER_ENABLED
 }

@@ -1,4 +1,4 @@
-//! The roctx function that a program would have called without us.
+//! The function that a program would have called without us.
 
 use std::ffi::{CStr, CString};
 use std::mem::MaybeUninit;
@@ -9,7 +9,7 @@ use super::{callback, function_in};
 use crate::rocm::library::loaded_paths;
 use crate::rocm::table::Next;
 
-const SDK_LIBRARY: &str = "librocprofiler-sdk-roctx";
+pub(crate) const ROCTX_LIBRARIES: &[&str] = &["librocprofiler-sdk-roctx", callback::LIBRARY];
 
 /// Changes whenever a search that has failed might now succeed.
 static LOADS: AtomicUsize = AtomicUsize::new(1);
@@ -22,6 +22,8 @@ pub(crate) fn library_loaded() {
 
 pub(crate) struct Definition<F> {
     name: &'static CStr,
+    /// Where to look if it is not in our scope: a privately loaded caller binds to us too.
+    libraries: &'static [&'static str],
     found: Next<F>,
     searched_at: AtomicUsize,
 }
@@ -29,9 +31,13 @@ pub(crate) struct Definition<F> {
 impl<F: Copy> Definition<F> {
     /// # Safety
     /// `F` must be the type of a pointer to that function.
-    pub(crate) const unsafe fn new(name: &'static CStr) -> Self {
+    pub(crate) const unsafe fn new(name: &'static str, libraries: &'static [&'static str]) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else {
+            panic!("a name ends in a zero")
+        };
         Self {
             name,
+            libraries,
             found: Next::new(),
             searched_at: AtomicUsize::new(0),
         }
@@ -48,11 +54,9 @@ impl<F: Copy> Definition<F> {
         if self.searched_at.load(Acquire) == loads {
             return self.found.get();
         }
-        // A privately loaded caller binds to us too, but its own library is not in our scope.
-        let private = [SDK_LIBRARY, callback::LIBRARY].into_iter();
         let function = next_in_scope(self.name)
             .into_iter()
-            .chain(private.flat_map(loaded_paths))
+            .chain(self.libraries.iter().copied().flat_map(loaded_paths))
             // SAFETY: whoever made this vouched for the type.
             .find_map(|path| unsafe { function_in::<F>(&path, self.name) });
         if function.is_some() {

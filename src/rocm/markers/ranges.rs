@@ -77,7 +77,7 @@ pub(crate) fn pop() {
 pub(crate) enum Issuer {
     /// libroctx64, heard through its callback.
     Callback,
-    /// Whatever our exported functions lead to.
+    /// Whatever else our stand-ins lead to.
     Export,
 }
 
