@@ -120,7 +120,6 @@ fn the_copy_never_replaces_the_trace_and_has_one_path() {
 }
 
 #[test]
-#[ignore = "the tracer does not record allocations yet"]
 fn memory_has_its_peak_and_its_leak() {
     let trace = Traced::example("../tests/analysis/leak.hip", &[]);
     let summary = trace.json(&["summary"]);
