@@ -240,5 +240,5 @@ mod code {
     pub(super) const NO_DEVICE: u64 = 1 << 16;
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests;

@@ -3,32 +3,34 @@
 use std::cell::UnsafeCell;
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::sync::{AppendOnly, AtomicU32, AtomicU64};
+
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"rocspool");
 /// Covers this layout, the records, the manifest and the checkpoint.
 pub(super) const VERSION: u32 = 1;
 
-pub(super) const BLOCKS: usize = 1280;
+pub(super) const BLOCKS: usize = if cfg!(loom) { 4 } else { 1280 };
 pub(super) const BLOCK_WORDS: usize = 1022;
-pub(super) const NAME_BYTES: usize = 2 << 20;
+pub(super) const NAME_BYTES: usize = if cfg!(loom) { 256 } else { 2 << 20 };
 
 #[repr(C)]
 pub(super) struct Layout {
     pub(super) header: Header,
     pub(super) pool: PoolState,
     pub(super) manifest: Area<{ 16 << 10 }>,
-    pub(super) names: UnsafeCell<[u8; NAME_BYTES]>,
+    pub(super) names: AppendOnly<u8, NAME_BYTES>,
     pub(super) checkpoints: [Checkpoint; 2],
     pub(super) blocks: [Block; BLOCKS],
 }
 
 /// The magic number and the version keep their places in every version.
 #[repr(C)]
+#[cfg_attr(loom, derive(Default))]
 pub(super) struct Header {
     pub(super) magic: AtomicU64,
     pub(super) version: AtomicU32,
@@ -48,6 +50,7 @@ pub(super) struct Header {
 
 /// A ring of free blocks. Its positions are tickets, which give the leases their order.
 #[repr(C)]
+#[cfg_attr(loom, derive(Default))]
 pub(super) struct PoolState {
     /// The next ticket to be drawn.
     pub(super) head: CachePadded<AtomicU64>,
@@ -58,11 +61,12 @@ pub(super) struct PoolState {
 
 /// Records of one thread.
 #[repr(C, align(128))]
+#[cfg_attr(loom, derive(Default))]
 pub(super) struct Block {
     /// How many words are published, plus [`Block::SEALED`]. The words below never change.
     pub(super) state: AtomicU32,
     pub(super) tid: AtomicU32,
-    pub(super) words: UnsafeCell<[u64; BLOCK_WORDS]>,
+    pub(super) words: AppendOnly<u64, BLOCK_WORDS>,
 }
 
 impl Block {
@@ -80,7 +84,7 @@ pub(super) struct Checkpoint {
 /// One serialised value. Only the spool's creator, then its writer, uses it.
 #[repr(C)]
 pub(super) struct Area<const BYTES: usize> {
-    length: AtomicU32,
+    length: std::sync::atomic::AtomicU32,
     bytes: UnsafeCell<[u8; BYTES]>,
 }
 

@@ -5,14 +5,21 @@
 //! that another process needs to finish the trace.
 
 mod checkpoint;
+#[cfg(not(loom))]
 pub(crate) mod directory;
 mod layout;
+#[cfg_attr(loom, path = "loom/mapping.rs")]
 mod mapping;
 mod names;
 mod orders;
 mod pool;
 mod producer;
+#[cfg_attr(loom, path = "loom/sync.rs")]
+mod sync;
 #[cfg(test)]
+mod testing;
+#[cfg(test)]
+#[cfg_attr(loom, path = "loom/tests.rs")]
 mod tests;
 mod thread_local;
 
@@ -21,6 +28,7 @@ use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use crossbeam_utils::CachePadded;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -42,9 +50,10 @@ pub(crate) struct Spool {
     /// Unique in this process: it tells a thread's producers apart, and whose a name is.
     id: u32,
     clock: FastClock,
-    interner: names::Interner,
-    leases: pool::Leases,
-    next_ids: AtomicU64,
+    // Every call reads the fields above, so those that are written keep off their cache line.
+    interner: CachePadded<names::Interner>,
+    leases: CachePadded<pool::Leases>,
+    next_ids: CachePadded<AtomicU64>,
 }
 
 impl Spool {
@@ -99,9 +108,9 @@ impl Spool {
             mapping,
             id: SPOOLS.fetch_add(1, Relaxed),
             clock,
-            interner: names::Interner::default(),
-            leases: pool::Leases::default(),
-            next_ids: AtomicU64::new(1),
+            interner: CachePadded::default(),
+            leases: CachePadded::default(),
+            next_ids: AtomicU64::new(1).into(),
         }
     }
 

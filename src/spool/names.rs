@@ -1,12 +1,13 @@
 //! Interned names: an append-only run of texts, each after its length.
 
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
 use super::Spool;
 use super::layout::NAME_BYTES;
+use super::sync::Mutex;
 use crate::record::{Name, Names};
 
 const MAX_NAMES: usize = 1 << 15;
@@ -51,13 +52,9 @@ impl Spool {
             if start + entry.len() > NAME_BYTES || ids.len() == MAX_NAMES {
                 return None;
             }
-            let names = self.layout().names.get().cast::<u8>();
+            let place = self.layout().names.after(start);
             // SAFETY: the range is inside the area and not yet published, and we hold the lock.
-            unsafe {
-                names
-                    .add(start)
-                    .copy_from_nonoverlapping(entry.as_ptr(), entry.len())
-            };
+            unsafe { place.copy_from_nonoverlapping(entry.as_ptr(), entry.len()) };
             self.header()
                 .name_bytes
                 .store((start + entry.len()) as u32, Release);
@@ -83,9 +80,7 @@ impl NameCache {
     pub(crate) fn refresh(&mut self, spool: &Spool) {
         let published = (spool.header().name_bytes.load(Acquire) as usize).min(NAME_BYTES);
         // SAFETY: the range is inside the area, and published bytes never change.
-        let all = unsafe {
-            std::slice::from_raw_parts(spool.layout().names.get().cast::<u8>(), published)
-        };
+        let all = unsafe { spool.layout().names.first(published) };
         while let Some((length, rest)) = all
             .get(self.bytes_read..)
             .and_then(<[u8]>::split_first_chunk::<LENGTH_BYTES>)

@@ -15,7 +15,7 @@ use super::layout::{BLOCK_WORDS, BLOCKS, Block, PoolState};
 use super::{Spool, Urgency};
 
 /// Blocks that only records which cannot wait may take.
-const RESERVE: u64 = 192;
+const RESERVE: u64 = BLOCKS as u64 * 15 / 100;
 /// A thread waits this long for the writer to free a block. Then every thread drops its events,
 /// until the writer has freed one.
 const MAX_WAIT: Duration = Duration::from_secs(1);
@@ -182,9 +182,7 @@ impl Drain {
             let published = (state & !Block::SEALED).min(BLOCK_WORDS as u32);
             if published > *read {
                 // SAFETY: the range is inside the block, and published words never change.
-                let words = unsafe {
-                    std::slice::from_raw_parts(block.words.get().cast(), published as usize)
-                };
+                let words = unsafe { block.words.first(published as usize) };
                 stopped = !take(block.tid.load(Relaxed), &words[*read as usize..]);
                 *read = published;
             }

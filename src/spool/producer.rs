@@ -25,7 +25,9 @@ pub(crate) enum Urgency {
     CannotWait,
 }
 
-/// What a thread keeps about one spool.
+/// What a thread keeps about one spool. Every call writes it, so it shares no cache line with
+/// whatever the allocator puts beside it.
+#[repr(align(128))]
 pub(super) struct ThreadState {
     tid: u32,
     /// Meaningful only while `used` is below the size of a block, or `holds_block` is set.
@@ -208,7 +210,7 @@ impl Producer<'_> {
         // SAFETY: with room, there is a block, and `self.spool` keeps it mapped.
         let block = unsafe { self.state.block.get().as_ref() };
         let mut out = Unchecked {
-            start: block.words.get().cast::<u64>().wrapping_add(used),
+            start: block.words.after(used),
             count: 0,
         };
         record.write(self.spool.id, &mut out);

@@ -1,12 +1,11 @@
 //! The ROCm versions, and where they come from.
 
 use crate::apt::Sysroot;
-use crate::host::{find_program, run_tool};
+use crate::host::find_program;
 use crate::{OrFail, cache};
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 /// Headers and bitcode. What they depend on is a whole compiler, and the host has one.
 const DEVELOPMENT_PACKAGES: &[&str] = &[
@@ -47,7 +46,7 @@ impl Rocm {
     /// The folder that holds this version, fetched if need be.
     pub fn root(self) -> PathBuf {
         let Some((sysroot, packages)) = self.debian() else {
-            return cache::folder("rocm-6.3", fetch_from_conda);
+            return crate::conda("rocm-6.3", &["hip-runtime-amd=6.3.3"]);
         };
         let root = sysroot.root();
         cache::once(&format!("rocm-{self}-base"), || {
@@ -148,22 +147,4 @@ impl Rocm {
             packages,
         ))
     }
-}
-
-fn fetch_from_conda(root: &Path) {
-    let installer = ["micromamba", "mamba", "conda"]
-        .into_iter()
-        .find_map(find_program);
-    let installer = installer.expect("ROCm 6.3 comes from conda-forge: install micromamba");
-    cache::announce(format_args!("fetching ROCm 6.3 into {}", root.display()));
-    let options = [
-        "create",
-        "-y",
-        "-q",
-        "-c",
-        "conda-forge",
-        "hip-runtime-amd=6.3.3",
-        "-p",
-    ];
-    run_tool(Command::new(installer).args(options).arg(root));
 }

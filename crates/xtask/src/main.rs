@@ -4,6 +4,7 @@ mod bench;
 mod bindings;
 mod demo;
 mod lint;
+mod sanitize;
 mod test;
 
 use std::path::PathBuf;
@@ -23,10 +24,12 @@ const TASKS: &[Task] = &[
     demo::TASK,
     test::TASK,
     lint::TASK,
+    sanitize::TASK,
     bench::TASK,
     bindings::TASK,
 ];
 
+const TARGET: &str = "x86_64-unknown-linux-gnu";
 const CONFORMANCE: &str = "tests/conformance";
 
 fn main() -> ExitCode {

@@ -1,0 +1,17 @@
+//! The spool's own source, and what it imports, built with `cfg(loom)`. That swaps in the files of
+//! `src/spool/loom/`, which has the tests.
+//!
+//! As a package of its own, it runs with all other tests and needs no second build of anything else.
+#![cfg(test)]
+#![allow(dead_code, unused_imports)]
+
+#[path = "../../../src/clock.rs"]
+mod clock;
+#[path = "../../../src/event/mod.rs"]
+mod event;
+#[path = "../../../src/os/mod.rs"]
+mod os;
+#[path = "../../../src/record/mod.rs"]
+mod record;
+#[path = "../../../src/spool/mod.rs"]
+mod spool;
