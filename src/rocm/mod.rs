@@ -7,7 +7,7 @@ pub(crate) mod hip;
 mod host;
 mod kernel_args;
 mod kernel_names;
-mod library;
+pub(crate) mod library;
 pub(crate) mod markers;
 mod name_table;
 mod session;
@@ -40,6 +40,7 @@ pub(crate) fn on_load(session: &'static Session, tables: Tables) {
     let source = session.settle_device_source(hip::is_loaded());
     // Later hooks wrap earlier ones, so a call's slice covers all that we do for it.
     device::on_load(session, tables);
+    hip::on_load(session, tables);
     host::on_load(session, tables);
     markers::attach(session);
     if !hip::attach(session) {
@@ -55,6 +56,7 @@ pub(crate) fn on_load(session: &'static Session, tables: Tables) {
 /// The last `hsa_shut_down` is about to destroy every agent, queue and signal.
 pub(crate) fn on_unload(session: &'static Session) {
     host::on_unload(session);
+    hip::on_unload();
     device::on_unload(session);
 }
 

@@ -7,6 +7,7 @@
 
 mod exit;
 mod roctx;
+mod skipped;
 mod start;
 
 use std::ffi::c_char;
@@ -18,6 +19,16 @@ use crate::rocm::{self, Session, shielded};
 #[cfg_attr(tool_library, unsafe(no_mangle))]
 static HSA_AMD_TOOL_PRIORITY: u32 = 1050;
 
+/// This runs in every process under the launcher, so it does next to nothing.
+#[cfg_attr(tool_library, used, unsafe(link_section = ".init_array"))]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn construct() {
+        exit::prepare();
+        skipped::watch();
+    }
+    construct
+};
+
 /// # Safety
 /// Only ROCr calls this, from the first `hsa_init`.
 #[cfg_attr(tool_library, unsafe(export_name = "OnLoad"))]
@@ -27,10 +38,12 @@ unsafe extern "C" fn on_load(
     _: u64,
     _: *const *const c_char,
 ) -> bool {
+    skipped::hook_was_called();
     shielded((), || {
         if let Some(running) = start::running() {
             // SAFETY: this is the runtime's table.
             rocm::on_load(running.session, unsafe { Tables::new(table) });
+            rocm::hip::last_flush::prepare(running.session);
         }
     });
     // Anything else makes ROCr print a complaint of its own.

@@ -11,8 +11,8 @@ use roctracer_sys::{TRACER_DISABLED, TRACER_ENABLED};
 
 use super::arguments::Arguments;
 use super::functions::{Function, Role};
-use super::thread_state::{STATE, ThreadState};
-use super::{Hip, current};
+use super::thread_state::{PER_THREAD_STREAM, STATE, ThreadState};
+use super::{Hip, current, late_records};
 use crate::event::Value;
 use crate::options::DeviceSource;
 use crate::record::{Arg, Audience, Launches, Links, SliceKey, Sync};
@@ -214,7 +214,7 @@ pub(super) fn begin(
 ) -> OpenCall {
     follow_state(session, hip, state, function, arguments);
     let outer = state.launch.get();
-    let Some(id) = id else {
+    let Some(id) = id.filter(|_| !state.is_ours.get()) else {
         return OpenCall {
             slice: OpenSlice::from_key(None),
             outer,
@@ -324,6 +324,21 @@ fn follow_state(
             }
         }
         Role::SetsContext if session.gpus.hip_count() > 1 => state.device.set(None),
+        Role::DestroysStream | Role::UnloadsKernels => {
+            // The special handles cannot be destroyed.
+            let stream = function.stream.map(|stream| arguments.word(stream));
+            match (
+                hip.stream_calls,
+                stream.filter(|&it| it > PER_THREAD_STREAM),
+            ) {
+                (Some(calls), Some(stream))
+                    if session.device_source() == Some(DeviceSource::Hip) =>
+                {
+                    calls.drain(state, stream)
+                }
+                _ => late_records::wait(),
+            }
+        }
         Role::BeginsCapture => drop(hip.captures.fetch_add(1, Relaxed)),
         Role::EndsCapture => drop(
             hip.captures

@@ -27,6 +27,9 @@ pub(super) enum Role {
     SetsContext,
     BeginsCapture,
     EndsCapture,
+    /// We call it too, and only a call with a role can be kept out of the trace.
+    SetsCaptureMode,
+    /// A graph has streams of its own for its branches.
     DestroysStream,
     UnloadsKernels,
 }
@@ -160,8 +163,9 @@ fn role_of(name: &str) -> Role {
         "hipCtxCreate" | "hipCtxSetCurrent" | "hipCtxPushCurrent" | "hipCtxPopCurrent"
         | "hipSetValidDevices" => Role::SetsContext,
         "hipStreamBeginCapture" | "hipStreamBeginCaptureToGraph" => Role::BeginsCapture,
+        "hipThreadExchangeStreamCaptureMode" => Role::SetsCaptureMode,
         "hipStreamEndCapture" => Role::EndsCapture,
-        "hipStreamDestroy" => Role::DestroysStream,
+        "hipStreamDestroy" | "hipGraphExecDestroy" => Role::DestroysStream,
         "hipModuleUnload" | "hipLibraryUnload" | "hipDeviceReset" => Role::UnloadsKernels,
         _ => Role::None,
     }

@@ -2,22 +2,30 @@
 
 pub(crate) mod activity;
 mod arguments;
+mod callback_slot;
 pub(crate) mod calls;
+mod dying_streams;
 pub(crate) mod forward;
 mod functions;
+pub(crate) mod last_flush;
+pub(crate) mod late_records;
 mod launched_kernels;
 pub(crate) mod thread_state;
 
 use std::ffi::c_void;
 
+use once_cell::sync::OnceCell;
 use roctracer_sys::hip::{ApiLayout, hipApiName_fn};
 use roctracer_sys::{
     ACTIVITY_DOMAIN_HIP_API, ACTIVITY_DOMAIN_HIP_OPS, RegisterTracerCallback_fn, TRACER_DISABLED,
 };
 
 use super::library::{self, Library};
+use super::table::Tables;
 use super::{Session, shielded};
+use crate::options::DeviceSource;
 use crate::os;
+use callback_slot::CallbackSlot;
 
 const LIBRARY: &str = "libamdhip64";
 
@@ -30,10 +38,30 @@ pub(crate) struct Hip {
     copy_names: activity::CopyNames,
     /// How many streams are being captured into graphs.
     captures: std::sync::atomic::AtomicU32,
+    stream_calls: Option<dying_streams::StreamCalls>,
+    slot: OnceCell<Option<CallbackSlot>>,
 }
 
 pub(crate) fn is_loaded() -> bool {
     !library::loaded_paths(LIBRARY).is_empty()
+}
+
+pub(super) fn on_load(session: &Session, tables: Tables) {
+    if session.device_source() == Some(DeviceSource::Hip) {
+        late_records::on_load(tables);
+    }
+}
+
+pub(super) fn on_unload() {
+    late_records::wait();
+    late_records::forget_all();
+}
+
+/// Tells the user, once, if another tool has taken HIP's callback from us.
+pub(crate) fn check_slot() {
+    if let Some(slot) = current().and_then(|(_, hip)| hip.slot.get()?.as_ref()) {
+        shielded((), || slot.check());
+    }
 }
 
 /// Takes HIP's callback slot, unless we have. False if HIP is not loaded.
@@ -59,9 +87,10 @@ pub(crate) fn attach(session: &'static Session) -> bool {
         })
         .ok()
     });
-    if let (Some(_), Some(register)) = (hip, register) {
-        // SAFETY: the callback follows the protocol, and its code is never unloaded.
-        unsafe { register(Some(callback)) };
+    if let (Some(hip), Some(register)) = (hip, register) {
+        // SAFETY: the callback follows the protocol, and neither we nor HIP are ever unloaded.
+        hip.slot
+            .get_or_init(|| unsafe { CallbackSlot::take(register, callback) });
     }
     true
 }
@@ -82,6 +111,8 @@ impl Hip {
             launched_kernels: launched_kernels::LaunchedKernels::new(session, library),
             copy_names: activity::CopyNames::new(session),
             captures: 0.into(),
+            stream_calls: dying_streams::StreamCalls::find(library),
+            slot: OnceCell::new(),
         })
     }
 }

@@ -7,7 +7,7 @@ use crate::tracer::CorrelationId;
 
 /// The handles that HIP gives a meaning, beside null.
 const LEGACY_STREAM: u64 = 1;
-const PER_THREAD_STREAM: u64 = 2;
+pub(super) const PER_THREAD_STREAM: u64 = 2;
 
 pub(crate) struct ThreadState {
     /// HIP's current device, unless we have lost track of it.
@@ -15,10 +15,19 @@ pub(crate) struct ThreadState {
     /// The traced call in progress, if it may launch work.
     pub(super) launch: Cell<Option<CorrelationId>>,
     pub(super) in_paused_launch: Cell<bool>,
+    /// The calls that it makes now are rocfetto's, and get no slices.
+    pub(super) is_ours: Cell<bool>,
 }
 
 thread_local! {
-    pub(super) static STATE: ThreadState = const { ThreadState { device: Cell::new(Some(0)), launch: Cell::new(None), in_paused_launch: Cell::new(false) } };
+    pub(super) static STATE: ThreadState = const {
+        ThreadState {
+            device: Cell::new(Some(0)),
+            launch: Cell::new(None),
+            in_paused_launch: Cell::new(false),
+            is_ours: Cell::new(false),
+        }
+    };
 }
 
 /// The HIP call on this thread that an arrow to newly queued work should start from.

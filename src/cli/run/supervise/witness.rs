@@ -4,7 +4,6 @@
 //! witness has it too, so has the program.
 
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -93,11 +92,6 @@ impl Drop for Witness {
 }
 
 fn answer(mut line: UnixStream) -> io::Result<()> {
-    // It must not keep a pipe open, or the launcher's lock on the trace.
-    for other in (0..line.as_raw_fd()).rev() {
-        // SAFETY: this process uses no other descriptor, and runs no destructor.
-        unsafe { libc::close(other) };
-    }
     loop {
         let mut signal = [0; 4];
         line.read_exact(&mut signal)?;
