@@ -1,6 +1,6 @@
 use testbed::{Perfetto, Rocm, Run};
 
-use crate::{VERSIONS, bare, compile, earlier_tool, load, texts, trace};
+use crate::{VERSIONS, bare, compile, counter, earlier_tool, load, texts, trace};
 
 fn calls(trace: &Perfetto, category: &str) -> Vec<String> {
     let sql = format!("SELECT name AS x FROM slice WHERE category = '{category}' ORDER BY ts");
@@ -102,7 +102,7 @@ fn nothing_past_the_end_of_a_table_is_touched() {
 
 #[test]
 fn calls_nest_under_the_hip_call_that_made_them() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::ALL.into_iter().chain([Rocm::V5_7]) {
         let (trace, _) = trace(&["--sys-trace"], &compile(rocm, "work.hip", &[]));
         let chains = "SELECT DISTINCT hip.name || ' ' || hsa.name || ' ' || event.name AS x
             FROM slice event JOIN slice hsa ON hsa.id = event.parent_id
@@ -114,6 +114,20 @@ fn calls_nest_under_the_hip_call_that_made_them() {
                 "hipMalloc hsa_amd_memory_pool_allocate allocate",
                 "hipFree hsa_amd_memory_pool_free free"
             ]
+        );
+        assert_eq!(
+            trace.count("slice WHERE name = 'allocate scratch'"),
+            2,
+            "on {rocm}"
+        );
+        assert!(
+            trace.count("slice WHERE name = 'free scratch'") > 0,
+            "on {rocm}"
+        );
+        assert!(
+            counter(&trace, "Allocated memory")
+                .iter()
+                .any(|&bytes| bytes >= 24 << 20)
         );
         let ids = "(SELECT DISTINCT extract_arg(arg_set_id, 'debug.corr_id') FROM slice
             WHERE category GLOB 'h??_api')";

@@ -47,8 +47,17 @@ fn dump(run: &Run) -> String {
     command.args(["dump", TRACE]).succeeds().stdout
 }
 
+/// Loads the run's trace, and checks that the manual knows all its categories and arguments.
 fn load(run: &Run) -> Perfetto {
-    Perfetto::load(run.path(TRACE))
+    let trace = Perfetto::load(run.path(TRACE));
+    let words = "SELECT DISTINCT substr(key, 7) AS x FROM args WHERE key GLOB 'debug.*'
+        AND arg_set_id IN (SELECT arg_set_id FROM slice WHERE category != 'rocfetto')
+        UNION SELECT category FROM slice WHERE category NOT NULL";
+    for word in texts(&trace, words) {
+        let is_listed = include_str!("../../docs/trace.md").contains(&format!("`{word}`"));
+        assert!(is_listed, "docs/trace.md lacks `{word}`");
+    }
+    trace
 }
 
 /// Runs a program that takes no arguments, and loads a trace that Perfetto has no objection to.

@@ -95,6 +95,7 @@ fn a_private_library_is_heard_whenever_it_is_loaded() {
                 "in the plugin 1 x1",
                 "in the child 0 x1",
                 "deep 1 x127",
+                "started 0 x1",
                 "last 1 x1"
             ]
         );

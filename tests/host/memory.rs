@@ -84,3 +84,17 @@ fn each_kind_can_be_left_out_alone() {
         assert_eq!(texts(&load(&run), categories), [left]);
     }
 }
+
+#[test]
+fn a_pause_leaves_the_counter_and_the_nesting_true() {
+    let program = compile(Rocm::V7_2, "paused.c", &["-lhsa-runtime64"]);
+    let (trace, _) = trace(&[], &program);
+    let slices =
+        "SELECT depth || ' ' || name || ifnull(' ' || extract_arg(arg_set_id, 'debug.size'), '')
+        AS x FROM slice WHERE category IN ('marker_api', 'memory_allocation') ORDER BY ts";
+    assert_eq!(
+        texts(&trace, slices),
+        ["0 outer", "1 allocate 20", "1 free 1000"]
+    );
+    assert_eq!(counter(&trace, "Allocated host memory"), [1020, 20]);
+}

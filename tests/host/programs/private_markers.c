@@ -3,6 +3,7 @@
 //     private_markers early|late PLUGIN
 
 #include <dlfcn.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -41,6 +42,9 @@ int main(int count, char** words) {
   CHECK(wait(&ending) < 0 || ending != 0);
   for (int i = 0; i < 200; ++i) push("deep");
   for (int i = 0; i < 200; ++i) pop();
+  uint64_t (*start)(const char*) = function("libroctx64.so.4", "roctxRangeStartA");
+  void (*stop)(uint64_t) = function("libroctx64.so.4", "roctxRangeStop");
+  stop(start("started"));
   push("last");
   pop();
   printf("pop %d\n", pop());
