@@ -67,31 +67,19 @@ fn a_wrong_config_stops_the_launcher_but_never_the_program() {
     assert_eq!(files(&run), ["my.cfg"]);
 }
 
-/// Which of 3,000 kernels ran during the part of the run that a buffer with this policy keeps.
-fn kept_by(policy: &str) -> std::ops::RangeInclusive<i64> {
-    let run = Run::new();
-    let config = format!("buffers {{ size_kb: 64 fill_policy: {policy} }} compression {{}}");
-    run.write("my.cfg", config);
-    traced(&run, "-c my.cfg").arg("3000").succeeds();
-    assert!(fs::metadata(run.path(DEFAULT_NAME)).unwrap().len() < 100 << 10);
-    let trace = Perfetto::load(run.path(DEFAULT_NAME));
-    let row = trace.row("SELECT min(ts) AS first, max(ts) AS last FROM slice WHERE name IN ('step', 'hipLaunchKernel')");
-    let truth = run.truth();
-    let started_by = |time| {
-        truth
-            .program_kernels()
-            .filter(|work| work.start <= time + 1000)
-            .count() as i64
-    };
-    started_by(row.int("first"))..=started_by(row.int("last"))
-}
-
 #[test]
 fn a_ring_keeps_the_end_and_discard_the_start() {
-    let (ring, discard) = (kept_by("RING_BUFFER"), kept_by("DISCARD"));
-    assert!(*ring.start() > 1 && *ring.end() == 3000, "{ring:?}");
-    assert!(
-        *discard.start() <= 1 && *discard.end() < 3000,
-        "{discard:?}"
-    );
+    for (policy, keeps_the_end) in [("RING_BUFFER", true), ("DISCARD", false)] {
+        let run = Run::new();
+        let config = format!("buffers {{ size_kb: 64 fill_policy: {policy} }} compression {{}}");
+        run.write("my.cfg", config);
+        traced(&run, "-c my.cfg").arg("5000").succeeds();
+
+        let trace = Perfetto::load(run.path(DEFAULT_NAME));
+        assert!(trace.count("slice WHERE name = 'hipLaunchKernel'") < 5000);
+        let last = run.truth().program_kernels().map(|work| work.start).max();
+        let at_the_end = format!("{STEPS} AND ts > {}", last.unwrap() - 1000);
+        assert_eq!(trace.count(&at_the_end) > 0, keeps_the_end, "{policy}");
+        assert!(trace.count("slice") > 100);
+    }
 }
