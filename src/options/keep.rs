@@ -213,7 +213,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     ),
     setting(
         "snapshot-interval",
-        "The least time between two snapshots of --snapshot-if-slow [default: 60s]",
+        "The least time between two snapshots that a run takes by itself [default: 60s]",
         Takes::Text("TIME", |Options { keep, .. }, text| {
             keep.snapshot_interval = Some(parse_duration(text, Duration::from_secs(1))?);
             Ok(())

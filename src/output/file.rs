@@ -54,6 +54,8 @@ pub(crate) struct TraceFile {
     /// `None` only once the program has closed our descriptor.
     file: Option<File>,
     inode: (u64, u64),
+    /// Some layered file systems give a path other numbers than its descriptor.
+    inode_by_path: Option<(u64, u64)>,
     /// The file is known to be whole up to here.
     whole: u64,
     is_launcher: bool,
@@ -78,6 +80,11 @@ fn open_regular(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
 fn inode_of(file: &File) -> io::Result<(u64, u64)> {
     file.metadata()
         .map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+fn inode_at(path: &Path) -> Option<(u64, u64)> {
+    let metadata = std::fs::metadata(path).ok()?;
+    Some((metadata.dev(), metadata.ino()))
 }
 
 fn not_ours() -> io::Error {
@@ -157,6 +164,7 @@ impl TraceFile {
         let _ = os::try_lock(&file, IN_USE);
         let (path, inode) = (std::path::absolute(path)?, inode_of(&file)?);
         Ok(Self {
+            inode_by_path: inode_at(&path),
             path,
             id,
             file: Some(file),
@@ -203,9 +211,16 @@ impl TraceFile {
         Ok(self.file()?.metadata()?.len())
     }
 
-    /// Whether nothing was ever committed.
+    /// Whether nothing was ever committed, and no other file has taken this one's place.
     pub(crate) fn is_empty(&mut self) -> io::Result<bool> {
-        Ok(self.length()? <= HEADER_BYTES)
+        Ok(self.length()? <= HEADER_BYTES && !self.watch_path()())
+    }
+
+    /// Gives a test of whether another file has taken this one's place. It opens nothing, as
+    /// closing the file would drop our locks.
+    pub(crate) fn watch_path(&self) -> impl Fn() -> bool + use<> {
+        let (path, inode) = (self.path.clone(), self.inode_by_path);
+        move || inode_at(&path).is_some_and(|now| Some(now) != inode)
     }
 
     /// A daemon closes all descriptors, and may then open a file of its own under our number.
@@ -230,6 +245,8 @@ impl TraceFile {
     fn exclusively<T>(&mut self, body: impl FnOnce(&File, u64) -> io::Result<T>) -> io::Result<T> {
         let (id, known) = (self.id, self.whole);
         let file = self.file()?;
+        // It is gone if anything in this process has closed the file meanwhile.
+        let _ = os::try_lock(file, IN_USE);
         let waiting_since = Instant::now();
         let mut pause = Duration::from_micros(100);
         while !os::try_lock(file, APPENDING).unwrap_or(true) {

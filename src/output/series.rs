@@ -62,7 +62,7 @@ impl Series {
     pub(crate) fn is_full(&mut self) -> bool {
         let full_at = self.full_at();
         let current = self.current.as_mut();
-        current.is_some_and(|(_, part)| part.length().is_ok_and(|bytes| bytes >= full_at))
+        current.is_some_and(|(_, part)| part.length().unwrap_or(u64::MAX) >= full_at)
     }
 
     pub(crate) fn is_in_part(&self) -> bool {

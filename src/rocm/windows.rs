@@ -8,8 +8,9 @@ use std::sync::{Mutex, PoisonError};
 use super::Session;
 use crate::clock;
 use crate::options::Options;
-use crate::spool::{Gate, Order, Spool};
+use crate::spool::{Gate, Spool};
 use crate::tracer::glob_matches;
+use crate::writer::snapshot::Cause;
 
 pub(crate) struct Windows {
     range: Option<(String, RangeInclusive<u64>)>,
@@ -82,11 +83,8 @@ impl Windows {
         if watch.holds_window {
             self.open_ranges.change(spool, -1);
         }
-        if watch.deadline > 0
-            && let now = clock::boottime()
-            && now > watch.deadline
-        {
-            spool.give_order(Order::Snapshot, now);
+        if watch.deadline > 0 && clock::boottime() > watch.deadline {
+            Cause::SlowRange.report_to(spool);
         }
     }
 

@@ -43,6 +43,7 @@ pub(super) struct Header {
     pub(super) name_bytes: AtomicU32,
     /// Which checkpoint counts; see `checkpoint.rs`.
     pub(super) checkpoint_state: AtomicU32,
+    pub(super) left_on_purpose: AtomicU32,
     /// For each kind of order; see `orders.rs`.
     pub(super) ordered: [AtomicU64; 3],
     pub(super) obeyed: [AtomicU64; 3],

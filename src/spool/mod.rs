@@ -144,6 +144,16 @@ impl Spool {
         self.set_gate(Gate::Life, false);
     }
 
+    /// Says that the process ends without finishing its trace, yet has not crashed. It is safe in
+    /// a signal handler.
+    pub(crate) fn leave_on_purpose(&self) {
+        self.header().left_on_purpose.store(1, Relaxed);
+    }
+
+    pub(crate) fn left_on_purpose(&self) -> bool {
+        self.header().left_on_purpose.load(Relaxed) != 0 || !self.is_accepting()
+    }
+
     /// Events that found no room.
     pub(crate) fn lost(&self) -> u64 {
         self.header().lost.load(Relaxed)

@@ -105,9 +105,9 @@ pub(super) fn conclude_with(
     if goes_on {
         return Kept::Pending(parts.folder());
     }
+    let is_done = trace.watch_path();
     let outcome = trace.while_locked(|| {
-        // The path has another id once someone has done this.
-        if parts.trace.exists() && TraceFile::peek(&parts.trace)?.id != id {
+        if is_done() {
             return Ok(Kept::Whole);
         }
         match parts.layout {

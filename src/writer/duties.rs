@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::control::Run;
 use super::plan::{self, Period};
+use super::snapshot::Cause;
 use super::{Writer, snapshot};
 use crate::event::vocabulary::{argument, category};
 use crate::event::{Event, Report, Sink};
@@ -105,12 +106,12 @@ impl Duties {
         }
         if let Some(order) = spool.open_order(Order::Snapshot) {
             spool.mark_obeyed(Order::Snapshot, order);
-            self.start_snapshot(writer, now);
+            self.start_snapshot(writer, Cause::text_of(order), now);
         }
     }
 
     /// On a thread of its own, since it takes a while and needs this writer's tail.
-    fn start_snapshot(&mut self, writer: &mut Writer, now: u64) {
+    fn start_snapshot(&mut self, writer: &mut Writer, cause: &'static str, now: u64) {
         let (Some(run), Some(series)) = (self.run.clone(), writer.outputs.series()) else {
             return;
         };
@@ -128,7 +129,7 @@ impl Duties {
                 Ok(snapshot) => describe(&snapshot.path, &snapshot.report),
                 Err(error) => format!("cannot write a snapshot: {error}"),
             };
-            tell.inspect(|tell| tell(&format!("a range was slow; {news}")));
+            tell.inspect(|tell| tell(&format!("{cause}; {news}")));
         });
         self.snapshot = thread.ok().map(|thread| (thread, now));
     }

@@ -7,6 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::control::Run;
+use super::plan::Retention;
+use super::snapshot::Cause;
 use super::{Ending, Kept, Manifest, Outputs, Writer, conclude, control, reports};
 use crate::os;
 use crate::output::{Destination, Receipt, TraceFile};
@@ -94,6 +97,17 @@ fn finish(
     let stem = entry.path.file_stem().unwrap_or_default().to_string_lossy();
     let launcher_knows = reports::hand_over(&mut writer, folders, &stem, &outcome.report);
     fs::remove_file(&entry.path)?;
+    if matches!(manifest.retention, Retention::Newest(_)) && !spool.left_on_purpose() {
+        // The rest of the run may go on until the ring has lost this process's end.
+        let run = Run {
+            path: manifest.output.into(),
+            id: entry.trace,
+            folders: folders.clone(),
+        };
+        if let Some(survivor) = run.members().find(|member| member.spool.is_accepting()) {
+            Cause::Death.report_to(&survivor.spool);
+        }
+    }
     // Whoever names the trace concludes it, once all its spools are finished.
     let file = writer.outputs.file().filter(|_| is_sweep);
     Ok(Some(Ending {

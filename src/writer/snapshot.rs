@@ -19,6 +19,27 @@ pub(crate) struct Snapshot {
     pub(crate) silent: Vec<u32>,
 }
 
+/// Why a run takes a snapshot by itself.
+#[derive(Clone, Copy)]
+pub(crate) enum Cause {
+    SlowRange,
+    Death,
+}
+
+impl Cause {
+    /// Has the spool's writer take a snapshot, if the rate allows. It does not wait.
+    pub(crate) fn report_to(self, spool: &Spool) {
+        spool.give_order(Order::Snapshot, clock::boottime() << 1 | self as u64);
+    }
+
+    pub(super) fn text_of(order: u64) -> &'static str {
+        match order & 1 == Self::Death as u64 {
+            true => "a process died",
+            false => "a range was slow",
+        }
+    }
+}
+
 /// With no `path`, it takes the first free name beside the trace. `unlisted` is this process's
 /// spool if that has no file.
 pub(crate) fn take(
@@ -42,13 +63,17 @@ pub(crate) fn take(
         tails.extend(Tail::load(&Tail::path(&ring, owner)));
     });
 
+    let nothing = || io::Error::other("nothing has been recorded yet");
+    if !ring.folder().exists() {
+        return Err(nothing());
+    }
     let (path, draft, file) = match path {
         Some(path) => claim(run, path)?,
-        None => claim_free_name(run)?,
+        None => claim_free_name(&ring)?,
     };
     let report = assemble(&ring, &tails, &file, || {}).and_then(|report| {
         if report.events() == 0 {
-            return Err(io::Error::other("nothing has been recorded yet"));
+            return Err(nothing());
         }
         fs::rename(&draft, &path).map(|()| report)
     });
@@ -79,10 +104,11 @@ fn claim(run: &Run, path: &Path) -> io::Result<(PathBuf, PathBuf, File)> {
     File::create(&draft).map(|file| (path.into(), draft, file))
 }
 
-fn claim_free_name(run: &Run) -> io::Result<(PathBuf, PathBuf, File)> {
+/// Its draft is in the ring's folder, so that a death leaves nothing behind.
+fn claim_free_name(ring: &Parts) -> io::Result<(PathBuf, PathBuf, File)> {
     for number in 1.. {
-        let path = with_tag(&run.path, &format!("snapshot{number}"));
-        let draft = path.with_added_extension("draft");
+        let tag = format!("snapshot{number}");
+        let (path, draft) = (with_tag(&ring.trace, &tag), ring.folder().join(&tag));
         if path.exists() {
             continue;
         }

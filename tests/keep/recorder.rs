@@ -108,3 +108,20 @@ fn without_a_launcher_the_process_or_a_recovery_writes_the_file() {
         assert!(own[0] > 0 && own.last() == Some(&29_999));
     }
 }
+
+#[test]
+fn a_killed_worker_is_kept_in_a_snapshot_while_the_run_goes_on() {
+    let run = Run::new();
+    let line = "$S say=up await=out.snapshot1.pftrace &
+        $S push=leaves await=a exit; echo left; $S push=dies await=b kill; wait";
+    let child = traced(&run, "--flight-recorder 1M", line).spawn();
+    child.wait_for_stdout("up");
+    run.write("a", "");
+    child.wait_for_stdout("left");
+    // Time for the launcher to find the first worker gone, which must not use up the snapshot.
+    std::thread::sleep(std::time::Duration::from_millis(800));
+    run.write("b", "");
+    assert!(child.wait().stderr.contains("a process died; wrote"));
+    let snapshot = checked(run.path("out.snapshot1.pftrace"));
+    assert_eq!(snapshot.count("slice WHERE name = 'dies'"), 1);
+}

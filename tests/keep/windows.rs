@@ -19,7 +19,10 @@ const STEPS: &str =
 
 #[test]
 fn a_window_has_the_work_that_it_launched_however_late_that_is_reported() {
-    assert_eq!(kept("--range st*:2-3", STEPS), "24");
+    for source in ["hip", "hsa"] {
+        let flags = format!("--device-source {source} --range st*:2-3");
+        assert_eq!(kept(&flags, STEPS), "24", "{source}");
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@
 //     sync         wait for the device      pause, resume     roctxProfilerPause and Resume
 //     many=N       launch N kernels         marks=N           N marks, called #0, #1 and so on
 //     say=TEXT     print a line             await=FILE        wait until the file exists
-//     sleep=MS                              kill              die of SIGKILL
+//     sleep=MS                              kill, exit        die of SIGKILL, or call _exit
 
 #include <dlfcn.h>
 #include <hip/hip_runtime.h>
@@ -55,6 +55,8 @@ static void run(const std::string& verb, const std::string& text) {
     usleep(number * 1000);
   } else if (verb == "kill") {
     std::raise(SIGKILL);
+  } else if (verb == "exit") {
+    _exit(0);
   } else {
     kernels[std::stoi(verb)]<<<1, 1>>>();
   }
