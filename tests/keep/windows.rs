@@ -113,3 +113,10 @@ fn an_order_needs_exactly_one_live_run() {
     refused("stop second", "no run of yours is writing second");
     refused("stop end", "not a rocfetto trace");
 }
+
+#[test]
+fn a_window_that_never_opens_is_pointed_out() {
+    let run = Run::new();
+    let output = traced(&run, "--range setp", &format!("$S {STEPS}")).succeeds();
+    assert!(output.stderr.contains("no window opened"));
+}

@@ -83,6 +83,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         let _ = std::fs::remove_file(collector.trace.path());
     }
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;
+    let is_blank = (collected.report.as_ref()).is_some_and(|report| report.events() == 0);
+    if is_blank && options.keep.has_windows() {
+        os::say("nothing was recorded: no window opened, or nothing happened in it");
+    }
     if !is_unused {
         deliver::deliver(&place, &collected, &kept, options.output.stats);
     } else if options.output.traces_this_rank() {
