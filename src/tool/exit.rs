@@ -61,7 +61,8 @@ extern "C" fn exit_at_once_in_c(status: c_int) -> ! {
 }
 
 extern "C" fn await_records() {
-    if start::if_started().is_some() {
+    if let Some(running) = start::if_started() {
+        running.session.recorder.spool.leave_on_purpose();
         last_flush::run();
     }
 }
