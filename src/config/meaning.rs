@@ -20,6 +20,12 @@ struct Buffer {
 
 pub(super) fn interpret(fields: &[Field]) -> Result<TraceConfig, Error> {
     let mut config = TraceConfig::default();
+    if fields.is_empty() {
+        config.warnings.push(Warning {
+            line: 1,
+            message: "the config is empty, so the defaults apply".into(),
+        });
+    }
     let trace = fields::TRACE.check(fields, &mut config.warnings)?;
     let buffers = (trace.all("buffers").map(|field| config.read_buffer(field)))
         .collect::<Result<Vec<_>, _>>()?;

@@ -158,6 +158,11 @@ fn what_cannot_be_honoured_is_named() {
         ]
     );
     assert_eq!(config.compress, Some(true));
+    assert!(
+        parse("# Nothing.").warnings()[0]
+            .to_string()
+            .contains("is empty")
+    );
 }
 
 #[test]

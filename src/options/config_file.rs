@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::template::Template;
 use super::{Options, Setting, Takes};
-use crate::config::{self, ROCM_CATEGORIES, TraceConfig};
+use crate::config::{self, ROCM_CATEGORIES, TraceConfig, spelling};
 
 /// A config that goes wrong on every line should not bury the program's output.
 const MAX_WARNINGS: usize = 20;
@@ -36,7 +36,12 @@ pub(super) const SETTINGS: &[Setting] = &[Setting {
 fn load(options: &mut Options, path: &OsStr) -> Result<(), String> {
     let text = match SHIPPED.iter().find(|(name, _)| *name == path) {
         Some((_, text)) if !Path::new(path).is_file() => (*text).into(),
-        _ => config::read_text(path.as_ref()).map_err(|error| error.to_string())?,
+        _ => config::read_text(path.as_ref()).map_err(|error| {
+            match spelling::nearest(&path.to_string_lossy(), SHIPPED.map(|(name, _)| name)) {
+                Some(meant) => format!("{error}; did you mean {meant}?"),
+                None => error.to_string(),
+            }
+        })?,
     };
     let warnings = warnings(&adopt(options, text)?.config);
     let (shown, rest) = warnings.split_at(warnings.len().min(MAX_WARNINGS));

@@ -121,6 +121,8 @@ fn shipped_configs_say_what_their_names_do() {
     let retention = |name| read(&config(name)).builder().plan.retention;
     assert_eq!(retention("default"), Retention::Everything);
     assert_eq!(retention("flight-recorder"), Retention::Newest(67_108_864));
+    let mistyped = Options::read(lookup(&config("kernels_only"))).unwrap_err();
+    assert!(mistyped.reason.ends_with("did you mean kernels-only?"));
 }
 
 #[test]
