@@ -65,7 +65,7 @@ fn a_pattern_beats_the_default_and_an_exception_passes_through() {
     let run = Run::new();
     let flags = [
         "--hsa-trace",
-        "--include-api=hsa_iterate_agents,hsa_signal_*",
+        "--include-api=hsa_iterate_agents,hsa_signal_*,hsa_status_string",
         "--exclude-api=*_create,*_wait_*",
     ];
     bare(Rocm::V7_2, &run, &flags).succeeds();
@@ -78,10 +78,16 @@ fn a_pattern_beats_the_default_and_an_exception_passes_through() {
             "hsa_signal_load_relaxed",
             "hsa_signal_destroy",
             "hsa_iterate_agents",
+            "hsa_status_string",
             "hsa_iterate_agents",
         ]
     );
-    assert_eq!(trace.count("slice WHERE depth > 0"), 0);
+    let nested = "SELECT outside.name || ' ' || inside.name AS x FROM slice inside
+        JOIN slice outside ON outside.id = inside.parent_id AND outside.ts < inside.ts";
+    assert_eq!(
+        texts(&trace, nested),
+        ["hsa_iterate_agents hsa_status_string"]
+    );
 }
 
 #[test]

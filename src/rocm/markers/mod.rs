@@ -19,7 +19,6 @@ use crate::tracer::{Category, Recorder, SliceBuilder};
 /// This module's part of the session.
 pub(crate) struct State {
     category: Category,
-    projects: bool,
     started: ranges::Started,
     device_names: names::DeviceNames,
 }
@@ -28,19 +27,13 @@ impl State {
     pub(super) fn new(recorder: &Recorder) -> Self {
         Self {
             category: recorder.category(category::MARKER_API),
-            projects: recorder.category(category::MARKER_PROJECTION).is_admitted(),
             started: ranges::Started::default(),
             device_names: names::DeviceNames::default(),
         }
     }
 
     fn range<'a>(&self, name: &'a str) -> SliceBuilder<'_, 'a> {
-        let slice = self.category.slice(name);
-        if self.projects {
-            slice.projected()
-        } else {
-            slice
-        }
+        self.category.slice(name).projected()
     }
 }
 

@@ -90,6 +90,12 @@ static void use_handles(hsa_agent_t gpu) {
   expect("handle free GPU 0", 4 * kMiB, handle.handle);
 }
 
+static hsa_status_t call_and_throw(hsa_agent_t, void*) {
+  const char* text;
+  CHECK(hsa_status_string(HSA_STATUS_SUCCESS, &text));
+  throw std::range_error(text);
+}
+
 static void make_calls(hsa_agent_t gpu) {
   // The last two of its eight arguments are on the stack.
   hsa_queue_t* queue = nullptr;
@@ -108,8 +114,7 @@ static void make_calls(hsa_agent_t gpu) {
   CHECK(!hsa_ext_sampler_create(gpu, nullptr, nullptr));
 
   try {
-    hsa_iterate_agents([](hsa_agent_t, void*) -> hsa_status_t { throw std::range_error(""); },
-                       nullptr);
+    hsa_iterate_agents(call_and_throw, nullptr);
     CHECK(1);
   } catch (const std::range_error&) {
   }
