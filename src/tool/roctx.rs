@@ -62,9 +62,9 @@ macro_rules! stand_in {
 
             #[cfg_attr(tool_library, unsafe(no_mangle))]
             unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+                const NAME: &str = concat!(stringify!($name), "\0");
                 // SAFETY: that is the function's type.
-                static NEXT: Definition<Function> =
-                    unsafe { Definition::new(concat!(stringify!($name), "\0"), ROCTX_LIBRARIES) };
+                static NEXT: Definition<Function> = unsafe { Definition::new(NAME, ROCTX_LIBRARIES) };
                 // SAFETY: this stands in for that function.
                 unsafe { pass(shielded(None, || NEXT.get()), $($argument),*) }
             }
