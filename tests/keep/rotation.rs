@@ -18,6 +18,11 @@ fn each_file_of_two_processes_opens_alone_and_no_kernel_is_lost() {
     let count = |name: &String| checked(run.path(name)).count("slice WHERE name = 'filler()'");
     let kernels: usize = names.iter().map(count).sum();
     assert_eq!(kernels, run.truth().program_kernels().count());
+
+    let contents = names.iter().flat_map(|name| std::fs::read(run.path(name)));
+    let joined = checked(run.write("joined", contents.collect::<Vec<_>>().concat()));
+    assert_eq!(joined.count("slice WHERE name = 'filler()'"), kernels);
+    assert_eq!(joined.count("process WHERE name = 'script'"), 2);
 }
 
 #[test]
@@ -52,4 +57,17 @@ fn a_size_limit_keeps_the_oldest_and_counts_the_rest() {
     assert!(last_line(&output).contains(&lost), "{}", output.stderr);
     let (_, own) = marks(&run, TRACE).pop_first().unwrap();
     assert_eq!(own, Vec::from_iter(0..kept as u64));
+}
+
+#[test]
+fn a_part_that_cannot_be_made_costs_counted_events_and_no_file_of_the_users() {
+    let run = Run::new();
+    let obstacle = run.write("out.part0002.pftrace", "mine");
+    let flags = "--rotate 64K --hip-trace=no --memory-allocation-trace=no";
+    let output = traced(&run, flags, "$S marks=15000").succeeds();
+    assert!(output.stderr.contains("out.part0002.pftrace: "));
+    assert_eq!(std::fs::read(obstacle).unwrap(), b"mine");
+    let (_, own) = marks(&run, TRACE).pop_first().unwrap();
+    let lost = format!(" {} lost", 15_000 - own.len());
+    assert!(last_line(&output).contains(&lost), "{}", output.stderr);
 }
