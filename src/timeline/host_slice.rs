@@ -127,7 +127,14 @@ impl HostSlice {
         }
         match ending {
             Ending::Plain | Ending::Instant => {}
-            Ending::WithArgs(label) => args.extend(label.decode(out.names).2.map(|(_, arg)| arg)),
+            Ending::WithArgs(label) => {
+                for (_, arg) in label.decode(out.names).2 {
+                    match args.iter_mut().find(|known| known.key == arg.key) {
+                        Some(known) => *known = arg,
+                        None => args.push(arg),
+                    }
+                }
+            }
             Ending::Unfinished => {
                 args.push(Argument::new(argument::UNFINISHED, true));
                 common.report.unfinished += 1;

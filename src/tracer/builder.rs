@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Error, Filter, FinishOnDrop, Recorder, Tracer};
+use super::{Error, Filter, FinishOnDrop, Recorder, Tracer, live_files};
 use crate::clock::{self, FastClock};
 use crate::event::{Process, Sink};
 use crate::os;
@@ -217,6 +217,7 @@ impl Builder {
         };
         let spool = Arc::new(Spool::create(spool_file.as_ref(), clock, &manifest).map_err(fail)?);
         drop(spool_file);
+        file.inspect(|file| live_files::add(file.path(), &spool));
 
         let run = file.map(|file| Run {
             path: file.path().into(),
@@ -244,7 +245,7 @@ impl Builder {
                 spool,
                 filter: Arc::new(self.filter),
             },
-            writer: Arc::new(FinishOnDrop(writer)),
+            writer: Arc::new(FinishOnDrop(writer, Default::default())),
         })
     }
 
@@ -285,7 +286,8 @@ impl Builder {
 fn open(target: Target) -> Result<Destination, Error> {
     match target {
         Target::File(file) => Ok(Destination::File(file)),
-        Target::Path(path) => TraceFile::create(&path)
+        Target::Path(path) => live_files::check_unused(&path)
+            .and_then(|()| TraceFile::create(&path))
             .map(Destination::File)
             .map_err(|error| {
                 Error::while_doing(format_args!("cannot write {}", path.display()), &error)

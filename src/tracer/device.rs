@@ -185,6 +185,13 @@ impl<'c, 'a, T> WorkBuilder<'c, 'a, T> {
         self
     }
 
+    /// Whether it goes on the track of its launch's stream, not that of its queue.
+    #[inline(always)]
+    pub(crate) fn by_stream(mut self, by_stream: bool) -> Self {
+        self.work.by_stream = by_stream;
+        self
+    }
+
     /// The work has ended by now, and this thread is a runtime's and must not be held up.
     #[inline(always)]
     pub(crate) fn reported_by_runtime(mut self, by_stream: bool) -> Self {

@@ -6,7 +6,9 @@ mod device;
 mod error;
 mod filter;
 mod keep;
+mod live_files;
 mod slice;
+mod sources;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -21,6 +23,8 @@ pub use device::{Device, DeviceTime, Queue, Ticks, WorkBuilder};
 pub use error::Error;
 pub(crate) use filter::{Filter, glob_matches};
 pub use slice::{OpenRange, OpenSlice, SliceBuilder, SliceGuard};
+#[cfg(feature = "rocm")]
+pub(crate) use sources::Source;
 
 use crate::clock::Timestamp;
 use crate::event::Report;
@@ -51,12 +55,22 @@ pub struct Tracer {
     writer: Arc<FinishOnDrop>,
 }
 
-struct FinishOnDrop(WriterThread);
+struct FinishOnDrop(WriterThread, sources::Sources);
+
+impl FinishOnDrop {
+    fn finish(&self) -> std::io::Result<(Ending, Option<std::io::Error>)> {
+        for source in self.1.iter() {
+            source.settle();
+            source.detach();
+        }
+        self.0.finish()
+    }
+}
 
 impl Drop for FinishOnDrop {
     fn drop(&mut self) {
         // Whoever wants the outcome calls `Tracer::finish`.
-        let _ = self.0.finish();
+        let _ = self.finish();
     }
 }
 
@@ -140,6 +154,7 @@ impl Tracer {
     /// # Errors
     /// If a write or a sink has ever failed, or the output takes nothing for ten seconds.
     pub fn flush(&self) -> Result<(), Error> {
+        self.writer.1.iter().for_each(sources::Source::settle);
         self.writer
             .0
             .flush()
@@ -160,9 +175,13 @@ impl Tracer {
 
     pub(crate) fn end(&self) -> Result<(Ending, Option<std::io::Error>), Error> {
         self.writer
-            .0
             .finish()
             .map_err(|cause| Error::new(cause, None))
+    }
+
+    #[cfg(feature = "rocm")]
+    pub(crate) fn add_source(&self, source: Arc<dyn Source>) {
+        self.writer.1.add(source);
     }
 
     pub(crate) fn recorder(&self) -> &Recorder {

@@ -151,11 +151,21 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
     /// Begins it now, as a range that any thread may end and that need not nest. Such ranges have
     /// a track of their own.
     pub fn start_range(self) -> OpenRange {
+        self.range_from(|spool| Time::Ticks(spool.ticks()))
+    }
+
+    /// As [`SliceBuilder::start_range`], for a range that began at an earlier time.
+    #[cfg(feature = "tracing")]
+    pub(crate) fn start_range_at(self, start: Timestamp) -> OpenRange {
+        self.range_from(|_| Time::Nanos(start.as_nanos()))
+    }
+
+    fn range_from(self, start: impl FnOnce(&Spool) -> Time) -> OpenRange {
         let spool = &self.category.spool;
         let id = self.with(|producer, links| {
             let id = producer.fresh_id();
             let fact = Fact::RangeStart {
-                time: Time::Ticks(spool.ticks()),
+                time: start(spool),
                 id,
                 links,
             };

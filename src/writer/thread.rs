@@ -1,6 +1,7 @@
 //! The writer's thread in a traced process, and the requests that others make of it.
 
 use std::io;
+use std::os::unix::thread::JoinHandleExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -93,21 +94,24 @@ pub(crate) struct WriterThread {
     mailbox: Arc<Mailbox>,
     spool: Arc<Spool>,
     pid: u32,
+    /// Not a `ThreadId`, which a signal handler cannot ask for.
+    thread: libc::pthread_t,
     run: Option<Run>,
     durable: bool,
 }
 
 impl WriterThread {
     pub(crate) fn spawn(writer: Writer, schedule: Schedule, duties: Duties) -> io::Result<Self> {
-        let handle = Self {
+        let mut handle = Self {
             mailbox: Arc::default(),
             spool: Arc::clone(&writer.spool),
             pid: std::process::id(),
+            thread: 0,
             run: duties.run.clone(),
             durable: writer.durable,
         };
         let (mailbox, spool) = (Arc::clone(&handle.mailbox), Arc::clone(&handle.spool));
-        os::spawn_quiet_thread("rocfetto", move || {
+        let thread = os::spawn_quiet_thread("rocfetto", move || {
             let (ending, error) = catch_unwind(AssertUnwindSafe(|| {
                 run(writer, &schedule, duties, &mailbox)
             }))
@@ -122,6 +126,7 @@ impl WriterThread {
             });
             mailbox.update(|requests| (requests.ending, requests.error) = (Some(ending), error));
         })?;
+        handle.thread = thread.as_pthread_t();
         Ok(handle)
     }
 
@@ -155,6 +160,7 @@ impl WriterThread {
         if !self.spool.is_accepting() {
             return Err(io::Error::other("the trace has ended"));
         }
+        self.check_thread()?;
         let run = self.run.as_ref().ok_or_else(snapshot::no_recorder)?;
         let unlisted = (!self.durable).then_some(&self.spool);
         snapshot::take(run, unlisted, Some(path)).map(|snapshot| snapshot.report)
@@ -171,7 +177,22 @@ impl WriterThread {
         ))
     }
 
+    fn check_thread(&self) -> io::Result<()> {
+        // SAFETY: the call takes no arguments and cannot fail.
+        if self.thread != unsafe { libc::pthread_self() } {
+            return Ok(());
+        }
+        Err(io::Error::new(
+            io::ErrorKind::Deadlock,
+            "a sink or writer cannot wait for its own tracer",
+        ))
+    }
+
     fn wait(&self, is_ready: impl Fn(&Requests) -> bool) -> io::Result<MutexGuard<'_, Requests>> {
+        // Once the writer has ended, another thread may have its id.
+        if !is_ready(&self.mailbox.lock()) {
+            self.check_thread()?;
+        }
         loop {
             let heartbeat = self.spool.heartbeat();
             let requests = self.mailbox.wait(MAX_STALL, &is_ready);
