@@ -63,13 +63,13 @@ pub(super) unsafe fn report(session: &Session, hip: &Hip, op: u32, data: *mut c_
     }
     if data.addr() > sys::RECORD_PROMISED {
         // SAFETY: anything else is a record, lent for the call.
-        unsafe { record(session, &hip.copy_names, &*data.cast()) };
+        unsafe { record(session, &hip.copy_names, &*data.cast(), false) };
     }
     TRACER_ENABLED
 }
 
 #[inline]
-fn is_wanted(session: &Session, op: u32) -> bool {
+pub(super) fn is_wanted(session: &Session, op: u32) -> bool {
     let (kernels, copies, barriers) = (
         session.kernels.is_admitted(),
         session.copies.is_admitted(),
@@ -85,9 +85,16 @@ fn is_wanted(session: &Session, op: u32) -> bool {
         }
 }
 
+/// A buffered record comes late and in a burst, on a thread that may wait.
+///
 /// # Safety
 /// The record must be one of HIP's device work, with its kernel's name still alive.
-pub(super) unsafe fn record(session: &Session, names: &CopyNames, record: &activity_record_t) {
+pub(super) unsafe fn record(
+    session: &Session,
+    names: &CopyNames,
+    record: &activity_record_t,
+    is_buffered: bool,
+) {
     // SAFETY: device work has this place.
     let place = unsafe { record.place.device };
     let node = place.device_id as u32;
@@ -96,12 +103,17 @@ pub(super) unsafe fn record(session: &Session, names: &CopyNames, record: &activ
         place.queue_id as u32,
     );
     let slice = |category: &Category, name: Text<'_>, args: &[Arg<'_>]| {
-        category
+        let work = category
             .work(&queue, name)
             .args(args)
-            .launched_by(CorrelationId::new(record.correlation_id))
-            .reported_by_runtime(!session.content.group_by_queue)
-            .record(Timestamp::from_nanos(record.begin_ns)..Timestamp::from_nanos(record.end_ns));
+            .launched_by(CorrelationId::new(record.correlation_id));
+        let by_stream = !session.content.group_by_queue;
+        let work = if is_buffered {
+            work.by_stream(by_stream)
+        } else {
+            work.reported_by_runtime(by_stream)
+        };
+        work.record(Timestamp::from_nanos(record.begin_ns)..Timestamp::from_nanos(record.end_ns));
     };
     match record.op {
         sys::OP_DISPATCH => {
