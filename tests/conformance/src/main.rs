@@ -9,6 +9,7 @@ use std::{env, fs};
 
 use flate2::read::ZlibDecoder;
 use perfetto_protos::trace::Trace;
+use perfetto_protos::trace_packet::TracePacket;
 use protobuf::reflect::{ReflectFieldRef, ReflectValueRef};
 use protobuf::{Message, MessageDyn};
 
@@ -17,18 +18,25 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// `sibling_merge_behavior` and `sibling_merge_key` came in v52, and the crate's schema is v51.
 const NEWER_THAN_THE_SCHEMA: [(&str, u32); 2] = [("TrackDescriptor", 15), ("TrackDescriptor", 16)];
 
+/// All packets in order, each compressed one followed by those inside it.
+fn packets_of(file: &[u8]) -> Result<Vec<TracePacket>> {
+    let mut packets = Vec::new();
+    for packet in Trace::parse_from_bytes(file)?.packet {
+        let mut inner = Vec::new();
+        if packet.has_compressed_packets() {
+            ZlibDecoder::new(packet.compressed_packets()).read_to_end(&mut inner)?;
+        }
+        packets.push(packet);
+        packets.extend(Trace::parse_from_bytes(&inner)?.packet);
+    }
+    Ok(packets)
+}
+
 /// Perfetto's names for all fields that a trace uses.
 fn fields_of(file: &[u8]) -> Result<BTreeSet<String>> {
     let mut fields = BTreeSet::new();
-    for packet in Trace::parse_from_bytes(file)?.packet {
+    for packet in packets_of(file)? {
         visit(&packet, &mut fields)?;
-        if packet.has_compressed_packets() {
-            let mut inner = Vec::new();
-            ZlibDecoder::new(packet.compressed_packets()).read_to_end(&mut inner)?;
-            for packet in Trace::parse_from_bytes(&inner)?.packet {
-                visit(&packet, &mut fields)?;
-            }
-        }
     }
     Ok(fields)
 }
@@ -77,5 +85,7 @@ fn main() -> ExitCode {
     status
 }
 
+#[cfg(test)]
+mod golden;
 #[cfg(test)]
 mod tests;
