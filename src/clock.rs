@@ -8,15 +8,22 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(u64);
 
+/// Perfetto takes later times for negative ones, and drops their events.
+pub(crate) const LATEST_NANOS: u64 = i64::MAX as u64;
+
 impl Timestamp {
     /// The present.
     pub fn now() -> Self {
         Self(boottime())
     }
 
-    /// The moment at which `CLOCK_BOOTTIME` read this many nanoseconds.
+    /// The moment at which `CLOCK_BOOTTIME` read this many nanoseconds. It saturates at `i64::MAX`.
     pub const fn from_nanos(nanos: u64) -> Self {
-        Self(nanos)
+        Self(if nanos < LATEST_NANOS {
+            nanos
+        } else {
+            LATEST_NANOS
+        })
     }
 
     /// The reading of `CLOCK_BOOTTIME`, in nanoseconds.
@@ -30,7 +37,7 @@ impl std::ops::Add<Duration> for Timestamp {
 
     /// Saturates.
     fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(nanos_of(duration)))
+        Self::from_nanos(self.0.saturating_add(nanos_of(duration)))
     }
 }
 

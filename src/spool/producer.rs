@@ -1,7 +1,7 @@
 //! One thread's way into one spool. This is the hot path: no lock, allocation or system call,
 //! and no write to a cache line that another recording thread uses.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -41,7 +41,10 @@ pub(super) struct ThreadState {
     leases: Cell<u32>,
     next_id: Cell<u64>,
     ids_end: Cell<u64>,
+    /// The last of `external_ids`.
     external_id: Cell<Option<u64>>,
+    /// With their tickets, outermost first.
+    external_ids: RefCell<Vec<(usize, u64)>>,
 }
 
 impl ThreadState {
@@ -57,6 +60,7 @@ impl ThreadState {
             next_id: Cell::new(0),
             ids_end: Cell::new(0),
             external_id: Cell::new(None),
+            external_ids: RefCell::default(),
         }
     }
 }
@@ -142,12 +146,16 @@ impl Producer<'_> {
         // SAFETY: there is room for the record.
         unsafe { self.append(&record) };
         state.kept.set(state.kept.get() + END_WORDS);
-        Some(SliceKey::of(ticks))
+        Some(SliceKey(SliceKey::of(ticks).0 | self.key_tag()))
     }
 
     /// Closes a slice now. It never waits: if there is no room for the arguments, they are left out.
     #[inline(always)]
     pub(crate) fn end(self, key: SliceKey, args: &[Arg<'_>]) {
+        let key = SliceKey(key.0 ^ self.key_tag());
+        if key != SliceKey::of(key.0) {
+            return;
+        }
         let fact = Fact::End {
             ticks: self.spool.ticks(),
             key,
@@ -179,6 +187,13 @@ impl Producer<'_> {
         self.end_short_lease();
     }
 
+    /// Goes above a key's own 40 bits. The end of another tracer's slice must not use up the room
+    /// that is kept for one of ours.
+    #[inline(always)]
+    fn key_tag(self) -> u64 {
+        u64::from(self.spool.id & 0x7f_ffff) << 40
+    }
+
     /// A number that no other call gives for this spool.
     #[inline(always)]
     pub(crate) fn fresh_id(self) -> u64 {
@@ -198,8 +213,22 @@ impl Producer<'_> {
         self.state.external_id.get()
     }
 
-    pub(crate) fn replace_external_id(self, id: Option<u64>) -> Option<u64> {
-        self.state.external_id.replace(id)
+    /// Returns the ticket for [`Producer::remove_external_id`].
+    pub(crate) fn push_external_id(self, id: u64) -> usize {
+        let mut ids = self.state.external_ids.borrow_mut();
+        let ticket = ids.last().map_or(0, |(ticket, _)| ticket + 1);
+        ids.push((ticket, id));
+        self.state.external_id.set(Some(id));
+        ticket
+    }
+
+    /// Ids may be removed in any order. The newest that is left is in force.
+    pub(crate) fn remove_external_id(self, ticket: usize) {
+        let mut ids = self.state.external_ids.borrow_mut();
+        if let Some(index) = ids.iter().rposition(|(known, _)| *known == ticket) {
+            ids.remove(index);
+        }
+        self.state.external_id.set(ids.last().map(|(_, id)| *id));
     }
 
     /// # Safety

@@ -9,6 +9,7 @@ use super::clock_map::ClockMap;
 use super::output::ArgList;
 use super::skew::{Bounds, Skew};
 use super::{Common, Emit, Output};
+use crate::clock::LATEST_NANOS;
 use crate::event::vocabulary::{argument, category};
 use crate::event::{Argument, Event, Slice};
 use crate::record::{ClockPair, Names, RawLabel, StoredLabel, Work};
@@ -260,11 +261,14 @@ fn emit<N: Names, E: Emit>(
     let flow_in = flow_in.flatten();
     let work = &held.work;
 
-    let shifted = work.start.saturating_add_signed(offset);
+    let shifted = work.start.saturating_add_signed(offset).min(LATEST_NANOS);
     // Perfetto drops an arrow that does not point forward.
     let start = shifted.max(launch.map_or(0, |launch| launch.began.saturating_add(1)));
-    let duration = work.end - work.start;
-    let end = start.saturating_add(duration);
+    let start = start.min(LATEST_NANOS);
+    let end = start
+        .saturating_add(work.end - work.start)
+        .min(LATEST_NANOS);
+    let duration = end - start;
     let stream = launch
         .and_then(|launch| launch.stream)
         .map(|(_, number)| number);

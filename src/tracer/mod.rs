@@ -128,12 +128,12 @@ impl Tracer {
     }
 
     /// Until the guard is dropped, this thread's slices and the device work that they launch get
-    /// the argument `external_id`. Guards nest.
+    /// the argument `external_id`. Of several guards, the newest that lives counts.
     pub fn external_id(&self, id: u64) -> ExternalIdGuard<'_> {
-        let outer = self.recorder.spool.producer().replace_external_id(Some(id));
+        let ticket = self.recorder.spool.producer().push_external_id(id);
         ExternalIdGuard {
             spool: &self.recorder.spool,
-            outer,
+            ticket,
             _thread: PhantomData,
         }
     }
@@ -257,12 +257,12 @@ impl CorrelationId {
 #[must_use = "the id is in force only until the guard is dropped"]
 pub struct ExternalIdGuard<'a> {
     spool: &'a Arc<Spool>,
-    outer: Option<u64>,
+    ticket: usize,
     _thread: NotSend,
 }
 
 impl Drop for ExternalIdGuard<'_> {
     fn drop(&mut self) {
-        self.spool.producer().replace_external_id(self.outer);
+        self.spool.producer().remove_external_id(self.ticket);
     }
 }

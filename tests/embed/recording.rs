@@ -34,6 +34,17 @@ fn tracers_in_one_process_share_nothing() {
 }
 
 #[test]
+fn a_slice_that_is_ended_through_another_tracer_ends_nothing_there() {
+    let ((first, _), (second, log)) = (Log::tracer(), Log::tracer());
+    let (a, b) = (first.category("a"), second.category("b"));
+    let own = b.slice("own").enter();
+    b.end(a.slice("foreign").begin(), &[]);
+    own.end();
+    assert_eq!(second.finish().unwrap().unfinished, 0);
+    assert_eq!(log.one("own").args, "");
+}
+
+#[test]
 fn external_ids_nest_and_reach_the_work() {
     let (tracer, log) = Log::tracer();
     let (calls, id) = (tracer.category("calls"), tracer.correlation_id());
@@ -53,6 +64,20 @@ fn external_ids_nest_and_reach_the_work() {
     let args = ["launch", "other thread", "outer", "none"].map(|name| log.one(name).args);
     assert_eq!(args, ["corr_id=1 external_id=2", "", "external_id=1", ""]);
     assert!(log.one("kernel").args.ends_with("external_id=2"));
+}
+
+#[test]
+fn external_ids_may_be_dropped_in_any_order() {
+    let (tracer, log) = Log::tracer();
+    let calls = tracer.category("calls");
+    let (outer, inner) = (tracer.external_id(1), tracer.external_id(2));
+    drop(outer);
+    calls.slice("inner lives").instant();
+    drop(inner);
+    calls.slice("none lives").instant();
+    tracer.finish().unwrap();
+    let args = ["inner lives", "none lives"].map(|name| log.one(name).args);
+    assert_eq!(args, ["external_id=2", ""]);
 }
 
 #[test]
@@ -198,4 +223,25 @@ fn names_past_the_limit_show_a_placeholder_and_text_still_works() {
     app.slice("plain").instant();
     tracer.finish().unwrap();
     assert_eq!(log.names(), ["32000", "(too many names)", "plain"]);
+}
+
+#[test]
+fn extreme_and_reversed_times_give_a_trace_that_opens() {
+    let run = Run::new();
+    let tracer = to_file(&run).build().unwrap();
+    let (app, at) = (tracer.category("app"), Timestamp::from_nanos);
+    let queue = tracer.device(u16::MAX, "GPU").queue(u32::MAX, "Queue");
+    for time in [at(900)..at(400), at(0)..at(0), at(1000)..at(u64::MAX)] {
+        app.slice("call").record(time.clone());
+        app.work(&queue, "work").record(time);
+    }
+    tracer.finish().unwrap();
+    let trace = Perfetto::load(run.path(TRACE));
+    assert_eq!(
+        trace
+            .check()
+            .count("slice WHERE category = 'app' AND dur >= 0"),
+        6
+    );
+    assert_eq!(trace.count("slice WHERE ts = 400 AND dur = 500"), 2);
 }
