@@ -21,19 +21,7 @@ fn a_crate_elsewhere_builds_on_the_bare_library_and_runs() {
         run_tool(git.args(["-c", "commit.gpgsign=false"]).args(arguments))
     };
     git(&["init", "--bare"]);
-    git(&[
-        "--work-tree=.",
-        "add",
-        "--all",
-        "--",
-        "Cargo.toml",
-        "build.rs",
-        "crates",
-        "proto",
-        "src",
-        "examples",
-        "tests",
-    ]);
+    git(&["--work-tree=.", "add", "--all"]);
     if !git(&["--work-tree=.", "diff", "--cached", "--name-only"]).is_empty() {
         git(&[
             "--work-tree=.",
