@@ -21,6 +21,7 @@ const RESERVE: u64 = BLOCKS as u64 * 15 / 100;
 const MAX_WAIT: Duration = Duration::from_secs(1);
 /// The writer then has most of the pool still to read, so a long sleep slows nothing down.
 const POLL: Duration = Duration::from_millis(2);
+const MAX_POLL: Duration = Duration::from_millis(100);
 
 /// What the threads of one process share about their leases.
 #[derive(Default)]
@@ -93,7 +94,8 @@ impl<'a> Pool<'a> {
     /// Leases a block to a thread that will write no more to its last one.
     pub(super) fn lease(self, tid: u32, urgency: Urgency) -> Option<&'a Block> {
         let leases = &self.spool.leases;
-        let mut waiting_since = None;
+        // The pool's tail as we last saw it, and since when.
+        let (mut seen, mut pause) = (None, POLL);
         while self.spool.is_accepting() {
             if let Some(block) = self.try_lease(if urgency == Urgency::CannotWait {
                 0
@@ -107,10 +109,14 @@ impl<'a> Pool<'a> {
             if urgency == Urgency::CannotWait || leases.stalled.load(Relaxed) {
                 break;
             }
-            if waiting_since.get_or_insert_with(Instant::now).elapsed() > MAX_WAIT {
+            let tail = self.state.tail.load(Relaxed);
+            seen.take_if(|(old_tail, _)| *old_tail != tail);
+            if seen.get_or_insert((tail, Instant::now())).1.elapsed() > MAX_WAIT {
                 leases.stalled.store(true, Relaxed);
             }
-            std::thread::sleep(POLL);
+            std::thread::sleep(pause);
+            // Thousands of threads that poll quickly would starve the writer.
+            pause = (pause * 2).min(MAX_POLL);
         }
         None
     }

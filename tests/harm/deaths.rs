@@ -1,0 +1,198 @@
+//! Every way for one process to end.
+
+use std::os::unix::process::ExitStatusExt;
+
+use libc::{SIGABRT, SIGINT, SIGKILL, SIGSEGV, SIGTERM};
+use testbed::{Output, Rocm, Run};
+
+use crate::trace::{Trace, assert_consecutive};
+use crate::*;
+
+/// Five kernels end. Then one never does, with two behind it, while a thread waits for them.
+fn hang(run: &Run, source: &str, end: &str) -> Child {
+    let mut command = traced(run, Rocm::V7_2, source, &format!("hang {end}"));
+    command.env("VGPU_NS_PER_ITEM", "1000000").spawn()
+}
+
+fn assert_shows_the_hang(trace: &Trace, output: &Output, keeps_waited_work: bool) {
+    assert_eq!(trace.calls("hipLaunchKernel"), 8, "{output}");
+    assert_eq!(trace.calls("hipDeviceSynchronize"), 1);
+    assert_eq!(trace.unfinished(), ["hipStreamSynchronize"]);
+    assert_says(output, "1 launch of stuck on stream 1");
+    assert_says(output, "2 launches of step on stream 1");
+    // What HIP had not yet delivered is listed instead.
+    let listed = trace
+        .lines("no record of")
+        .filter(|it| it.contains("default stream"));
+    let listed: usize = listed
+        .map(|it| it.split(' ').nth(1).unwrap().parse::<usize>().unwrap())
+        .sum();
+    assert_eq!(trace.kernels() + listed, 5, "{output}");
+    assert!(!keeps_waited_work || listed == 0, "{output}");
+}
+
+#[test]
+fn a_fatal_signal_leaves_the_calls_and_shows_the_hang() {
+    let ends = [
+        ("pause", SIGKILL),
+        ("pause", SIGTERM),
+        ("pause", SIGINT),
+        ("abort", SIGABRT),
+        ("segfault", SIGSEGV),
+    ];
+    for source in SOURCES {
+        for (end, signal) in ends {
+            let run = Run::new();
+            let child = hang(&run, source, end);
+            if end == "pause" {
+                kill(ready(&child, 1)[0], signal);
+            }
+            let output = child.wait();
+            assert_eq!(output.status.signal(), Some(signal), "{output}");
+            assert!(!output.status.core_dumped());
+            let read = if signal == SIGKILL {
+                Trace::checked
+            } else {
+                Trace::of
+            };
+            assert_shows_the_hang(&read(&run), &output, source == "hsa");
+        }
+    }
+}
+
+#[test]
+fn work_that_never_ends_does_not_hold_up_an_abrupt_exit() {
+    for source in SOURCES {
+        let run = Run::new();
+        let output = hang(&run, source, "_exit").wait();
+        assert_eq!(output.status.code(), Some(7), "{output}");
+        assert_shows_the_hang(&Trace::of(&run), &output, true);
+    }
+}
+
+#[test]
+fn nor_does_a_callback_that_never_returns() {
+    for source in SOURCES {
+        let run = Run::new();
+        let output = traced(&run, Rocm::V7_2, source, "stuck-callback").output();
+        assert_eq!(output.status.code(), Some(7), "{output}");
+        assert_eq!(Trace::of(&run).calls("hipLaunchHostFunc"), 1);
+    }
+}
+
+#[test]
+fn an_abrupt_exit_keeps_all_work_that_was_waited_for() {
+    let cases = [
+        (Rocm::V7_2, "hip", "device _exit"),
+        (Rocm::V7_2, "hip", "event _Exit"),
+        (Rocm::V7_2, "hip", "copy handler"),
+        (Rocm::V7_2, "hip", "graph-stream quick_exit"),
+        (Rocm::V6_4, "hip", "stream _exit"),
+        (Rocm::V6_4, "hip", "event handler"),
+        (Rocm::V6_3, "hip", "query _exit"),
+        (Rocm::V7_2, "hsa", "event _exit"),
+        (Rocm::V6_4, "hsa", "graph-stream handler"),
+    ];
+    for (rocm, source, how) in cases {
+        let run = Run::new();
+        let output = traced(&run, rocm, source, &format!("work 500 {how}")).output();
+        assert_eq!(output.status.code(), Some(7), "{output}");
+        let trace = Trace::of(&run);
+        let ran = run.truth().program_kernels().count();
+        assert!(ran >= 500);
+        assert_eq!(trace.kernels(), ran, "{rocm} {source} {how}: {output}");
+        // Our own calls stay out.
+        assert_eq!(trace.calls("hipSetDevice"), 0);
+        assert_eq!(
+            trace.calls("hipDeviceSynchronize"),
+            usize::from(how.starts_with("device"))
+        );
+    }
+}
+
+/// The device's pause at exit would hide a race, but HIP 7.2 needs it even untraced.
+fn exit_ms(rocm: Rocm) -> &'static str {
+    if rocm == Rocm::V7_2 { "20" } else { "0" }
+}
+
+#[test]
+fn a_normal_exit_keeps_unsynchronised_work_with_or_without_the_launcher() {
+    for rocm in [Rocm::V7_2, Rocm::V6_4] {
+        for source in SOURCES {
+            for start in [traced, alone] {
+                let run = Run::new();
+                let mut command = start(&run, rocm, source, "work 400 none exit");
+                let output = command.env("VGPU_EXIT_MS", exit_ms(rocm)).succeeds();
+                assert_eq!(Trace::of(&run).kernels(), 400, "{rocm} {source}: {output}");
+                assert_says(&output, "400 kernels");
+            }
+        }
+    }
+}
+
+#[test]
+fn so_it_does_where_nothing_synchronises_at_exit() {
+    for rocm in [Rocm::V7_2, Rocm::V6_4] {
+        for source in SOURCES {
+            let run = Run::new();
+            let mut command = launcher(&run, source);
+            command.env("VGPU_EXIT_MS", exit_ms(rocm));
+            command.arg(compile(rocm, "loader.c", &[])).arg("module");
+            command.arg(rocm.code_object("tests/harm/programs/step.hip", &[]));
+            let child = with_stdin(command.arg("read"));
+            child.wait_until("the kernels", || {
+                run.truth().program_kernels().count() == 400
+            });
+            let output = child.wait();
+            assert!(output.status.success(), "{output}");
+            assert_eq!(Trace::of(&run).kernels(), 400, "{rocm} {source}: {output}");
+        }
+    }
+}
+
+/// A batch system's way: SIGTERM, which the job ignores, and then SIGKILL for all of it.
+#[test]
+fn recover_finishes_the_file_when_the_launcher_died_too() {
+    let run = Run::new();
+    let child = launcher(&run, "hip")
+        .args(["sh", "-c", "trap '' TERM; exec \"$0\" calls 60000 pause"])
+        .arg(scenes(Rocm::V7_2))
+        .spawn();
+    let program = ready(&child, 1)[0];
+    let refusal = recover(&run).output();
+    assert!(!refusal.status.success());
+    assert_says(&refusal, "is still running");
+
+    child.signal_group(SIGTERM);
+    child.signal_group(SIGKILL);
+    child.wait();
+    wait_for_death(program);
+    assert_says(&recover(&run).succeeds(), "60000 host slices");
+    let once = fs::read(run.path(TRACE)).unwrap();
+    assert_says(&recover(&run).succeeds(), "nothing to recover");
+    assert!(fs::read(run.path(TRACE)).unwrap() == once);
+    let serials = Trace::checked(&run).serials();
+    assert_eq!(serials.len(), 60000);
+    assert_consecutive(&serials, 0);
+}
+
+#[test]
+fn the_next_run_finishes_what_nobody_recovered_so_spools_do_not_pile_up() {
+    let run = Run::new();
+    for name in ["first", "second", "overwritten"] {
+        let mut command = alone(&run, Rocm::V6_4, "hip", "calls 100 kill");
+        command.env("ROCFETTO_OUTPUT", format!("{name}.perfetto-trace"));
+        assert_eq!(command.output().status.signal(), Some(SIGKILL));
+    }
+    let mut overwriter = command(&run, ROCFETTO);
+    overwriter.args(["run", "-o", "overwritten.perfetto-trace", "--"]);
+    overwriter
+        .arg(scenes(Rocm::V6_4))
+        .args(["calls", "3", "exit"])
+        .succeeds();
+    assert_eq!(spools(&run), 0, "{:?}", leftovers(&run));
+    for (name, calls) in [("first", 100), ("second", 100), ("overwritten", 3)] {
+        let trace = Trace::read(run.path(format!("{name}.perfetto-trace")));
+        assert_eq!(trace.serials().len(), calls);
+    }
+}
