@@ -63,7 +63,7 @@ extern "C" fn exit_at_once_in_c(status: c_int) -> ! {
 extern "C" fn await_records() {
     if let Some(running) = start::if_started() {
         running.session.recorder.spool.leave_on_purpose();
-        last_flush::run();
+        last_flush::before_abrupt_exit();
     }
 }
 

@@ -10,7 +10,7 @@ use crate::*;
 
 /// Five kernels end. Then one never does, with two behind it, while a thread waits for them.
 fn hang(run: &Run, source: &str, end: &str) -> Child {
-    let mut command = traced(run, Rocm::V7_2, source, &format!("hang {end}"));
+    let mut command = traced(run, Rocm::V7_2, source, &format!("hang {end} synchronize"));
     command.env("VGPU_NS_PER_ITEM", "1000000").spawn()
 }
 
@@ -71,7 +71,27 @@ fn work_that_never_ends_does_not_hold_up_an_abrupt_exit() {
 }
 
 #[test]
-fn nor_does_a_callback_that_never_returns() {
+fn a_hang_in_destroying_a_stream_shows_as_that_call() {
+    let run = Run::new();
+    let mut command = traced(&run, Rocm::V7_2, "hip", "hang kill destroy");
+    command.env("VGPU_NS_PER_ITEM", "1000000").output();
+    assert_eq!(Trace::of(&run).unfinished(), ["hipStreamDestroy"]);
+}
+
+#[test]
+fn work_that_never_ends_does_not_hold_up_a_normal_exit() {
+    for source in SOURCES {
+        let run = Run::new();
+        let output = from_module(&run, Rocm::V6_4, source, "hung-module")
+            .env("VGPU_NS_PER_ITEM", "1000000")
+            .succeeds();
+        assert_says(&output, "1 launch of step on stream 1");
+        assert_eq!(Trace::of(&run).kernels(), 0);
+    }
+}
+
+#[test]
+fn a_callback_that_never_returns_does_not_hold_up_an_abrupt_exit() {
     for source in SOURCES {
         let run = Run::new();
         let output = traced(&run, Rocm::V7_2, source, "stuck-callback").output();
@@ -130,16 +150,20 @@ fn a_normal_exit_keeps_unsynchronised_work_with_or_without_the_launcher() {
     }
 }
 
+fn from_module(run: &Run, rocm: Rocm, source: &str, step: &str) -> Command {
+    let mut command = launcher(run, source);
+    command.env("VGPU_EXIT_MS", exit_ms(rocm));
+    command.arg(compile(rocm, "loader.c", &[])).arg(step);
+    command.arg(rocm.code_object("tests/harm/programs/step.hip", &[]));
+    command
+}
+
 #[test]
 fn so_it_does_where_nothing_synchronises_at_exit() {
     for rocm in [Rocm::V7_2, Rocm::V6_4] {
         for source in SOURCES {
             let run = Run::new();
-            let mut command = launcher(&run, source);
-            command.env("VGPU_EXIT_MS", exit_ms(rocm));
-            command.arg(compile(rocm, "loader.c", &[])).arg("module");
-            command.arg(rocm.code_object("tests/harm/programs/step.hip", &[]));
-            let child = with_stdin(command.arg("read"));
+            let child = with_stdin(from_module(&run, rocm, source, "module").arg("read"));
             child.wait_until("the kernels", || {
                 run.truth().program_kernels().count() == 400
             });

@@ -11,7 +11,7 @@ use roctracer_sys::{TRACER_DISABLED, TRACER_ENABLED};
 
 use super::arguments::Arguments;
 use super::functions::{Function, Role};
-use super::thread_state::{PER_THREAD_STREAM, STATE, ThreadState};
+use super::thread_state::{STATE, ThreadState};
 use super::{Hip, current, late_records};
 use crate::event::Value;
 use crate::options::DeviceSource;
@@ -215,6 +215,7 @@ pub(super) fn begin(
     follow_state(session, hip, state, function, arguments);
     let outer = state.launch.get();
     let Some(id) = id.filter(|_| !state.is_ours.get()) else {
+        await_records(session, hip, state, function, arguments);
         return OpenCall {
             slice: OpenSlice::from_key(None),
             outer,
@@ -261,6 +262,8 @@ pub(super) fn begin(
     if function.launches != Launches::Nothing {
         state.launch.set(Some(id));
     }
+    // Inside the slice, so that a stream that hangs shows as an unfinished call.
+    await_records(session, hip, state, function, arguments);
     OpenCall {
         slice: OpenSlice::from_key(slice),
         outer,
@@ -286,6 +289,30 @@ pub(super) fn end(
     }
     if function.role == Role::UnloadsKernels {
         hip.launched_kernels.forget();
+    }
+    if let (Role::CreatesStream(place), Some(streams)) = (function.role, &hip.streams) {
+        // SAFETY: it is null, or where the program asked HIP to store the handle.
+        let stream = unsafe { (arguments.word(place) as *const u64).as_ref() };
+        streams.was_created(stream.copied().unwrap_or_default());
+    }
+}
+
+/// HIP reads a stream and a kernel when it reports their work, even if they have been freed.
+#[inline]
+fn await_records(
+    session: &Session,
+    hip: &Hip,
+    state: &ThreadState,
+    function: &Function,
+    arguments: Arguments,
+) {
+    if matches!(function.role, Role::DestroysStream | Role::UnloadsKernels)
+        && session.device_source() == Some(DeviceSource::Hip)
+    {
+        if let (Some(streams), Some(stream)) = (&hip.streams, function.stream) {
+            streams.will_be_destroyed(state, arguments.word(stream));
+        }
+        late_records::wait();
     }
 }
 
@@ -324,21 +351,6 @@ fn follow_state(
             }
         }
         Role::SetsContext if session.gpus.hip_count() > 1 => state.device.set(None),
-        Role::DestroysStream | Role::UnloadsKernels => {
-            // The special handles cannot be destroyed.
-            let stream = function.stream.map(|stream| arguments.word(stream));
-            match (
-                hip.stream_calls,
-                stream.filter(|&it| it > PER_THREAD_STREAM),
-            ) {
-                (Some(calls), Some(stream))
-                    if session.device_source() == Some(DeviceSource::Hip) =>
-                {
-                    calls.drain(state, stream)
-                }
-                _ => late_records::wait(),
-            }
-        }
         Role::BeginsCapture => drop(hip.captures.fetch_add(1, Relaxed)),
         Role::EndsCapture => drop(
             hip.captures

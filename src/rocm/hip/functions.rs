@@ -29,6 +29,8 @@ pub(super) enum Role {
     EndsCapture,
     /// We call it too, and only a call with a role can be kept out of the trace.
     SetsCaptureMode,
+    /// The parameter points to where the handle goes.
+    CreatesStream(Parameter),
     /// A graph has streams of its own for its branches.
     DestroysStream,
     UnloadsKernels,
@@ -107,7 +109,7 @@ impl Function {
         };
 
         let (role, launches) = (
-            role_of(name),
+            role_of(name, parameters),
             launches_of(name, session.barriers.is_admitted()),
         );
         let allocates =
@@ -152,7 +154,7 @@ impl Function {
     }
 }
 
-fn role_of(name: &str) -> Role {
+fn role_of(name: &str, parameters: &[Parameter]) -> Role {
     match name {
         "hipDeviceSynchronize" => Role::SyncsDevice,
         "hipStreamSynchronize" => Role::SyncsStream,
@@ -167,6 +169,10 @@ fn role_of(name: &str) -> Role {
         "hipStreamEndCapture" => Role::EndsCapture,
         "hipStreamDestroy" | "hipGraphExecDestroy" => Role::DestroysStream,
         "hipModuleUnload" | "hipLibraryUnload" | "hipDeviceReset" => Role::UnloadsKernels,
+        _ if name.contains("StreamCreate") => parameters
+            .first()
+            .copied()
+            .map_or(Role::None, Role::CreatesStream),
         _ => Role::None,
     }
 }
@@ -233,6 +239,7 @@ impl Role {
                 | Self::SetsContext
                 | Self::BeginsCapture
                 | Self::EndsCapture
+                | Self::CreatesStream(_)
                 | Self::DestroysStream
                 | Self::UnloadsKernels
         )

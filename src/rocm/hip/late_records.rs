@@ -65,7 +65,7 @@ pub(super) fn on_load(tables: Tables) {
 }
 
 /// False in a forked child, which has no event thread.
-fn is_watching() -> bool {
+pub(super) fn is_watching() -> bool {
     PROCESS.load(Relaxed) == std::process::id()
 }
 
@@ -167,7 +167,7 @@ unsafe extern "C" fn add_handler(
         return hsa_sys::HSA_STATUS_ERROR;
     };
     super::check_slot();
-    super::dying_streams::watch_thread_end();
+    super::streams::watch_thread_end();
     let is_sound = signal.handle != 0 && handler.is_some();
     let Some(entry) = is_sound.then(Entry::claim).flatten() else {
         // SAFETY: these are the caller's own arguments.

@@ -4,12 +4,12 @@ pub(crate) mod activity;
 mod arguments;
 mod callback_slot;
 pub(crate) mod calls;
-mod dying_streams;
 pub(crate) mod forward;
 mod functions;
 pub(crate) mod last_flush;
 pub(crate) mod late_records;
 mod launched_kernels;
+mod streams;
 pub(crate) mod thread_state;
 
 use std::ffi::c_void;
@@ -38,7 +38,7 @@ pub(crate) struct Hip {
     copy_names: activity::CopyNames,
     /// How many streams are being captured into graphs.
     captures: std::sync::atomic::AtomicU32,
-    stream_calls: Option<dying_streams::StreamCalls>,
+    streams: Option<streams::Streams>,
     slot: OnceCell<Option<CallbackSlot>>,
 }
 
@@ -111,7 +111,7 @@ impl Hip {
             launched_kernels: launched_kernels::LaunchedKernels::new(session, library),
             copy_names: activity::CopyNames::new(session),
             captures: 0.into(),
-            stream_calls: dying_streams::StreamCalls::find(library),
+            streams: streams::Streams::new(library),
             slot: OnceCell::new(),
         })
     }

@@ -20,13 +20,15 @@ static void* load(const char* name) {
 #define HIP(...) CALL("libamdhip64.so", __VA_ARGS__)
 
 // Without a fat binary, nothing of HIP's synchronises at exit.
-static void launch_from_module(const char* path, int count) {
+static void launch_from_module(const char* path, int count, unsigned size) {
   hipModule_t module;
   hipFunction_t kernel;
   HIP(hipModuleLoad, &module, path);
   HIP(hipModuleGetFunction, &kernel, module, "step");
+  hipStream_t streams[2] = {NULL};
+  HIP(hipStreamCreateWithFlags, &streams[1], hipStreamNonBlocking);
   for (int i = 0; i < count; i++) {
-    HIP(hipModuleLaunchKernel, kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);
+    HIP(hipModuleLaunchKernel, kernel, size, 1, 1, 1, 1, 1, 0, streams[(i + 1) % 2], NULL, NULL);
   }
 }
 
@@ -42,7 +44,9 @@ int main(int count, char** words) {
     } else if (strcmp(words[i], "load") == 0) {
       load(words[++i]);
     } else if (strcmp(words[i], "module") == 0) {
-      launch_from_module(words[++i], 400);
+      launch_from_module(words[++i], 400, 1);
+    } else if (strcmp(words[i], "hung-module") == 0) {
+      launch_from_module(words[++i], 1, 1 << 30);
     } else if (strcmp(words[i], "read") == 0) {
       getchar();
     } else {

@@ -137,7 +137,7 @@ static void scene_work() {
   end_by(arguments.at(2));
 }
 
-// END. With VGPU_NS_PER_ITEM=1000000 the large kernel never ends, and a thread waits for it.
+// END WAIT. With VGPU_NS_PER_ITEM=1000000 the large kernel never ends, and a thread waits for it.
 static void scene_hang() {
   work(5);
   hipStream_t stream = new_stream();
@@ -146,7 +146,8 @@ static void scene_hang() {
   static std::atomic<pid_t> waiter;
   std::thread([=] {
     waiter = gettid();
-    NO_ERROR(hipStreamSynchronize(stream));
+    NO_ERROR(arguments.at(1) == "destroy" ? hipStreamDestroy(stream)
+                                          : hipStreamSynchronize(stream));
   }).detach();
   // It is inside the call once it has slept, or has spun for a while.
   for (bool inside = false; !inside; usleep(1000)) {
