@@ -21,7 +21,7 @@ fn streams_can_be_destroyed_before_their_records_arrive() {
         (Rocm::V7_2, "hip", "streams graph-record"),
         (Rocm::V7_2, "hip", "thread-streams graph-stream"),
         (Rocm::V6_4, "hip", "thread-streams record"),
-        (Rocm::V7_2, "hsa", "streams stream"),
+        (Rocm::V7_2, "hsa", "streams graph-stream"),
     ];
     for (rocm, source, scene) in cases {
         let run = Run::new();

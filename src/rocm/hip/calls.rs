@@ -307,7 +307,7 @@ fn await_records(
     arguments: Arguments,
 ) {
     if matches!(function.role, Role::DestroysStream | Role::UnloadsKernels)
-        && session.device_source() == Some(DeviceSource::Hip)
+        && (session.device_source() == Some(DeviceSource::Hip) || late_records::is_watching())
     {
         if let (Some(streams), Some(stream)) = (&hip.streams, function.stream) {
             streams.will_be_destroyed(state, arguments.word(stream));

@@ -47,7 +47,8 @@ pub(crate) fn is_loaded() -> bool {
 }
 
 pub(super) fn on_load(session: &Session, tables: Tables) {
-    if session.device_source() == Some(DeviceSource::Hip) {
+    // HIP builds its records for any callback, also for one that declines them.
+    if is_loaded() || session.device_source() == Some(DeviceSource::Hip) {
         late_records::on_load(tables);
     }
 }
