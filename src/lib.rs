@@ -1,6 +1,40 @@
-//! A tracer for ROCm programs that streams Perfetto traces.
+//! A tracer for ROCm programs that streams [Perfetto](https://ui.perfetto.dev) traces, and a
+//! library that gives your own tracer the same timeline, writer and crash safety.
+//!
+//! ```
+//! use rocfetto::{Arg, Timestamp, Tracer};
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("app.perfetto-trace");
+//!
+//! let tracer = Tracer::to_file(path)?;
+//! let (api, kernels) = (tracer.category("api"), tracer.category("kernel_dispatch"));
+//! let queue = tracer.device(0, "Accelerator").queue(0, "Compute");
+//!
+//! // A call on this thread, the work that it launches, and an arrow between them.
+//! let id = tracer.correlation_id();
+//! api.slice("submit").args(&[Arg::new("batch", 32)]).launches(id).enter().end();
+//! let start = Timestamp::now();
+//! kernels.work(&queue, "matmul").launched_by(id).record(start..Timestamp::now());
+//!
+//! let report = tracer.finish()?;
+//! assert_eq!((report.host_slices, report.kernels, report.lost), (1, 1, 0));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Start at [`Tracer`]. Everything is recorded through a [`Category`], and a [`Sink`] receives the
+//! corrected events.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `rocm` | The module `rocm`: tracing of HIP in this process, or through a tracer of your own |
+//! | `tracing` | The module `layer`, for `tracing-subscriber` |
+//! | `read` | The module `dump`, for golden tests |
+//! | `cli` | The `rocfetto` command, with `rocm` and `read` |
+//!
+//! All are on by default. With `default-features = false` the library needs no ROCm.
 #![warn(missing_docs)]
-#![allow(dead_code, unused_imports)]
+// The core has parts that only the hooks or the command use. The full build finds what is dead.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "cli")]
 mod analysis;

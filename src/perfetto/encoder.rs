@@ -99,6 +99,7 @@ impl Encoder {
     }
 
     /// Makes the next chunk independent of all before it.
+    #[cfg(test)]
     pub(crate) fn end_group(&mut self) -> io::Result<()> {
         self.flush()?;
         self.group = Group::default();

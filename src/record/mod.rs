@@ -16,7 +16,7 @@ mod write;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use read::{Args, Entry, Names, RawLabel, Records, StoredLabel};
+pub(crate) use read::{Entry, Names, RawLabel, Records, StoredLabel};
 pub(crate) use text::Audience;
 pub use text::{Arg, Name, Text};
 pub(crate) use write::{END_WORDS, Label, MAX_WORDS, Record, WordSink};

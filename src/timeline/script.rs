@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Emit, Origin, Output, Timeline};
 use crate::event::{Event, Report, Sink};
-use crate::record::{Fact, Label, NAME_LIMIT, Name, Names, Record, Text};
+use crate::record::{Fact, Label, NAME_LIMIT, Name, Names, Record};
 
 /// Text past this much is no longer interned, and so is cut to a record's limit.
 const MAX_NAME_BYTES: usize = 32 << 20;
@@ -102,11 +102,6 @@ impl Script {
         })
     }
 
-    /// The text, interned if there is room.
-    pub(crate) fn text<'a>(&mut self, text: &'a str) -> Text<'a> {
-        self.name(text).map_or(text.into(), Text::from)
-    }
-
     pub(crate) fn record(
         &mut self,
         tid: u32,
@@ -127,7 +122,8 @@ impl Script {
     }
 
     /// As [`Timeline::advance`].
-    pub(crate) fn advance(&mut self, now: u64, sink: &mut dyn Sink) -> io::Result<()> {
+    #[cfg(test)]
+    pub(super) fn advance(&mut self, now: u64, sink: &mut dyn Sink) -> io::Result<()> {
         self.with(sink, |timeline, out| timeline.advance(now, out))
     }
 

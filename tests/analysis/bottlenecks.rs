@@ -94,7 +94,6 @@ fn a_long_kernel_on_one_of_two_streams() {
 }
 
 #[test]
-#[ignore = "the tracer does not record ranks yet"]
 fn a_slow_rank() {
     let trace = example("slow_rank", &[]);
     let summary = trace.json(&["summary"]);
