@@ -48,6 +48,7 @@ pub(crate) const ROCM_CATEGORIES: &[&str] = &[
     category::BARRIER,
     category::MEMORY_ALLOCATION,
     category::SCRATCH_MEMORY,
+    category::SUBMISSION,
 ];
 
 /// What a `TraceConfig` asks of a tracer: see [`Builder::config`].

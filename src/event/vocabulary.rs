@@ -11,6 +11,8 @@ pub(crate) mod category {
     pub(crate) const BARRIER: &str = "barrier";
     pub(crate) const MEMORY_ALLOCATION: &str = "memory_allocation";
     pub(crate) const SCRATCH_MEMORY: &str = "scratch_memory";
+    /// Host slices that stand for a launch where no traced HIP call does.
+    pub(crate) const SUBMISSION: &str = "submission";
     /// What the tracer has to say about the trace itself.
     pub(crate) const ROCFETTO: &str = "rocfetto";
 }

@@ -105,7 +105,7 @@ pub(crate) const LACKING: &[(&str, &str)] = &[
         "it streams to the file, so no buffer fills up; to keep less, use --flight-recorder or --size-limit",
     ),
     (
-        "kernel-include-regex kernel-exclude-regex kernel-iteration-range kernel-rename",
+        "kernel-rename",
         "it traces every kernel, under its own name",
     ),
     (
@@ -119,7 +119,7 @@ pub(crate) const LACKING: &[(&str, &str)] = &[
         "it has no such setting",
     ),
     (
-        "advanced-thread-trace att att-library-path att-target-cu att-simd-select att-buffer-size att-shader-engine-mask att-gpu-index att-serialize-all att-consecutive-kernels",
+        "advanced-thread-trace att-library-path att-serialize-all att-consecutive-kernels",
         "`rocfetto run --help` lists what it has for thread trace",
     ),
 ];

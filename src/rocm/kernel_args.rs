@@ -6,7 +6,8 @@ use super::Session;
 use crate::record::{Arg, Name};
 
 /// The arguments of one slice. It has room for all that the hooks add, so it never allocates.
-pub(crate) type ArgList = SmallVec<[Arg<'static>; 16]>;
+pub(crate) type Args<'a> = SmallVec<[Arg<'a>; 16]>;
+pub(crate) type ArgList = Args<'static>;
 
 pub(crate) struct KernelKeys {
     grid: [Name; 4],
@@ -27,7 +28,7 @@ impl KernelKeys {
 
     /// Both are in work-items. The axes show only where there is more than one.
     #[inline]
-    pub(crate) fn add_shape(&self, grid: [u64; 3], workgroup: [u64; 3], list: &mut ArgList) {
+    pub(crate) fn add_shape(&self, grid: [u64; 3], workgroup: [u64; 3], list: &mut Args<'_>) {
         for ([total, axes @ ..], sizes) in [(self.grid, grid), (self.workgroup, workgroup)] {
             list.push(Arg::new(
                 total,

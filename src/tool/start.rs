@@ -62,13 +62,14 @@ pub(super) fn running() -> Option<&'static Running> {
 
 /// `None` for a rank that is not to be traced.
 fn start() -> Result<Option<Running>, String> {
-    let options = Options::read(environment).map_err(|refusal| refusal.to_string())?;
+    let mut options = Options::read(environment).map_err(|refusal| refusal.to_string())?;
     if !options.output.traces_this_rank() {
         return Ok(None);
     }
     options.warn();
     let file = open(&options.output)?;
     let path = file.path().to_owned();
+    options.thread_trace.put_beside(&path);
 
     let mut builder = options.builder();
     builder.target = Some(Target::File(file));

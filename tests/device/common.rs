@@ -80,7 +80,7 @@ impl Traced {
     }
 
     /// Asserts that the trace has exactly the kernels that the device ran for the program's own
-    /// queues, each with its symbol, size, times and an arrow. Gives their number.
+    /// queues, each with its size, times and an arrow. Gives their number. Names must be symbols.
     #[track_caller]
     pub fn has_every_kernel(&self) -> usize {
         let truth = self.run.truth();

@@ -4,3 +4,6 @@ mod bare;
 mod common;
 mod copies;
 mod endings;
+mod foreign;
+mod hip;
+mod thread_trace;

@@ -11,9 +11,9 @@ use hsa_sys::{
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::lock;
 use super::resources::Resources;
 use super::runtime::call_next;
+use super::{Source, lock};
 use crate::options::DeviceSource;
 use crate::record::Text;
 use crate::rocm::kernel_names::KernelName;
@@ -33,6 +33,10 @@ pub(super) struct Kernel {
 }
 
 impl Kernel {
+    pub(super) fn symbol(&self) -> &[u8] {
+        &self.symbol
+    }
+
     #[inline]
     pub(super) fn name(&self, session: &Session) -> Text<'_> {
         self.name
@@ -159,14 +163,24 @@ fn recording_session() -> Option<&'static Session> {
 unsafe extern "C" fn freeze(executable: hsa_executable_t, options: *const c_char) -> hsa_status_t {
     let status = call_next!(NEXT_FREEZE(executable, options));
     if let (HSA_STATUS_SUCCESS, Some(session)) = (status, recording_session()) {
-        shielded((), || session.device.code_objects.add(session, executable));
+        shielded((), || {
+            session.device.code_objects.add(session, executable);
+            if let Some((source, tracer)) = Source::with_thread_trace() {
+                tracer.executable_frozen(source, executable);
+            }
+        });
     }
     status
 }
 
 unsafe extern "C" fn destroy(executable: hsa_executable_t) -> hsa_status_t {
     if let Some(session) = recording_session() {
-        shielded((), || session.device.code_objects.remove(executable));
+        shielded((), || {
+            session.device.code_objects.remove(executable);
+            if let Some((_, tracer)) = Source::with_thread_trace() {
+                tracer.executable_destroyed(executable);
+            }
+        });
     }
     call_next!(NEXT_DESTROY(executable))
 }
@@ -181,6 +195,13 @@ pub(super) fn loader() -> hsa_sys::hsa_ven_amd_loader_1_01_pfn_t {
     );
     call_next!(EXTENSION_TABLE(extension, 1, size, (&raw mut table).cast()));
     table
+}
+
+/// Whether ROCr has found aqlprofile. It may load the library only now.
+pub(super) fn rocr_has_aqlprofile() -> bool {
+    let (extension, mut table) = (hsa_sys::HSA_EXTENSION_AMD_AQLPROFILE as u16, [0usize; 32]);
+    let room = table.as_mut_ptr().cast();
+    call_next!(EXTENSION_TABLE(extension, 1, size_of_val(&table), room)) == HSA_STATUS_SUCCESS
 }
 
 /// A name such as `gfx90a`.

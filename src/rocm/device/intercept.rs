@@ -11,6 +11,7 @@ use super::code_objects::KernelCache;
 use super::lane::{Entry, Feeder, Lane};
 use super::packet::{Kind, Packet};
 use super::signal::Signal;
+use super::thread_trace::Launch;
 use super::work::{self, Place, Work};
 use crate::rocm::shielded;
 use crate::tracer::CorrelationId;
@@ -19,6 +20,7 @@ use crate::tracer::CorrelationId;
 pub(super) struct Interceptor {
     source: &'static Source,
     pub(super) lane: Arc<Lane>,
+    size: usize,
     /// By packet index, the HIP call that wrote the packet. The thread that hands us a packet may
     /// be another: streams share queues, and a full queue is drained later by ROCr's event thread.
     launches: Box<[AtomicU64]>,
@@ -32,6 +34,8 @@ struct Rewriter {
     feeder: Feeder,
     kernels: KernelCache,
     out: Vec<Packet>,
+    /// How many packets thread trace may add. ROCr cannot pass on a whole ring at once.
+    room: usize,
     wakes_collector: bool,
 }
 
@@ -42,6 +46,7 @@ impl Interceptor {
         let feeder = Feeder::new(source, place, size);
         Self {
             source,
+            size,
             lane: Arc::clone(&feeder.lane),
             // Writers reserve their places before there is room, so more than `size` can be taken.
             launches: (0..2 * size).map(|_| AtomicU64::new(0)).collect(),
@@ -49,6 +54,7 @@ impl Interceptor {
                 feeder,
                 kernels: KernelCache::default(),
                 out: Vec::new(),
+                room: 0,
                 wakes_collector: false,
             }),
         }
@@ -87,7 +93,12 @@ impl Rewriter {
                 let code_objects = &session.device.code_objects;
                 let kernel = self.kernels.get(code_objects, dispatch.kernel_object);
                 let launch = launch.unwrap_or_else(|| work::submit_kernel(session, &kernel));
-                Work::Kernel(launch, kernel, dispatch)
+                Work::Kernel {
+                    launch,
+                    kernel,
+                    dispatch,
+                    capture: None,
+                }
             }
             Kind::Barrier if is_traced && session.barriers.is_admitted() => {
                 Work::Barrier(launch.unwrap_or_else(|| work::submit_barrier(session)))
@@ -97,13 +108,12 @@ impl Rewriter {
             }
             _ => Work::Untraced,
         };
-        let packet = self.follow(source, packet, work);
-        self.out.push(packet);
+        self.follow(source, packet, work);
     }
 
-    /// Sends the work down the lane, and gives the packet with our signal in it.
+    /// Sends the work down the lane, and passes the packet on with our signal in it.
     #[inline]
-    fn follow(&mut self, source: &Source, packet: Packet, work: Work) -> Packet {
+    fn follow(&mut self, source: &Source, packet: Packet, mut work: Work) {
         // SAFETY: the program has just submitted the packet.
         let held = unsafe { Signal::of_program(packet.completion()) };
         let can_replace = held.is_some() || packet.completion().handle == 0;
@@ -112,15 +122,35 @@ impl Rewriter {
             if !matches!(work, Work::Untraced) {
                 source.session.recorder.spool.count_loss();
             }
-            return packet;
+            return self.out.push(packet);
         };
+        let packet = packet.completing(signal.handle());
+        if let (
+            Some(tracer),
+            Work::Kernel {
+                kernel, capture, ..
+            },
+        ) = (&source.thread_trace, &mut work)
+        {
+            let (place, before) = (&self.feeder.lane.place, self.out.len());
+            let launch = Launch {
+                packet,
+                signal,
+                queue: place.queue,
+                room: self.room,
+                out: &mut self.out,
+            };
+            *capture = tracer.launch(source, place.agent, kernel, launch);
+            self.room = self.room.saturating_sub(self.out.len() - before - 1);
+        } else {
+            self.out.push(packet);
+        }
         self.wakes_collector |= self.feeder.send(Entry {
             signal,
             held,
             in_order: packet.is_in_order(),
             work,
         });
-        packet.completing(signal.handle())
     }
 }
 
@@ -141,6 +171,7 @@ pub(super) unsafe extern "C" fn handle_packets(
     // SAFETY: the runtime lends that many packets.
     let packets = unsafe { std::slice::from_raw_parts(packets.cast::<Packet>(), count as usize) };
     let source = interceptor.source;
+    rewriter.room = interceptor.size.saturating_sub(packets.len() + 1);
     for (index, &packet) in (first_index..).zip(packets) {
         let (launch, before) = (interceptor.take_launch(index), rewriter.out.len());
         shielded((), || rewriter.rewrite(source, packet, launch));

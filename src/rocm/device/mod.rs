@@ -14,6 +14,7 @@ mod queues;
 mod resources;
 mod runtime;
 mod signal;
+mod thread_trace;
 mod work;
 
 use std::sync::atomic::AtomicPtr;
@@ -23,13 +24,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::Session;
 use super::kernel_args::{ArgList, KernelKeys};
 use super::table::Tables;
+use crate::options::thread_trace::ThreadTrace;
 use crate::options::{DeviceSource, Options};
 use crate::os;
 use crate::tracer::Recorder;
+use thread_trace::ThreadTracer;
 
 /// This module's part of the session.
 pub(crate) struct State {
     process: u32,
+    thread_trace: ThreadTrace,
     vocabulary: work::Vocabulary,
     code_objects: code_objects::CodeObjects,
     /// Null or leaked, since a hook may still be using one that was replaced.
@@ -37,8 +41,9 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(super) fn new(recorder: &Recorder, _options: &Options) -> Self {
+    pub(super) fn new(recorder: &Recorder, options: &Options) -> Self {
         Self {
+            thread_trace: options.thread_trace.clone(),
             process: std::process::id(),
             vocabulary: work::Vocabulary::new(recorder),
             code_objects: code_objects::CodeObjects::default(),
@@ -62,6 +67,7 @@ struct Source {
     collector: collector::Collector,
     queues: queues::Queues,
     copies: copies::Copies,
+    thread_trace: Option<ThreadTracer>,
 }
 
 impl Source {
@@ -76,14 +82,28 @@ impl Source {
         self.session.device.process == std::process::id()
     }
 
+    fn with_thread_trace() -> Option<(&'static Self, &'static ThreadTracer)> {
+        let source = Self::current()?;
+        Some((
+            source,
+            source.thread_trace.as_ref().filter(|_| source.is_ours())?,
+        ))
+    }
+
     fn start(session: &'static Session, tables: Tables) -> Result<(), String> {
         let runtime = runtime::Runtime::new(tables)?;
+        let thread_trace = Some(&session.device.thread_trace).filter(|options| options.is_on());
+        let thread_trace = thread_trace.and_then(|options| {
+            let say_why = |reason: &String| os::say(&format!("no thread trace: {reason}"));
+            ThreadTracer::new(options).inspect_err(say_why).ok()
+        });
         let source: &Self = Box::leak(Box::new(Self {
             session,
             collector: collector::Collector::default(),
             kernel_keys: KernelKeys::new(session),
             queues: queues::Queues::default(),
             copies: copies::Copies::default(),
+            thread_trace,
             runtime,
         }));
         collector::start(source, tables)?;
@@ -112,6 +132,9 @@ pub(super) fn on_unload(session: &'static Session) {
     let source = session.device.source.swap(std::ptr::null_mut(), AcqRel);
     // SAFETY: it is null or leaked.
     if let Some(source) = unsafe { source.as_ref() }.filter(|source| source.is_ours()) {
+        if let Some(tracer) = &source.thread_trace {
+            tracer.end(source);
+        }
         source.collector.stop();
         source.copies.clear();
     }

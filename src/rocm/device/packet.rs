@@ -8,7 +8,7 @@ const BARRIER_BIT: u64 = 1 << hsa_sys::HSA_PACKET_HEADER_BARRIER;
 const PM4: u32 = 1;
 
 /// Any packet. Its header is in the first word, and its completion signal is the last.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(super) struct Packet([u64; 8]);
 
@@ -33,6 +33,36 @@ pub(super) struct Dispatch {
 }
 
 impl Packet {
+    /// A packet that waits for all before it, and until `dependency` is 0.
+    pub(super) fn barrier(dependency: Option<hsa_signal_t>) -> Self {
+        let header = u64::from(hsa_sys::HSA_PACKET_TYPE_BARRIER_AND) | BARRIER_BIT;
+        Self([
+            header,
+            dependency.unwrap_or_default().handle,
+            0,
+            0,
+            0,
+            0,
+            0,
+            0,
+        ])
+    }
+
+    /// aqlprofile leaves the header to us.
+    pub(super) fn with_vendor_header(mut self) -> Self {
+        self.0[0] = self.0[0] & !0xffff | u64::from(hsa_sys::HSA_PACKET_TYPE_VENDOR_SPECIFIC);
+        self.in_order()
+    }
+
+    pub(super) fn in_order(mut self) -> Self {
+        self.0[0] |= BARRIER_BIT;
+        self
+    }
+
+    pub(super) fn words(self) -> [u64; 8] {
+        self.0
+    }
+
     #[inline]
     pub(super) fn kind(&self) -> Kind {
         let [kind, _, format, ..] = self.0[0].to_le_bytes().map(u32::from);

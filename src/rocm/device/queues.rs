@@ -302,6 +302,9 @@ unsafe extern "C" fn destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
     let status = call_next!(NEXT_DESTROY(queue));
     if let Some((source, interceptor)) = source.zip(interceptor) {
         shielded((), || {
+            if let Some(tracer) = &source.thread_trace {
+                tracer.queue_destroyed(&interceptor.lane.place);
+            }
             source.collector.remove(&interceptor.lane);
             drop(interceptor);
         });

@@ -30,15 +30,26 @@ macro_rules! runtime {
 
 runtime! {
     system_info: core.hsa_system_get_info_fn,
+    agent_info: core.hsa_agent_get_info_fn,
+    signal_store: core.hsa_signal_store_screlease_fn,
     signal_create: amd.hsa_amd_signal_create_fn,
     signal_destroy: core.hsa_signal_destroy_fn,
     signal_subtract: core.hsa_signal_subtract_screlease_fn,
     run_on_event_thread: amd.hsa_amd_async_function_fn,
+    queue_create: core.hsa_queue_create_fn,
+    queue_destroy: core.hsa_queue_destroy_fn,
+    queue_reserve: core.hsa_queue_add_write_index_screlease_fn,
     queue_write_index: core.hsa_queue_load_write_index_relaxed_fn,
     queue_set_priority: amd.hsa_amd_queue_set_priority_fn,
     queue_set_cu_mask: amd.hsa_amd_queue_cu_set_mask_fn,
     intercept_create: amd.hsa_amd_queue_intercept_create_fn,
     intercept_register: amd.hsa_amd_queue_intercept_register_fn,
+    iterate_pools: amd.hsa_amd_agent_iterate_memory_pools_fn,
+    pool_info: amd.hsa_amd_memory_pool_get_info_fn,
+    pool_allocate: amd.hsa_amd_memory_pool_allocate_fn,
+    pool_free: amd.hsa_amd_memory_pool_free_fn,
+    allow_access: amd.hsa_amd_agents_allow_access_fn,
+    memory_copy: core.hsa_memory_copy_fn,
     stamp_packets: amd.hsa_amd_profiling_set_profiler_enabled_fn,
     stamp_copies: amd.hsa_amd_profiling_async_copy_enable_fn,
     packet_time: amd.hsa_amd_profiling_get_dispatch_time_fn,
@@ -73,6 +84,14 @@ impl Runtime {
         }
         runtime.nanos_per_tick = 1_000_000_000u64.checked_div(hertz).unwrap_or(1).max(1);
         Ok(runtime)
+    }
+
+    /// An attribute of up to 64 bits, or 0 if the runtime does not know it.
+    pub(super) fn agent_number(&self, agent: hsa_agent_t, attribute: u32) -> u64 {
+        let mut value = 0u64;
+        // SAFETY: there is room for such an attribute.
+        unsafe { (self.agent_info)(agent, attribute, (&raw mut value).cast()) };
+        value
     }
 
     /// When the packet that completed `signal` ran, on the runtime's clock.

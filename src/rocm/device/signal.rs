@@ -63,7 +63,17 @@ impl Signal {
     pub(super) fn reset(self) {
         self.field(START).store(0, Relaxed);
         self.field(END).store(0, Relaxed);
-        self.field(VALUE).store(1, Release);
+        self.set(1);
+    }
+
+    /// For our own, which nobody sleeps on.
+    pub(super) fn set(self, value: u64) {
+        self.field(VALUE).store(value, Release);
+    }
+
+    /// As [`Signal::set`].
+    pub(super) fn count_down(self) {
+        self.field(VALUE).fetch_sub(1, Release);
     }
 
     /// Does to the program's signal what the device did to `ours`. Others may share it, so it

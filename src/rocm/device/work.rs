@@ -12,14 +12,11 @@ use super::packet::Dispatch;
 use super::resources::Resources;
 use super::{Source, runtime};
 use crate::clock::Timestamp;
-use crate::event::vocabulary::argument;
+use crate::event::vocabulary::{argument, category};
 use crate::record::{Arg, Audience, Launches, Links, Name, Text};
 use crate::rocm::Session;
-use crate::rocm::kernel_args::ArgList;
+use crate::rocm::kernel_args::Args;
 use crate::tracer::{Category, CorrelationId, Recorder, SliceGuard};
-
-/// Host slices that stand for a launch where no traced HIP call does.
-const SUBMISSION: &str = "submission";
 
 pub(super) struct Vocabulary {
     submissions: Category,
@@ -34,6 +31,7 @@ pub(super) struct Vocabulary {
     source_agent: Name,
     destination_agent: Name,
     bandwidth: Name,
+    thread_trace: Name,
     copy_bytes: Name,
 }
 
@@ -41,7 +39,7 @@ impl Vocabulary {
     pub(super) fn new(recorder: &Recorder) -> Self {
         let name = |text| recorder.spool.intern(text);
         Self {
-            submissions: recorder.category(SUBMISSION),
+            submissions: recorder.category(category::SUBMISSION),
             submit_kernel: name("SubmitKernel"),
             submit_copy: name("SubmitCopy"),
             submit_barrier: name("SubmitBarrier"),
@@ -53,12 +51,13 @@ impl Vocabulary {
             source_agent: name("src_agent"),
             destination_agent: name("dst_agent"),
             bandwidth: name("bandwidth_gbps"),
+            thread_trace: name("thread_trace"),
             copy_bytes: name(argument::COPY_BYTES),
         }
     }
 
     /// What is zero is left out.
-    pub(super) fn add_resources(&self, resources: Resources, list: &mut ArgList) {
+    pub(super) fn add_resources(&self, resources: Resources, list: &mut Args<'_>) {
         let registers = [resources.vgprs, resources.accum_vgprs, resources.sgprs].map(u32::from);
         let memory = [
             (self.lds_bytes, resources.lds_bytes),
@@ -116,7 +115,13 @@ pub(super) struct Place {
 }
 
 pub(super) enum Work {
-    Kernel(CorrelationId, Arc<Kernel>, Dispatch),
+    Kernel {
+        launch: CorrelationId,
+        kernel: Arc<Kernel>,
+        dispatch: Dispatch,
+        /// The names of the files that its thread trace is in.
+        capture: Option<Arc<str>>,
+    },
     Barrier(CorrelationId),
     Copy(CorrelationId, Transfer),
     /// A packet that gets no slice. Its signal is held so that it cannot overtake earlier work.
@@ -141,10 +146,20 @@ impl Work {
         let at = |ticks: u64| Timestamp::from_nanos(ticks.saturating_mul(runtime.nanos_per_tick));
         let time = at(ticks.start)..at(ticks.end);
 
-        let mut args = ArgList::new();
+        let mut args = Args::new();
         let (category, name, launch): (_, Text<'_>, _) = match self {
-            Self::Kernel(launch, kernel, dispatch) => {
+            Self::Kernel {
+                launch,
+                kernel,
+                dispatch,
+                capture,
+            } => {
                 describe_kernel(source, kernel, dispatch, &mut args);
+                args.extend(
+                    capture
+                        .as_deref()
+                        .map(|files| Arg::new(words.thread_trace, files)),
+                );
                 (&session.kernels, kernel.name(session), launch)
             }
             Self::Barrier(launch) => (&session.barriers, words.barrier.into(), launch),
@@ -164,7 +179,7 @@ impl Work {
     }
 }
 
-fn describe_kernel(source: &Source, kernel: &Kernel, dispatch: &Dispatch, args: &mut ArgList) {
+fn describe_kernel(source: &Source, kernel: &Kernel, dispatch: &Dispatch, args: &mut Args<'_>) {
     let keys = &source.kernel_keys;
     keys.add_shape(
         dispatch.grid.map(u64::from),
@@ -190,7 +205,7 @@ fn describe_copy(
     words: &Vocabulary,
     transfer: &Transfer,
     time: &Range<Timestamp>,
-    args: &mut ArgList,
+    args: &mut Args<'_>,
 ) {
     args.push(Arg::new(words.copy_bytes, transfer.bytes));
     let keys = [words.source_agent, words.destination_agent];

@@ -1,22 +1,30 @@
 //! HIP's records of finished kernels, copies and barriers, as device slices.
 
 use std::ffi::{CStr, c_void};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use roctracer_sys::hip as sys;
 use roctracer_sys::{TRACER_DISABLED, TRACER_ENABLED, activity_record_t};
 
 use super::Hip;
+use super::arguments::Arguments;
+use super::functions::Function;
 use crate::clock::Timestamp;
 use crate::options::DeviceSource;
-use crate::record::{Arg, Name, Text};
+use crate::record::{Arg, Audience, Name, Text};
 use crate::rocm::Session;
 use crate::rocm::kernel_args::ArgList;
 use crate::tracer::{Category, CorrelationId, Queue};
+
+const RECTANGLES: u64 = 4096;
 
 pub(super) struct CopyNames {
     by_kind: Vec<(u32, Name)>,
     other: Name,
     barrier: Name,
+    /// By correlation id, the id and the `hipMemcpyKind` of recent rectangular copies.
+    rectangles: Box<[AtomicU64]>,
 }
 
 impl CopyNames {
@@ -43,14 +51,51 @@ impl CopyNames {
             by_kind: names.map(|(kind, name)| (kind, session.name(name))).into(),
             other: session.name("Copy"),
             barrier: session.name("Barrier"),
+            rectangles: (0..RECTANGLES).map(|_| AtomicU64::new(0)).collect(),
         }
     }
 
-    fn of_kind(&self, kind: u32) -> Name {
+    fn rectangle(&self, id: u64) -> &AtomicU64 {
+        &self.rectangles[(id % RECTANGLES) as usize]
+    }
+
+    fn of_copy(&self, record: &activity_record_t) -> Name {
+        let id = record.correlation_id;
+        let noted = self.rectangle(id).load(Relaxed) ^ id << 8;
+        let kind = match (record.kind, u32::try_from(noted)) {
+            (sys::COMMAND_COPY_DEVICE_TO_DEVICE_2D, Ok(sys::hipMemcpyHostToDevice)) => {
+                sys::COMMAND_COPY_HOST_TO_DEVICE_2D
+            }
+            (sys::COMMAND_COPY_DEVICE_TO_DEVICE_2D, Ok(sys::hipMemcpyDeviceToHost)) => {
+                sys::COMMAND_COPY_DEVICE_TO_HOST_2D
+            }
+            (kind, _) => kind,
+        };
         self.by_kind
             .iter()
             .find(|(known, _)| *known == kind)
             .map_or(self.other, |(_, name)| *name)
+    }
+}
+
+/// Keeps what HIP's record of a copy from or to pinned memory will lack: a plain one has no size,
+/// and a rectangular one is said to stay on the device.
+#[inline]
+pub(super) fn note_copy(
+    session: &Session,
+    hip: &Hip,
+    function: &Function,
+    arguments: Arguments,
+    id: CorrelationId,
+    list: &mut ArgList,
+) {
+    let size = function.shown.iter().find(|(key, _)| *key == hip.keys.size);
+    if let Some(&(_, size)) = size {
+        list.push(Arg::new(session.copy_bytes, arguments.word(size)).meant_for(Audience::Work));
+    } else if let Some(kind) = arguments.shown_word(function, sys::Class::MemcpyKind) {
+        hip.copy_names
+            .rectangle(id.get())
+            .store(id.get() << 8 | kind & 0xff, Relaxed);
     }
 }
 
@@ -136,8 +181,10 @@ pub(super) unsafe fn record(
             let bytes = unsafe { record.detail.bytes };
             slice(
                 &session.copies,
-                names.of_kind(record.kind).into(),
-                &[Arg::new(session.copy_bytes, bytes)],
+                names.of_copy(record).into(),
+                (bytes != 0)
+                    .then(|| Arg::new(session.copy_bytes, bytes))
+                    .as_slice(),
             );
         }
         sys::OP_BARRIER => slice(&session.barriers, names.barrier.into(), &[]),

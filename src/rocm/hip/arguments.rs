@@ -52,6 +52,7 @@ impl Arguments {
 pub(super) struct Keys {
     pub(super) kernel: Name,
     pub(super) ptr: Name,
+    pub(super) size: Name,
     kernel_keys: KernelKeys,
     copy_kinds: [(u32, Name); 6],
 }
@@ -69,6 +70,7 @@ impl Keys {
         Self {
             kernel: session.name("kernel"),
             ptr: session.name("ptr"),
+            size: session.name("size"),
             kernel_keys: KernelKeys::new(session),
             copy_kinds: copy_kinds.map(|(kind, name)| (kind, session.name(name))),
         }

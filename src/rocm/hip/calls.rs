@@ -234,6 +234,10 @@ pub(super) fn begin(
         if session.device_source() == Some(DeviceSource::Hip) {
             hip.keys.add_shape(dispatch, arguments, &mut args);
         }
+    } else if function.launches != Launches::Nothing
+        && session.device_source() == Some(DeviceSource::Hip)
+    {
+        super::activity::note_copy(session, hip, function, arguments, id, &mut args);
     }
     let stream = function
         .stream

@@ -245,6 +245,19 @@ void cooperative() {
   CHECK(hsa_queue_destroy(shared));
 }
 
+// The kernel that is submitted first can only run after the one on the other queue.
+void crossed() {
+  const hsa_signal_t first_done = new_signal(1);
+  submit(queue, barrier_of(first_done, {}));
+  launch(queue, 1);
+  hsa_queue_t* other = new_queue(gpu, 64);
+  launch(other, 1, first_done);
+  launch(other, 4);
+  launch(queue, 4);
+  drain(queue);
+  drain(other);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -265,6 +278,7 @@ int main(int argc, char** argv) {
       {"forks", forks},
       {"blocking-callback", blocking_callback},
       {"cooperative", cooperative},
+      {"crossed", crossed},
   };
   EXPECT(argc == 4);
   code_objects = argv + 2;

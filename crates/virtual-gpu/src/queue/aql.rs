@@ -1,6 +1,6 @@
 //! The command processor: runs the AQL packets of one compute queue, one at a time.
 
-use super::Ring;
+use super::{Ring, pm4};
 use crate::address::Address;
 use crate::clock;
 use crate::code_object::Kernels;
@@ -14,12 +14,13 @@ const PACKET_BYTES: u64 = 64;
 const COMPLETION_SIGNAL: u64 = 56;
 const BARRIER_NS: u64 = 20;
 
-// Packet types, and the one vendor format that is understood.
+// Packet types, and the vendor formats that are understood.
 const VENDOR: u8 = 0;
 const INVALID: u8 = 1;
 const DISPATCH: u8 = 2;
 const BARRIER_AND: u8 = 3;
 const BARRIER_OR: u8 = 5;
+const VENDOR_PM4: u8 = 1;
 const VENDOR_BARRIER_VALUE: u8 = 2;
 
 // Offsets in `amd_queue_t`, and its property bits.
@@ -96,7 +97,11 @@ impl AqlQueue {
             VENDOR if packet.at(2).read::<u8>() == VENDOR_BARRIER_VALUE => {
                 value_barrier_open(packet)
             }
-            _ => true, // PM4 and the rest complete without effect.
+            VENDOR if packet.at(2).read::<u8>() == VENDOR_PM4 => {
+                pm4::run(self.origin.gpu, packet);
+                true
+            }
+            _ => true, // The rest complete without effect.
         };
         if open {
             let start = clock::now();
@@ -150,6 +155,7 @@ impl AqlQueue {
         }
         self.origin
             .log_kernel(time.clone(), dispatch.items(), &kernel.symbol);
+        pm4::note_kernel(self.origin.gpu, &kernel.symbol, dispatch.items());
         if dispatch.scratch_bytes > 0 && self.has_property(SCRATCH_ONCE) {
             self.ask_runtime(RECLAIM_SCRATCH);
         }

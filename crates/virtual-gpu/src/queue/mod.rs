@@ -1,6 +1,7 @@
 //! Queues: rings of packets that the runtime writes and the device works off.
 
 mod aql;
+mod pm4;
 mod sdma;
 
 pub(crate) use aql::AqlQueue;

@@ -1,0 +1,100 @@
+//! What the two sources tell of a HIP program's work.
+
+use testbed::{Rocm, Run};
+
+use crate::common::{Traced, VERSIONS, tracer};
+
+fn transfers(rocm: Rocm, source: &str) -> Traced {
+    let program = rocm.compile("tests/device/programs/transfers.hip", &[]);
+    Traced::new(&["-M", "--device-source", source], &[program.into()])
+}
+
+/// The arguments of the kernel `spill`, which the program's source gives.
+fn check_resources(traced: &Traced) -> testbed::Row {
+    let keys = [
+        "lds_bytes",
+        "dynamic_lds_bytes",
+        "scratch_bytes",
+        "vgpr_count",
+        "grid_y",
+    ];
+    let kernel = traced.slices("kernel_dispatch", &keys).pop().unwrap();
+    let [lds, dynamic_lds, scratch, vgprs, rows] = keys.map(|key| kernel.int(key));
+    assert_eq!((lds, dynamic_lds, rows), (400, 64, 20));
+    assert!((200..256).contains(&scratch) && (4..=32).contains(&vgprs));
+    kernel
+}
+
+#[test]
+fn hips_records_give_each_copy_its_direction_and_size() {
+    for rocm in Rocm::ALL {
+        let traced = transfers(rocm, "hip");
+        let copies = traced.slices("memory_copy", &["copy_bytes"]);
+        let told: Vec<_> = (copies.iter())
+            .filter(|copy| copy.text("origin") != "hipGraphLaunch")
+            .map(|copy| (copy.text("name"), copy.int("copy_bytes")))
+            .collect();
+        let expected = [
+            ("CopyHostToDevice", 100_001),
+            ("CopyDeviceToHost", 100_002),
+            ("CopyHostToDevice", 100_003),
+            ("CopyDeviceToHost", 100_004),
+            ("CopyHostToDevice", 100_005),
+            ("CopyDeviceToHost", 100_006),
+            ("CopyDeviceToDevice", 100_007),
+            ("FillBuffer", 100_008),
+            ("FillBuffer", 4 * 25_003),
+            ("CopyHostToDevice2D", 512 * 20),
+            ("CopyDeviceToHost2D", 512 * 30),
+            ("CopyHostToDevice", 100_013),
+        ];
+        assert_eq!(told, expected, "{rocm}");
+        // A size that HIP does not give is left out.
+        let is_zero =
+            |copy: &testbed::Row| !copy.is_null("copy_bytes") && copy.int("copy_bytes") == 0;
+        assert!(!copies.iter().any(is_zero));
+        check_resources(&traced);
+    }
+}
+
+#[test]
+fn events_time_a_kernel_under_our_signals() {
+    for rocm in VERSIONS {
+        let traced = transfers(rocm, "hsa");
+        traced.has_every_kernel();
+        let kernel = check_resources(&traced);
+        let elapsed: i64 = traced.output.stdout.trim().parse().unwrap();
+        let whole = traced
+            .trace
+            .row("SELECT end_ts - start_ts AS ns FROM trace_bounds");
+        assert!((kernel.int("dur") * 99 / 100..whole.int("ns")).contains(&elapsed));
+    }
+}
+
+#[test]
+fn arrows_are_right_when_threads_share_a_full_queue() {
+    for rocm in VERSIONS {
+        let run = Run::new();
+        let output = tracer(&run, &["--device-source", "hsa"])
+            .arg(rocm.compile("tests/device/programs/backlog.hip", &[]))
+            .env("GPU_MAX_HW_QUEUES", "1")
+            .env("ROC_AQL_QUEUE_SIZE", "128")
+            .env("VGPU_KERNEL_NS", "300000")
+            .succeeds();
+        let traced = Traced::of(run, output);
+        let joined = traced.trace.row(
+            "SELECT count(*) AS arrows, count(DISTINCT o.id) AS launches
+             FROM flow JOIN slice o ON o.id = slice_out JOIN slice k ON k.id = slice_in
+             WHERE o.name = 'hipLaunchKernel' AND EXTRACT_ARG(o.arg_set_id, 'debug.kernel') = k.name",
+        );
+        assert_eq!((joined.int("arrows"), joined.int("launches")), (600, 600));
+    }
+}
+
+#[test]
+fn a_paused_tracer_lets_all_work_pass() {
+    let words = crate::common::case(Rocm::V7_2, "shared-signal");
+    let traced = Traced::new(&["--start-paused"], &words);
+    assert_eq!(traced.run.truth().program_kernels().count(), 3);
+    assert_eq!(traced.trace.count("slice WHERE category != 'rocfetto'"), 0);
+}
