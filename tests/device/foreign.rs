@@ -1,6 +1,6 @@
 //! Programs and bindings that others wrote.
 
-use testbed::{Rocm, Run};
+use testbed::Run;
 
 use crate::common::{Traced, VERSIONS, tracer};
 
@@ -24,11 +24,8 @@ fn an_opencl_benchmark_shows_every_kernel() {
 
 #[test]
 fn python_launches_run_time_compiled_kernels_through_modules() {
-    for (rocm, bindings) in [
-        (Rocm::V7_2, "hip-python==7.2.2.562.43"),
-        (Rocm::V6_4, "hip-python==6.4.3.555.40"),
-    ] {
-        let mut words = rocm.wrap(testbed::python(&[bindings]));
+    for rocm in VERSIONS {
+        let mut words = rocm.wrap(testbed::python(&["hip-python==6.4.3.555.40"]));
         words.push(
             testbed::workspace()
                 .join("tests/device/programs/modules.py")
@@ -42,5 +39,23 @@ fn python_launches_run_time_compiled_kernels_through_modules() {
             let origin = "hipModuleLaunchKernel";
             assert!(kernels.iter().all(|kernel| kernel.text("origin") == origin));
         }
+    }
+}
+
+#[test]
+fn rocffts_own_kernels_show() {
+    for rocm in VERSIONS {
+        rocm.with_packages(&["libhipfft0"]);
+        let run = Run::new();
+        let output = tracer(&run, &["--device-source", "hsa", "-M"])
+            .args(rocm.wrap(testbed::python(&[])))
+            .arg(testbed::workspace().join("tests/device/programs/fft.py"))
+            // It would compile in a helper program, which the host's own loader cannot start.
+            .env("ROCFFT_RTC_PROCESS", "0")
+            .env("ROCFFT_RTC_CACHE_PATH", run.path("kernels.db"))
+            .succeeds();
+        let traced = Traced::of(run, output);
+        traced.has_every_kernel();
+        assert_eq!(traced.trace.count("slice WHERE name GLOB 'fft_rtc_*'"), 3);
     }
 }

@@ -5,7 +5,7 @@
 //! events, and ROCr 7.2's `hsa_amd_signal_wait_any` crashes when it times out.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, fence};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
@@ -26,14 +26,16 @@ const LONGEST_PAUSE: Duration = Duration::from_micros(200);
 const PAUSE_RATIO: u32 = 64;
 /// It polls this long after the last held signal, so that the next launch need not wake it.
 const LINGER: Duration = Duration::from_micros(500);
-/// At exit, the thread that is collecting may be the one that a signal interrupted.
-const EXIT_PATIENCE: Duration = Duration::from_secs(1);
+/// At exit, a signal may have interrupted a thread that holds one of our locks.
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Collector {
     lanes: Mutex<Vec<Arc<Lane>>>,
     is_asleep: AtomicBool,
     is_stopping: AtomicBool,
+    sweeps_asked: AtomicU64,
+    sweeps_granted: AtomicU64,
     thread: OnceLock<Thread>,
     handle: Mutex<Option<JoinHandle<()>>>,
 }
@@ -80,13 +82,13 @@ impl Collector {
         }
     }
 
-    pub(super) fn collect_at_exit(&self) {
+    /// Has the thread record all that has finished. It neither locks nor allocates, so a signal
+    /// handler may call it.
+    pub(super) fn flush(&self) {
         let deadline = Instant::now() + EXIT_PATIENCE;
-        let try_sweep = || {
-            let lanes = self.lanes.try_lock();
-            lanes.is_ok_and(|lanes| lanes.iter().filter(|lane| !lane.try_sweep()).count() == 0)
-        };
-        while !try_sweep() && Instant::now() < deadline {
+        let ticket = self.sweeps_asked.fetch_add(1, SeqCst) + 1;
+        self.thread.get().inspect(|thread| thread.unpark());
+        while self.sweeps_granted.load(SeqCst) < ticket && Instant::now() < deadline {
             thread::sleep(LONGEST_PAUSE);
         }
     }
@@ -102,7 +104,9 @@ impl Collector {
         let (mut swept, mut last_change) = (Instant::now(), Instant::now());
         while !self.is_stopping.load(SeqCst) {
             let now = Instant::now();
-            let reach = if now - swept < SWEEP_EVERY {
+            let asked = self.sweeps_asked.load(SeqCst);
+            let is_asked = asked != self.sweeps_granted.load(SeqCst);
+            let reach = if !is_asked && now - swept < SWEEP_EVERY {
                 Reach::Window
             } else {
                 swept = now;
@@ -116,6 +120,7 @@ impl Collector {
                 }
                 is_holding |= lane.is_holding();
             }
+            self.sweeps_granted.store(asked, SeqCst);
             let calm = now - last_change;
             if is_holding || calm < LINGER {
                 thread::sleep((calm / PAUSE_RATIO).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
-use std::sync::{Arc, Mutex, TryLockError};
+use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
 
@@ -145,30 +145,7 @@ impl Feeder {
 impl Lane {
     /// Records the work that has finished. True if the lane took or gave back a program's signal.
     pub(super) fn collect(&self, reach: Reach) -> bool {
-        self.collect_in(&mut lock(&self.flight), reach)
-    }
-
-    /// False if another thread is at it.
-    pub(super) fn try_sweep(&self) -> bool {
-        match self.flight.try_lock() {
-            Ok(mut flight) => _ = self.collect_in(&mut flight, Reach::Sweep),
-            Err(TryLockError::Poisoned(_)) => {}
-            Err(TryLockError::WouldBlock) => return false,
-        }
-        true
-    }
-
-    /// Whether all that was sent has been recorded.
-    #[inline]
-    pub(super) fn is_idle(&self) -> bool {
-        self.finished.load(Acquire) == self.sent.load(Relaxed)
-    }
-
-    pub(super) fn is_holding(&self) -> bool {
-        self.holding.load(Acquire) != 0
-    }
-
-    fn collect_in(&self, flight: &mut Flight, reach: Reach) -> bool {
+        let flight = &mut *lock(&self.flight);
         let mut has_changed = flight.receive();
         let mut done = std::mem::take(&mut flight.done);
         // New arrivals wait for the next turn, so this ends however fast they come.
@@ -182,6 +159,16 @@ impl Lane {
         }
         flight.done = done;
         has_changed
+    }
+
+    /// Whether all that was sent has been recorded.
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.finished.load(Acquire) == self.sent.load(Relaxed)
+    }
+
+    pub(super) fn is_holding(&self) -> bool {
+        self.holding.load(Acquire) != 0
     }
 
     fn finish(&self, entry: Entry, flight: &Flight) {

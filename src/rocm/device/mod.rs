@@ -144,7 +144,7 @@ pub(super) fn on_unload(session: &'static Session) {
 /// Records what has completed. The process is exiting, perhaps from a signal handler.
 pub(crate) fn at_exit(_session: &'static Session) {
     if let Some(source) = Source::current().filter(|source| source.is_ours()) {
-        source.collector.collect_at_exit();
+        source.collector.flush();
     }
 }
 
