@@ -20,10 +20,14 @@ fn what_the_program_has_waited_for_survives_a_kill() {
 
 #[test]
 fn kernels_that_nobody_waited_for_survive_an_exit() {
-    for rocm in VERSIONS {
+    let endings = ["unsynchronised", "unsynchronised-then-shut-down"];
+    for (rocm, ending) in VERSIONS
+        .into_iter()
+        .flat_map(|rocm| endings.map(|ending| (rocm, ending)))
+    {
         let run = Run::new();
         let mut child = tracer(&run, &[])
-            .args(case(rocm, "unsynchronised"))
+            .args(case(rocm, ending))
             .configure(|command| command.stdin(Stdio::piped()))
             .spawn();
         child.wait_until("the kernels", || run.truth().kernels.len() >= 50);

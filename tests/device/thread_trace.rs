@@ -68,15 +68,12 @@ fn start_markers_kernel_and_stop_reach_the_device_in_order() {
 
     // The second kernel is in the third code object, and the first two are unloaded by then.
     let lines = traced.lines_of(patterns[1].as_ref().unwrap(), "2");
-    assert_eq!(lines.last().unwrap(), "kernel scalf.kd");
-    let markers: Vec<_> = (lines.iter())
-        .filter_map(|line| u64::from_str_radix(line.strip_prefix("marker ")?, 16).ok())
+    let kernel = lines.iter().position(|line| line == "kernel scalf.kd");
+    let markers: Vec<_> = (lines[..kernel.unwrap()].iter())
+        .map(|line| u64::from_str_radix(line.strip_prefix("marker ").unwrap(), 16).unwrap())
         .collect();
-    assert_eq!(markers.len(), lines.len() - 1);
     // A marker is five pairs of a channel and a value. The last has the id above two flags.
-    let [_, low, _, high, _, size, _, _, _, id] = markers[markers.len() - 10..] else {
-        unreachable!()
-    };
+    let [_, low, _, high, _, size, _, _, _, id] = *markers.last_chunk().unwrap();
     assert_eq!(id, 3 << 2 | 0b10);
     let kernel = traced.output.stdout.lines().nth(1).unwrap();
     let kernel = u64::from_str_radix(kernel, 16).unwrap();

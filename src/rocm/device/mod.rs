@@ -13,6 +13,7 @@ mod packet;
 mod queues;
 mod resources;
 mod runtime;
+mod shut_down;
 mod signal;
 mod thread_trace;
 mod work;
@@ -110,6 +111,7 @@ impl Source {
         let pointer = std::ptr::from_ref(source).cast_mut();
         session.device.source.store(pointer, Release);
         queues::hook(tables);
+        shut_down::hook(tables);
         if session.copies.is_admitted() {
             copies::hook(source, tables);
         }

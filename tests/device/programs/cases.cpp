@@ -181,6 +181,11 @@ void unsynchronised() {
   getchar();
 }
 
+void unsynchronised_then_shut_down() {
+  unsynchronised();
+  CHECK(hsa_shut_down());
+}
+
 void get_stuck() {
   launch(queue, 2);
   drain(queue);
@@ -272,6 +277,7 @@ int main(int argc, char** argv) {
       {"deep", deep},
       {"killed", killed},
       {"unsynchronised", unsynchronised},
+      {"unsynchronised-then-shut-down", unsynchronised_then_shut_down},
       {"stuck", get_stuck},
       {"stuck-then-destroyed", stuck_then_destroyed},
       {"restart", restart},
