@@ -85,7 +85,9 @@ fn build_tool_library(target_dir: &Path) -> Result<PathBuf> {
         .arg("--target-dir")
         .arg(target_dir)
         // ROCr closes its tools at shutdown, while our threads and hooks still need their code.
-        .args(["--", "--cfg=tool_library", "-Clink-arg=-Wl,-z,nodelete"]);
+        .args(["--", "--cfg=tool_library", "-Clink-arg=-Wl,-z,nodelete"])
+        // The command knows an installed copy by this.
+        .arg("-Clink-arg=-Wl,--build-id=sha1");
     for (name, _) in env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"CARGO_FEATURE_") {
             cargo.env_remove(name);

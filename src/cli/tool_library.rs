@@ -1,9 +1,9 @@
 //! Where the tool library is: beside an installed command, or unpacked from this one.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -39,7 +39,9 @@ pub(super) fn path() -> anyhow::Result<PathBuf> {
         .ok()
         .and_then(|command| Some(command.parent()?.parent()?.to_owned()));
     let installed = prefix.map(|prefix| prefix.join("lib/rocfetto/librocfetto.so"));
-    if let Some(path) = installed.filter(can_preload).filter(|path| is_ours(path)) {
+    if let Some(path) = installed.filter(can_preload)
+        && is_ours(&path).unwrap_or(false)
+    {
         return Ok(path);
     }
     let from =
@@ -63,8 +65,12 @@ pub(super) fn path() -> anyhow::Result<PathBuf> {
         )
 }
 
-fn is_ours(path: &Path) -> bool {
-    fs::read(path).is_ok_and(|bytes| bytes == LIBRARY)
+/// A thousand ranks ask this of a shared file system, so it reads only the first page. That has
+/// the build ID, which is a hash of the rest.
+fn is_ours(path: &Path) -> io::Result<bool> {
+    let (file, mut start) = (File::open(path)?, [0; 4096]);
+    file.read_exact_at(&mut start, 0)?;
+    Ok(LIBRARY.starts_with(&start) && file.metadata()?.len() == LIBRARY.len() as u64)
 }
 
 fn unpack(folder: &Path) -> io::Result<PathBuf> {
