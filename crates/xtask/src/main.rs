@@ -3,6 +3,7 @@
 mod bench;
 mod bindings;
 mod demo;
+mod dist;
 mod lint;
 mod sanitize;
 mod test;
@@ -26,6 +27,7 @@ const TASKS: &[Task] = &[
     lint::TASK,
     sanitize::TASK,
     bench::TASK,
+    dist::TASK,
     bindings::TASK,
 ];
 
