@@ -126,7 +126,7 @@ impl Recorder {
         let producer = self.producer();
         let key = producer.begin(Links::default(), Label::NONE, self.urgency);
         self.open.extend(key);
-        self.note(key.map(Item::Begin));
+        self.note(key.map(|key| Item::Begin(SliceKey::of(key.0))));
     }
 
     /// Ends the innermost slice, if there is one, with an argument of this many bytes.
@@ -135,7 +135,7 @@ impl Recorder {
         let text = self.text(bytes);
         let args = [Arg::new("", text.as_str())];
         self.producer().end(key, &args[..bytes.min(1)]);
-        self.note(Some(Item::End(key)));
+        self.note(Some(Item::End(SliceKey::of(key.0))));
     }
 
     pub(super) fn exit(&mut self) {

@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Barrier};
 use std::thread::{self, JoinHandle};
@@ -78,6 +79,31 @@ fn records_come_out_once_and_in_order_while_the_reader_keeps_dying() {
         }
         read_along(&spool, seed, threads);
     }
+}
+
+/// A reader that lags sees only sealed blocks. The turns here order no memory, so ThreadSanitizer
+/// has nothing but the spool's own orderings to go by.
+#[test]
+fn a_reader_on_the_heels_of_a_thread_sees_whole_records() {
+    const STEPS: u32 = 60;
+    let (spool, turn) = (spool(), AtomicU32::new(0));
+    let take_turns = |first: u32, step: &mut dyn FnMut()| {
+        for mine in (first..2 * STEPS).step_by(2) {
+            while turn.load(Relaxed) < mine {
+                thread::sleep(Duration::from_micros(50));
+            }
+            step();
+            turn.store(mine + 1, Relaxed);
+        }
+    };
+    let (mut reader, mut rng) = (Reader::new(&spool), Rng::with_seed(1));
+    let mut recorder = Recorder::new(&spool, 1, Urgency::CanWait);
+    thread::scope(|scope| {
+        scope.spawn(|| take_turns(0, &mut || random_step(&mut recorder, &mut rng)));
+        take_turns(1, &mut || reader.read_all());
+    });
+    reader.read_all();
+    reader.assert_has([&recorder.log]);
 }
 
 #[test]
