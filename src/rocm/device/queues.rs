@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16};
 use std::sync::{Arc, Mutex};
 
 use hsa_sys::next::{self, hsa_amd_queue_create_desc_t};
@@ -20,6 +20,8 @@ use crate::rocm::table::{Next, Tables, slot};
 /// More queues than a driver gives to one process.
 const INDEX_SLOTS: usize = 2048;
 const PROBES: usize = 16;
+/// Packets that may wait in the program's ring.
+const MAX_BACKLOG: u64 = 64;
 
 type ErrorCallback = Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
 
@@ -334,8 +336,8 @@ unsafe extern "C" fn reserve<const ORDER: usize>(queue: *const hsa_queue_t, coun
     first
 }
 
-/// `hsa_queue_load_read_index_*`. While the device is behind, the last slot is made to look taken:
-/// ROCr 7.2 overruns the device's queue when it has to pass on a whole ring at once.
+/// `hsa_queue_load_read_index_*`. Once packets pile up behind a full device queue, the ring is made
+/// to look full too. ROCr 7.2 passes all of them on at once, and overruns a buffer if they are many.
 unsafe extern "C" fn read_index<const ORDER: usize>(queue: *const hsa_queue_t) -> u64 {
     // SAFETY: this stands in for that function.
     let read = (NEXT_READ_INDEX[ORDER].get()).map_or(0, |next| unsafe { next(queue) });
@@ -345,7 +347,21 @@ unsafe extern "C" fn read_index<const ORDER: usize>(queue: *const hsa_queue_t) -
     };
     // SAFETY: as above.
     let reserved = unsafe { (source.runtime.queue_write_index)(queue) }.saturating_sub(read);
-    let is_behind = |interceptor: &Interceptor| !interceptor.lane.is_idle();
-    let is_full = reserved >= queue.size.into() && source.queues.find(queue).is_some_and(is_behind);
-    read.saturating_sub(is_full.into())
+    // A program may write many packets before it rings, and must not be kept from that. HIP does not.
+    let has_rung = |interceptor: &Interceptor| {
+        source.session.hip.get().is_some() || !interceptor.lane.is_idle()
+    };
+    let is_full = reserved > MAX_BACKLOG.min(u64::from(queue.size) / 2)
+        && source.queues.find(queue).is_some_and(has_rung)
+        && holds_packet(queue, read);
+    read.saturating_sub(if is_full { queue.size.into() } else { 0 })
+}
+
+/// Whether the slot has been written, and not yet passed on.
+fn holds_packet(queue: &hsa_queue_t, index: u64) -> bool {
+    let slot = (index % u64::from(queue.size)) as usize;
+    // SAFETY: the ring has `size` packets, and each starts with a header that is used atomically.
+    let header =
+        unsafe { AtomicU16::from_ptr(queue.base_address.cast::<Packet>().add(slot).cast()) };
+    u32::from(header.load(Relaxed) & 0xff) != hsa_sys::HSA_PACKET_TYPE_INVALID
 }
