@@ -78,11 +78,12 @@ impl Gpu {
             bits: hsa_sys::AQLPROFILE_CODEOBJ_FROM_START,
         };
         let marker = Arc::new(library.marker(self.memory, place)?);
-        Ok(self.code_objects.push_mut(CodeObject {
+        self.code_objects.push(CodeObject {
             executable,
             place,
             marker,
-        }))
+        });
+        Ok(&self.code_objects[self.code_objects.len() - 1])
     }
 
     pub(super) fn markers(&self) -> Vec<Marker> {
