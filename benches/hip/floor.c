@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <x86intrin.h>
 
@@ -64,6 +65,10 @@ bool OnLoad(void) {
   return true;
 }
 
-__attribute__((destructor)) static void report(void) {
+static void report(int status, void* unused) {
+  (void)status, (void)unused;
   fprintf(stderr, "floor: %lu host slices, %lu kernels, 0 lost\n", call_count, work_count);
 }
+
+// HIP delivers its last records from its own destructors, so the count is printed after them.
+__attribute__((destructor)) static void report_last(void) { on_exit(report, NULL); }
