@@ -131,3 +131,35 @@ fn each_arrow_joins_its_own_pair() {
         }
     });
 }
+
+/// HIP 6.4 loses whole batches of records when its event thread runs late, as it does on one core.
+#[test]
+fn no_batch_is_lost_when_the_runtime_reports_late() {
+    for rocm in [Rocm::V7_2, Rocm::V6_4] {
+        let run = Run::new();
+        let output = traced(&run, "hip", "taskset".as_ref())
+            .args(["--cpu-list", &first_cpu()])
+            .arg(rocm.compile("benches/hip/load.hip", &[]))
+            .args(["launches", "20000"])
+            .env("VGPU_KERNEL_NS", "100")
+            .succeeds();
+        assert_eq!(run.truth().program_kernels().count(), 20_001);
+        assert!(
+            output.stderr.contains(" 20001 kernels, 0 copies, 0 lost\n"),
+            "{}",
+            output.stderr
+        );
+    }
+}
+
+fn first_cpu() -> String {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let list = status
+        .lines()
+        .find_map(|line| line.strip_prefix("Cpus_allowed_list:"))
+        .unwrap();
+    list.trim()
+        .chars()
+        .take_while(char::is_ascii_digit)
+        .collect()
+}

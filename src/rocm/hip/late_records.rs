@@ -4,6 +4,10 @@
 //! synchronising call has returned. We keep a table of those handlers. One whose signal has fired
 //! is due, and only such are waited for: never work that still runs. A launch adds no handler; a
 //! synchronisation, an event or a full batch does.
+//!
+//! The table also saves records that HIP 6.4 would lose. A handler that runs late finds its signals
+//! in use again, and asks to be called when one is done. ROCr refuses that for the GPU-only signals
+//! that HIP makes, and the whole batch is never reported. We adopt such a handler.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -32,7 +36,9 @@ const FREE: u64 = 0;
 const CLAIMED: u64 = 1;
 const WAITING: u64 = 2;
 const RUNNING: u64 = 3;
-const PHASES: u64 = 4;
+/// ROCr refused it. It runs after another handler: the later work that it waits for has one too.
+const ADOPTED: u64 = 4;
+const PHASES: u64 = 8;
 
 #[repr(align(64))]
 struct Entry {
@@ -54,9 +60,12 @@ static PROCESS: AtomicU32 = AtomicU32::new(0);
 static EVENT_THREAD: AtomicU64 = AtomicU64::new(0);
 /// A wait ran out, and no handler has returned since.
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
+static HAS_ADOPTED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static LAST_CLAIMED: Cell<usize> = const { Cell::new(0) };
+    /// The argument of the handler that this thread is running.
+    static RUNNING_WITH: Cell<Option<*mut c_void>> = const { Cell::new(None) };
 }
 
 pub(super) fn on_load(tables: Tables) {
@@ -139,20 +148,37 @@ impl Entry {
     }
 
     fn is_due(&self, state: u64) -> bool {
-        if state % PHASES != WAITING {
-            return state % PHASES == RUNNING;
-        }
+        state % PHASES == RUNNING || (state % PHASES == WAITING && self.fired_with().is_some())
+    }
+
+    /// The signal's value, if it meets the handler's condition.
+    fn fired_with(&self) -> Option<i64> {
         let address = self.signal.load(Relaxed) as usize + SIGNAL_VALUE_OFFSET;
         // SAFETY: ROCr holds the signal until its handler has run, and then keeps its memory in a
         // pool until it shuts down.
         let now = unsafe { AtomicI64::from_ptr(address as *mut i64) }.load(Acquire);
         let value = self.value.load(Relaxed);
-        match self.condition.load(Relaxed) {
+        let has_fired = match self.condition.load(Relaxed) {
             hsa_sys::HSA_SIGNAL_CONDITION_EQ => now == value,
             hsa_sys::HSA_SIGNAL_CONDITION_NE => now != value,
             hsa_sys::HSA_SIGNAL_CONDITION_LT => now < value,
             _ => now >= value,
-        }
+        };
+        has_fired.then_some(now)
+    }
+
+    /// Calls the handler as ROCr would. True if it wants to be called again.
+    fn run(&self, value: hsa_signal_value_t) -> bool {
+        self.enter(RUNNING, 0);
+        let argument = self.argument.load(Relaxed);
+        RUNNING_WITH.set(Some(argument));
+        // SAFETY: it gets the argument that came with it, on the event thread.
+        let stays = self
+            .handler
+            .get()
+            .is_some_and(|handler| unsafe { handler(value, argument) });
+        RUNNING_WITH.set(None);
+        stays
     }
 }
 
@@ -182,6 +208,11 @@ unsafe extern "C" fn add_handler(
     let own = std::ptr::from_ref(entry).cast_mut().cast();
     // SAFETY: `run_handler` takes an entry, and stands in for the caller's handler.
     let status = unsafe { add(signal, condition, value, Some(run_handler), own) };
+    if status == hsa_sys::HSA_STATUS_ERROR_INVALID_SIGNAL && RUNNING_WITH.get() == Some(argument) {
+        entry.enter(ADOPTED, 0);
+        HAS_ADOPTED.store(true, Relaxed);
+        return hsa_sys::HSA_STATUS_SUCCESS;
+    }
     if status != hsa_sys::HSA_STATUS_SUCCESS {
         entry.enter(FREE, 1);
     }
@@ -192,11 +223,26 @@ unsafe extern "C" fn run_handler(value: hsa_signal_value_t, entry: *mut c_void) 
     // SAFETY: `add_handler` passed one of the static entries.
     let entry = unsafe { &*entry.cast::<Entry>() };
     EVENT_THREAD.store(this_thread(), Relaxed);
-    entry.enter(RUNNING, 0);
-    // SAFETY: it is called as ROCr would have called it.
-    let run = |handler: Handler| unsafe { handler(value, entry.argument.load(Relaxed)) };
-    let stays = entry.handler.get().is_some_and(run);
+    let stays = entry.run(value);
+    // While this entry still counts as running, so that a wait covers them too.
+    run_adopted();
     IS_STUCK.store(false, Relaxed);
     entry.enter(if stays { WAITING } else { FREE }, 1);
     stays
+}
+
+/// Only the event thread adopts handlers and runs them.
+fn run_adopted() {
+    if !HAS_ADOPTED.swap(false, Relaxed) {
+        return;
+    }
+    for entry in used().filter(|entry| entry.state.load(Acquire) % PHASES == ADOPTED) {
+        match entry.fired_with().map(|value| entry.run(value)) {
+            Some(false) => entry.enter(FREE, 1),
+            ran => {
+                entry.enter(ADOPTED, ran.is_some().into());
+                HAS_ADOPTED.store(true, Relaxed);
+            }
+        }
+    }
 }
