@@ -18,7 +18,8 @@ use crate::record::{ClockPair, Names, RawLabel, StoredLabel, Work};
 const HOLD_NANOS: u64 = 300_000_000;
 /// It leaves in batches at least this far apart, so that each has bounds to go by.
 const BATCH_NANOS: u64 = 100_000_000;
-const MAX_HELD: usize = 8192;
+/// Few enough that their launches are still among the recent ones, which are quick to find.
+const MAX_HELD: usize = 4096;
 const MAX_HELD_TEXT_BYTES: usize = 1 << 20;
 /// One offset serves this much of a device's timeline.
 const PIECE_NANOS: u64 = 200_000_000;

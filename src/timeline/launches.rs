@@ -12,9 +12,9 @@ use crate::record::{Launches, Links, Names, RawLabel, StoredLabel, StreamKey, Sy
 
 /// Every launch is kept this many launches long, and as long again after its last work, since a
 /// graph may bring more.
-const RECENT: usize = 4096;
+const RECENT: usize = 8192;
 /// Of older ones, this many may wait for work that they promised, and this many for other work.
-const OVERDUE: [usize; 2] = [16 << 10, 8 << 10];
+const OVERDUE: [usize; 2] = [12 << 10, 8 << 10];
 /// The heap that the launches' own text may take. Past it, they leave their work nothing.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 /// Further names are summed in one entry.
