@@ -141,7 +141,7 @@ fn omnitrace_variables_work() {
         OMNITRACE_ROCTRACER_HSA_API_TYPES=hsa_init,hsa_shut_down";
     assert_eq!(
         categories(variables),
-        "hsa_api marker_api barrier memory_allocation scratch_memory"
+        "hsa_api marker_api barrier memory_allocation scratch_memory submission"
     );
     let options = read(variables);
     assert!(!options.content.correct_skew);
