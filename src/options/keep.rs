@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::units::{parse_duration, parse_size};
-use super::{Options, Setting, Takes};
+use super::{Options, Setting, Takes, setting};
 use crate::tracer::Builder;
 use crate::writer::plan::{MIN_BYTES, Period, Plan, Retention};
 
@@ -118,15 +118,6 @@ fn set_slow(Options { keep, .. }: &mut Options, text: &str) -> Result<(), String
         _ => return Err("it needs the flight recorder, not a limit on the file's size".into()),
     }
     Ok(())
-}
-
-const fn setting(flag: &'static str, help: &'static str, takes: Takes) -> Setting {
-    Setting {
-        flag,
-        short: None,
-        help,
-        takes,
-    }
 }
 
 pub(super) const SETTINGS: &[Setting] = &[

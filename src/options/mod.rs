@@ -78,6 +78,16 @@ pub(crate) enum Takes {
     Path(&'static str, fn(&mut Options, &OsStr) -> Result<(), String>),
 }
 
+/// A setting with no short flag.
+const fn setting(flag: &'static str, help: &'static str, takes: Takes) -> Setting {
+    Setting {
+        flag,
+        short: None,
+        help,
+        takes,
+    }
+}
+
 impl Setting {
     pub(crate) fn variable(&self) -> String {
         format!("ROCFETTO_{}", self.flag.to_uppercase().replace('-', "_"))

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use regex_lite::Regex;
 
 use super::units::parse_size;
-use super::{Options, Setting, Takes};
+use super::{Options, Setting, Takes, setting};
 
 const BUFFER_BYTES: RangeInclusive<u64> = 1 << 20..=2 << 30;
 /// The hardware takes the buffer's address and size in pages.
@@ -121,15 +121,6 @@ fn set_buffer(options: &mut Options, text: &str) -> Result<(), String> {
     }
     options.thread_trace.buffer_bytes = bytes.next_multiple_of(PAGE_BYTES) as u32;
     Ok(())
-}
-
-const fn setting(flag: &'static str, help: &'static str, takes: Takes) -> Setting {
-    Setting {
-        flag,
-        short: None,
-        help,
-        takes,
-    }
 }
 
 pub(super) const SETTINGS: &[Setting] = &[

@@ -2,6 +2,7 @@
 
 pub(crate) mod device;
 mod embed;
+mod event_thread;
 mod gpus;
 pub(crate) mod hip;
 mod host;
@@ -38,6 +39,7 @@ pub(crate) fn on_load(session: &'static Session, tables: Tables) {
         session.gpus.discover(iterate, info, &session.recorder);
     }
     let source = session.settle_device_source(hip::is_loaded());
+    event_thread::find(tables);
     // Later hooks wrap earlier ones, so a call's slice covers all that we do for it.
     device::on_load(session, tables);
     hip::on_load(session, tables);

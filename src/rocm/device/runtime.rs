@@ -1,13 +1,10 @@
 //! The runtime's functions as they were before our hooks, so that our own calls are not traced.
 
-use std::cell::Cell;
-use std::ffi::c_void;
 use std::ops::Range;
 
 use hsa_sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_signal_t};
 
 use crate::rocm::table::{Tables, slot};
-use crate::spool::Urgency;
 
 macro_rules! runtime {
     ($($name:ident: $table:ident.$function:ident,)*) => {
@@ -35,7 +32,6 @@ runtime! {
     signal_create: amd.hsa_amd_signal_create_fn,
     signal_destroy: core.hsa_signal_destroy_fn,
     signal_subtract: core.hsa_signal_subtract_screlease_fn,
-    run_on_event_thread: amd.hsa_amd_async_function_fn,
     queue_create: core.hsa_queue_create_fn,
     queue_destroy: core.hsa_queue_destroy_fn,
     queue_reserve: core.hsa_queue_add_write_index_screlease_fn,
@@ -56,31 +52,17 @@ runtime! {
     copy_time: amd.hsa_amd_profiling_get_async_copy_time_fn,
 }
 
-thread_local! {
-    static URGENCY: Cell<Urgency> = const { Cell::new(Urgency::CanWait) };
-}
-
-/// Whether this thread may wait for room in the spool. ROCr's event thread may not.
-#[inline]
-pub(super) fn urgency() -> Urgency {
-    URGENCY.get()
-}
-
 impl Runtime {
     pub(super) fn new(tables: Tables) -> Result<Self, String> {
-        unsafe extern "C" fn mark_event_thread(_: *mut c_void) {
-            URGENCY.set(Urgency::CannotWait);
-        }
         let mut runtime = Self::bind(tables)
             .map_err(|slot| format!("this ROCr has no {}", slot.trim_end_matches("_fn")))?;
         let mut hertz = 0u64;
-        // SAFETY: the attribute is 64 bits, and the function ignores its argument.
+        // SAFETY: the attribute is 64 bits.
         unsafe {
             (runtime.system_info)(
                 hsa_sys::HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY,
                 (&raw mut hertz).cast(),
             );
-            (runtime.run_on_event_thread)(Some(mark_event_thread), std::ptr::null_mut());
         }
         runtime.nanos_per_tick = 1_000_000_000u64.checked_div(hertz).unwrap_or(1).max(1);
         Ok(runtime)

@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use hsa_sys::hsa_agent_t;
 
+use super::Source;
 use super::code_objects::Kernel;
 use super::copies::Transfer;
 use super::lane::Entry;
 use super::packet::Dispatch;
 use super::resources::Resources;
-use super::{Source, runtime};
 use crate::clock::Timestamp;
 use crate::event::vocabulary::{argument, category};
 use crate::record::{Arg, Audience, Launches, Links, Name, Text};
 use crate::rocm::Session;
+use crate::rocm::event_thread;
 use crate::rocm::kernel_args::Args;
 use crate::tracer::{Category, CorrelationId, Recorder, SliceGuard};
 
@@ -85,7 +86,10 @@ fn submission<'s>(
         ..Links::default()
     };
     let slice = session.device.vocabulary.submissions.slice(name);
-    let slice = slice.args(args).links(links).urgency(runtime::urgency());
+    let slice = slice
+        .args(args)
+        .links(links)
+        .urgency(event_thread::urgency());
     (id, slice.enter())
 }
 

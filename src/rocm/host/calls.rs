@@ -12,9 +12,9 @@ use hsa_sys::{
 };
 use once_cell::sync::OnceCell;
 
-use super::thread;
 use crate::event::vocabulary::{argument, category};
 use crate::record::{Arg, Name};
+use crate::rocm::event_thread;
 use crate::rocm::table::{Next, Table, Tables, slot};
 use crate::rocm::{Session, shielded};
 use crate::tracer::{Category, Recorder, SliceGuard, glob_matches};
@@ -167,7 +167,7 @@ fn begin(number: usize) -> Option<(SliceGuard<'static>, Option<Name>)> {
         .category
         .slice(name)
         .correlation(session.recorder.correlation_id())
-        .urgency(thread::urgency())
+        .urgency(event_thread::urgency())
         .enter();
     Some((slice, (returns == Returns::Status).then_some(calls.status)))
 }

@@ -3,7 +3,6 @@
 mod calls;
 mod memory;
 mod scratch;
-mod thread;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -38,9 +37,6 @@ pub(super) fn on_load(session: &'static Session, tables: Tables) {
         scratch,
         ..
     } = &session.host;
-    if calls.category.is_admitted() || memory.category.is_admitted() {
-        thread::find_event_thread(tables);
-    }
     if scratch.category.is_admitted() {
         scratch::install(tables);
     }

@@ -12,10 +12,11 @@ use smallvec::SmallVec;
 pub(super) use hooks::install;
 use ledger::{Allocation, Key, Ledger, Owner, Release};
 
-use super::{lock, thread};
+use super::lock;
 use crate::event::vocabulary::{argument, category};
 use crate::event::{Unit, Value};
 use crate::record::{Arg, CounterKey, Name};
+use crate::rocm::event_thread;
 use crate::tracer::{Category, Counter, Recorder, SliceGuard};
 
 /// How an owner is shown.
@@ -121,7 +122,7 @@ impl Memory {
 
     fn enter(&self, name: &str, args: &[Arg<'_>]) -> SliceGuard<'_> {
         let slice = self.category.slice(name).args(args);
-        slice.urgency(thread::urgency()).enter()
+        slice.urgency(event_thread::urgency()).enter()
     }
 
     fn begin_allocation(&self, function: &'static str, pool: u64, size: u64) -> Allocating<'_> {

@@ -16,7 +16,7 @@ pub(super) fn urgency() -> Urgency {
     URGENCY.get()
 }
 
-pub(super) fn find_event_thread(tables: Tables) {
+pub(super) fn find(tables: Tables) {
     unsafe extern "C" fn on_event_thread(_: *mut c_void) {
         URGENCY.set(Urgency::CannotWait);
     }
