@@ -65,10 +65,13 @@ int main(int argc, char** argv) {
   int device;
   CHECK(hipGetDevice(&device));
   std::printf("started %lld\n", nanos(CLOCK_BOOTTIME));
-  hipStream_t stream;
-  CHECK(hipStreamCreate(&stream));
-  nothing<<<1, 64, 0, stream>>>(0);
-  CHECK(hipStreamSynchronize(stream));
+  hipStream_t stream = nullptr;
+  // A queue starts the virtual GPU's polling thread, which a real one would not take from the host.
+  if (mode != "calls") {
+    CHECK(hipStreamCreate(&stream));
+    nothing<<<1, 64, 0, stream>>>(0);
+    CHECK(hipStreamSynchronize(stream));
+  }
   const hipGraphExec_t graph = mode == "graphs" ? capture_graph(stream) : nullptr;
 
   const long long wall = nanos(CLOCK_BOOTTIME), process = nanos(CLOCK_PROCESS_CPUTIME_ID);

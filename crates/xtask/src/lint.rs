@@ -88,6 +88,8 @@ fn rust() -> Vec<Command> {
             "--",
             "-Dwarnings",
         ]);
+        // Clippy links nothing, so the fuzzer's C++ need not be compiled.
+        clippy.env("CUSTOM_LIBFUZZER_PATH", "./libunused.a");
         checks.extend([format, clippy]);
     }
     // Embedders choose features, and each choice must build cleanly.
