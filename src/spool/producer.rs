@@ -72,6 +72,18 @@ pub(crate) struct Producer<'a> {
     pub(super) state: &'a ThreadState,
 }
 
+/// The pool is larger than a core's cache, so a line is asked for well before it is written.
+const PREFETCH_WORDS: usize = 96;
+
+#[inline(always)]
+fn prefetch(_address: *const u64) {
+    // SAFETY: a prefetch never faults, whatever the address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// Writes into room that has been checked beforehand.
 struct Unchecked {
     start: *mut u64,
@@ -242,6 +254,7 @@ impl Producer<'_> {
             start: block.words.after(used),
             count: 0,
         };
+        prefetch(out.start.wrapping_add(PREFETCH_WORDS));
         record.write(self.spool.id, &mut out);
         self.state.used.set(used + out.count);
         block.state.store((used + out.count) as u32, Release);

@@ -1,9 +1,10 @@
 //! The launches whose device work may still come, by correlation id.
 
-use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, BuildHasherDefault, Hasher};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::projection::RangeSet;
@@ -50,6 +51,25 @@ impl Launch {
     }
 }
 
+/// Keeps each eight consecutive ids side by side in the table, which saves most cache misses.
+#[derive(Default)]
+struct NeighbourHasher(u64);
+
+impl Hasher for NeighbourHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.write_u64(FxBuildHasher.hash_one(bytes));
+    }
+
+    fn write_u64(&mut self, id: u64) {
+        // The table takes the place from the low bits, and a tag from the top seven.
+        self.0 = (FxBuildHasher.hash_one(id >> 3) << 3 | id & 7) ^ id << 61;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct LaunchTable {
     /// The last launches, with no gap in their serials.
@@ -58,7 +78,7 @@ pub(super) struct LaunchTable {
     overdue: [VecDeque<Launch>; 2],
     /// From correlation id to serial. Empty after a restore.
     #[serde(skip)]
-    index: FxHashMap<u64, u64>,
+    index: HashMap<u64, u64, BuildHasherDefault<NeighbourHasher>>,
     first_flow: u64,
     serial: u64,
     text_bytes: usize,

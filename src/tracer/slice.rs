@@ -270,13 +270,15 @@ pub struct SliceGuard<'c> {
 impl SliceGuard<'_> {
     /// Ends the slice now.
     #[inline(always)]
-    pub fn end(self) {}
+    pub fn end(self) {
+        self.end_with(&[]);
+    }
 
     /// Ends the slice now, with more arguments, such as its result.
     #[inline(always)]
-    pub fn end_with(mut self, args: &[Arg<'_>]) {
-        self.open.end(self.category, args);
-        self.open.key = None;
+    pub fn end_with(self, args: &[Arg<'_>]) {
+        let guard = std::mem::ManuallyDrop::new(self);
+        guard.open.end(guard.category, args);
     }
 }
 
