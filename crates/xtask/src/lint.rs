@@ -92,6 +92,12 @@ fn rust() -> Vec<Command> {
         clippy.env("CUSTOM_LIBFUZZER_PATH", "./libunused.a");
         checks.extend([format, clippy]);
     }
+    // Without its peers, one of which takes minutes to build.
+    let [mut format, mut clippy] =
+        ["fmt", "clippy"].map(|verb| crate::on_package(verb, "benches/api"));
+    format.arg("--check");
+    clippy.args(["--no-default-features", "--", "-Dwarnings"]);
+    checks.extend([format, clippy]);
     // Embedders choose features, and each choice must build cleanly.
     for features in ["", "rocm", "read,tracing"] {
         let mut clippy = cargo();
