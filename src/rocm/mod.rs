@@ -16,6 +16,7 @@ pub(crate) mod table;
 mod windows;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use embed::*;
 pub(crate) use session::Session;
@@ -27,6 +28,11 @@ use crate::options::DeviceSource;
 #[inline(always)]
 pub(crate) fn shielded<T>(fallback: T, body: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or(fallback)
+}
+
+/// Our data stays usable after a panic, which the hook that had it has already survived.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Installs our hooks in a runtime that has just started. It may be called again after

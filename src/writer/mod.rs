@@ -287,3 +287,8 @@ pub(crate) struct Outcome {
     /// The first write that failed.
     pub(crate) error: Option<io::Error>,
 }
+
+/// An error cannot be cloned, and every caller is told of the first.
+fn copy_of(error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), error.to_string())
+}

@@ -130,9 +130,7 @@ impl Outputs {
 
     /// A copy of the first error.
     pub(super) fn error(&self) -> Option<io::Error> {
-        self.first_error
-            .as_ref()
-            .map(|error| io::Error::new(error.kind(), error.to_string()))
+        self.first_error.as_ref().map(super::copy_of)
     }
 
     /// What `report` has counted since this process last left a part.

@@ -211,10 +211,7 @@ impl WriterThread {
 }
 
 fn copy_error(requests: &Requests) -> Option<io::Error> {
-    requests
-        .error
-        .as_ref()
-        .map(|error| io::Error::new(error.kind(), error.to_string()))
+    requests.error.as_ref().map(super::copy_of)
 }
 
 fn run(

@@ -20,11 +20,10 @@ mod work;
 
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::Session;
 use super::kernel_args::{ArgList, KernelKeys};
 use super::table::Tables;
+use super::{Session, lock};
 use crate::options::thread_trace::ThreadTrace;
 use crate::options::{DeviceSource, Options};
 use crate::os;
@@ -148,9 +147,4 @@ pub(crate) fn at_exit(_session: &'static Session) {
     if let Some(source) = Source::current().filter(|source| source.is_ours()) {
         source.collector.flush();
     }
-}
-
-/// Our data stays usable after a panic, which the hook that had it has already survived.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

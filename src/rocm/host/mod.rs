@@ -4,10 +4,8 @@ mod calls;
 mod memory;
 mod scratch;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use super::table::Tables;
-use super::{Session, markers};
+use super::{Session, lock, markers};
 use crate::options::Options;
 use crate::tracer::Recorder;
 
@@ -61,8 +59,4 @@ pub(super) fn on_unload(session: &'static Session) {
 /// threads that are gone.
 fn live_session() -> Option<&'static Session> {
     Session::current().filter(|session| session.recorder.spool.is_accepting())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
