@@ -5,6 +5,7 @@ use std::io;
 
 use flate2::{Compress, Compression, FlushCompress, Status};
 
+use super::deflate::Deflater;
 use super::wire::{Wire, take_varint};
 
 /// The chunk starts a group: it needs no earlier chunk of its sequence.
@@ -16,6 +17,11 @@ const CONTINUES: u64 = 2;
 pub(crate) fn random() -> u64 {
     // A forked child inherits the hasher's keys, so the process and the time go in too.
     RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
+}
+
+/// Below 2^31, or the importer drops the sequence's clock.
+pub(super) fn random_sequence() -> u32 {
+    (random() >> 33) as u32 | 1 << 8
 }
 
 /// Tells one trace file from every other, also after it was renamed or its path was reused.
@@ -82,38 +88,66 @@ impl ChunkHead {
     }
 }
 
+/// How hard to compress.
+#[derive(Clone, Copy)]
+pub(super) enum Effort {
+    None,
+    /// For a live trace, whose writer takes its time from the program.
+    Quick,
+    Thorough,
+}
+
+enum Compressor {
+    Quick(Deflater),
+    Zlib(Compress, Vec<u8>),
+}
+
+impl Compressor {
+    fn new(effort: Effort) -> Self {
+        let zlib = |level| Self::Zlib(Compress::new(Compression::new(level), true), Vec::new());
+        match effort {
+            Effort::None => zlib(0),
+            Effort::Quick => Self::Quick(Deflater::default()),
+            Effort::Thorough => zlib(5),
+        }
+    }
+
+    fn deflate(&mut self, packets: &[u8]) -> io::Result<&[u8]> {
+        let (zlib, deflated) = match self {
+            Self::Quick(deflater) => return Ok(deflater.deflate(packets)),
+            Self::Zlib(zlib, deflated) => (zlib, deflated),
+        };
+        deflated.clear();
+        deflated.reserve(packets.len() + packets.len() / 8 + 64);
+        zlib.reset();
+        match zlib.compress_vec(packets, deflated, FlushCompress::Finish)? {
+            Status::StreamEnd => Ok(deflated),
+            _ => Err(io::Error::other("deflate did not finish a chunk")),
+        }
+    }
+}
+
 /// Deflates runs of packets, and collects the chunks of one commit.
 pub(super) struct Chunker {
     sequence: u32,
-    deflate: Compress,
-    deflated: Vec<u8>,
+    compressor: Compressor,
     commit: Vec<u8>,
     /// Where the last chunk's flags are in `commit`.
     last_flags_at: Option<usize>,
 }
 
 impl Chunker {
-    pub(super) fn new(sequence: u32, level: Compression) -> Self {
+    pub(super) fn new(sequence: u32, effort: Effort) -> Self {
         Self {
             sequence,
-            deflate: Compress::new(level, true),
-            deflated: Vec::new(),
+            compressor: Compressor::new(effort),
             commit: Vec::new(),
             last_flags_at: None,
         }
     }
 
     pub(super) fn push(&mut self, packets: &[u8], starts_group: bool) -> io::Result<()> {
-        self.deflated.clear();
-        self.deflated
-            .reserve(packets.len() + packets.len() / 8 + 64);
-        self.deflate.reset();
-        let status =
-            self.deflate
-                .compress_vec(packets, &mut self.deflated, FlushCompress::Finish)?;
-        if status != Status::StreamEnd {
-            return Err(io::Error::other("deflate did not finish a chunk"));
-        }
+        let deflated = self.compressor.deflate(packets)?;
         if let Some(flags_at) = self.last_flags_at {
             self.commit[flags_at] |= CONTINUES as u8;
         }
@@ -122,7 +156,7 @@ impl Chunker {
             packet.uint(10, self.sequence.into());
             packet.uint(13, if starts_group { STARTS_GROUP } else { 0 });
             let flags_end = packet.len();
-            packet.bytes(50, &self.deflated);
+            packet.bytes(50, deflated);
             after_flags = packet.len() - flags_end;
         });
         self.last_flags_at = Some(self.commit.len() - after_flags - 1);

@@ -5,18 +5,19 @@
 
 use std::io;
 
-use flate2::Compression;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::chunk::{self, Chunker};
+use super::buffer::Buffer;
+use super::chunk::{self, Chunker, Effort};
+use super::metadata;
 use super::track_events::TrackEvents;
 use super::tracks::{self, lane_uuid};
-use super::{metadata, wire::Wire};
-use crate::event::{Event, Sample, Sink, Slice, Track, TrackId, TrackKind};
+use super::wire::{Short, Wire};
+use crate::event::{Event, Report, Sample, Sink, Slice, Track, TrackId, TrackKind};
 
 /// Perfetto wants a deflated packet below 512 KB.
 const CHUNK_BYTES: usize = 256 << 10;
-const DEFAULT_GROUP_BYTES: usize = 16 << 20;
+const GROUP_BYTES: usize = 16 << 20;
 /// Bounds the interners' memory when every slice has a new name.
 const MAX_INTERNED_BYTES: usize = 1 << 20;
 
@@ -48,37 +49,37 @@ struct Group {
 
 /// A [`Sink`] that collects chunks in memory, one commit at a time.
 pub(crate) struct Encoder {
-    sequence: u64,
+    /// The field that names it.
+    sequence: Short,
     tracks: FxHashMap<TrackId, Track>,
-    group: Group,
-    group_bytes: usize,
+    group: Box<Group>,
+
     /// The importer loses a sequence whose snapshots go back in time.
     last_snapshot: u64,
-    packets: Vec<u8>,
+    packets: Buffer,
     chunker: Chunker,
 }
 
 impl Encoder {
-    /// For a live trace. Level 2 is the fastest that adapts its codes to the data.
+    /// For a live trace.
     pub(crate) fn new(compress: bool) -> Self {
-        Self::with_level(if compress {
-            Compression::new(2)
+        Self::with_effort(if compress {
+            Effort::Quick
         } else {
-            Compression::none()
+            Effort::None
         })
     }
 
-    pub(super) fn with_level(level: Compression) -> Self {
-        // Below 2^31, or the importer drops the sequence's clock.
-        let sequence = (chunk::random() >> 33) as u32 | 1 << 8;
+    pub(super) fn with_effort(effort: Effort) -> Self {
+        let sequence = chunk::random_sequence();
         Self {
-            sequence: sequence.into(),
+            sequence: Short::uint(10, sequence),
             tracks: FxHashMap::default(),
-            group: Group::default(),
-            group_bytes: DEFAULT_GROUP_BYTES,
+            group: Box::default(),
+
             last_snapshot: 0,
-            packets: Vec::new(),
-            chunker: Chunker::new(sequence, level),
+            packets: Buffer::default(),
+            chunker: Chunker::new(sequence, effort),
         }
     }
 
@@ -93,16 +94,16 @@ impl Encoder {
 
     /// Drops all that is not committed. The next chunk needs none before it.
     pub(crate) fn abandon_group(&mut self) {
-        self.packets.clear();
+        self.packets.truncate(0);
         self.chunker.clear();
-        self.group = Group::default();
+        *self.group = Group::default();
     }
 
     /// Makes the next chunk independent of all before it.
     #[cfg(test)]
     pub(crate) fn end_group(&mut self) -> io::Result<()> {
         self.flush()?;
-        self.group = Group::default();
+        *self.group = Group::default();
         Ok(())
     }
 
@@ -127,7 +128,7 @@ impl Encoder {
                     clock.uint(2, time);
                 });
             });
-            packet.uint(10, self.sequence);
+            packet.short(self.sequence);
             packet.uint(13, 1);
             packet.message(59, |defaults| defaults.uint(58, DELTA_CLOCK));
         });
@@ -167,8 +168,17 @@ impl Encoder {
     }
 
     /// Prepares for an event on a lane. Returns the uuid that its packets must name, if any.
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, track: TrackId, lane: u32, time: u64) -> io::Result<Option<u64>> {
+        let uuid = Some(lane_uuid(track, lane));
+        if uuid == self.group.last_uuid && uuid == self.group.default_uuid {
+            return Ok(None);
+        }
+        self.enter_other(track, lane, time)
+    }
+
+    #[inline(never)]
+    fn enter_other(&mut self, track: TrackId, lane: u32, time: u64) -> io::Result<Option<u64>> {
         let uuid = Some(lane_uuid(track, lane));
         if uuid != self.group.last_uuid {
             if !self.group.started {
@@ -189,7 +199,7 @@ impl Encoder {
         self.group.default_uuid = uuid;
         self.group.default_changes += 1;
         self.packets.message(1, |packet| {
-            packet.uint(10, self.sequence);
+            packet.short(self.sequence);
             packet.message(59, |defaults| {
                 defaults.message(11, |event| event.uint(11, lane_uuid(track, lane)));
                 defaults.uint(58, DELTA_CLOCK);
@@ -198,7 +208,7 @@ impl Encoder {
         Ok(None)
     }
 
-    #[inline]
+    #[inline(never)]
     fn slice(&mut self, slice: &Slice<'_>, is_instant: bool) -> io::Result<()> {
         let uuid = self.enter(slice.track, slice.lane, slice.start)?;
         self.group
@@ -228,6 +238,15 @@ impl Encoder {
         Ok(())
     }
 
+    fn report(&mut self, process: TrackId, report: &Report) -> io::Result<()> {
+        self.describe_now(process)?;
+        self.packets.message(1, |packet| {
+            metadata::write_report(packet, process, report);
+            packet.uint(10, STATELESS_SEQUENCE);
+        });
+        Ok(())
+    }
+
     fn describe_now(&mut self, track: TrackId) -> io::Result<()> {
         if !self.group.started {
             self.start_group(0);
@@ -237,7 +256,7 @@ impl Encoder {
 }
 
 impl Sink for Encoder {
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, event: Event<'_>) -> io::Result<()> {
         match event {
             Event::Slice(slice) => self.slice(slice, false)?,
@@ -245,15 +264,9 @@ impl Sink for Encoder {
             Event::Sample(sample) => self.sample(sample)?,
             Event::Track(track) => self.track(track)?,
             Event::TrackClosed(track) => drop(self.tracks.remove(&track)),
-            Event::Finished(process, report) => {
-                self.describe_now(process)?;
-                self.packets.message(1, |packet| {
-                    metadata::write_report(packet, process, report);
-                    packet.uint(10, STATELESS_SEQUENCE);
-                });
-            }
+            Event::Finished(process, report) => self.report(process, report)?,
         }
-        if self.packets.len() >= CHUNK_BYTES {
+        if self.packets.at() >= CHUNK_BYTES {
             self.flush()
         } else {
             Ok(())
@@ -261,17 +274,18 @@ impl Sink for Encoder {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        if self.packets.is_empty() {
+        if self.packets.at() == 0 {
             return Ok(());
         }
-        self.chunker.push(&self.packets, self.group.fresh)?;
+        self.chunker
+            .push(self.packets.written(), self.group.fresh)?;
         self.group.fresh = false;
-        self.group.bytes += self.packets.len();
-        self.packets.clear();
-        if self.group.bytes >= self.group_bytes
+        self.group.bytes += self.packets.at();
+        self.packets.truncate(0);
+        if self.group.bytes >= GROUP_BYTES
             || self.group.events.interned_bytes() >= MAX_INTERNED_BYTES
         {
-            self.group = Group::default();
+            *self.group = Group::default();
         }
         Ok(())
     }

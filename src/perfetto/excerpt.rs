@@ -6,12 +6,11 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
-use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::chunk::{self, ChunkHead, Chunker, TraceId};
+use super::chunk::{self, ChunkHead, Chunker, Effort, TraceId};
 use super::metadata;
 use super::wire::{Wire, take_varint};
 use crate::event::{FlowId, MissingWork, Report, TrackId};
@@ -20,14 +19,14 @@ use crate::event::{FlowId, MissingWork, Report, TrackId};
 pub(crate) const MAX_CHUNK_BYTES: u64 = 32 << 20;
 
 // Field numbers of `proto/trace.proto`.
-const PACKET: u64 = 1;
-const METADATA: u64 = 5;
-const SEQUENCE: u64 = 10;
-const TRACK_EVENT: u64 = 11;
-const DEFLATED: u64 = 50;
-const LEGACY_EVENT: u64 = 6;
-const BIND_ID: u64 = 8;
-const FLOW_IDS: u64 = 47;
+const PACKET: u32 = 1;
+const METADATA: u32 = 5;
+const SEQUENCE: u32 = 10;
+const TRACK_EVENT: u32 = 11;
+const DEFLATED: u32 = 50;
+const LEGACY_EVENT: u32 = 6;
+const BIND_ID: u32 = 8;
+const FLOW_IDS: u32 = 47;
 
 /// Flow ids, at about a bit each, since those of a process are consecutive.
 #[derive(Default, Serialize, Deserialize)]
@@ -156,7 +155,7 @@ impl<W: Write> Excerpt<W> {
         if packets.is_empty() {
             return Ok(());
         }
-        let mut chunker = Chunker::new(sequence, Compression::new(2));
+        let mut chunker = Chunker::new(sequence, Effort::Quick);
         chunker.push(packets, starts)?;
         self.out.write_all(chunker.commit())
     }
@@ -164,7 +163,7 @@ impl<W: Write> Excerpt<W> {
     /// Writes the reports, and gives their sum.
     pub(crate) fn finish(mut self) -> io::Result<Report> {
         let mut total = Report::default();
-        let sequence = (chunk::random() >> 33) as u32 | 1 << 8;
+        let sequence = chunk::random_sequence();
         for (track, process) in std::mem::take(&mut self.processes) {
             if process.is_signed {
                 let mut packets = Vec::new();
@@ -235,7 +234,7 @@ fn parse_metadata(bundle: &[u8]) -> Option<(TrackId, Option<Report>)> {
 
 #[derive(Clone, Copy)]
 struct Field<'a> {
-    number: u64,
+    number: u32,
     /// Of a number.
     value: u64,
     /// Of a message or text.
@@ -262,7 +261,7 @@ fn fields(mut rest: &[u8]) -> impl Iterator<Item = Field<'_>> {
             _ => return None,
         };
         Some(Field {
-            number: tag >> 3,
+            number: (tag >> 3).try_into().ok()?,
             value,
             body,
             whole: &start[..start.len() - rest.len()],
@@ -271,7 +270,7 @@ fn fields(mut rest: &[u8]) -> impl Iterator<Item = Field<'_>> {
 }
 
 /// The bodies of one field, in each of a run of packets.
-fn contents(packets: &[u8], number: u64) -> impl Iterator<Item = &[u8]> {
+fn contents(packets: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
     let all = fields(packets).flat_map(|packet| fields(packet.body));
     all.filter_map(move |field| (field.number == number).then_some(field.body))
 }

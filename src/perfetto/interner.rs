@@ -40,17 +40,17 @@ impl Ends {
 
 pub(super) struct Interner {
     /// The field of `InternedData` that lists these strings.
-    list: u64,
+    list: u32,
     ids: FxHashMap<Box<str>, u32>,
     texts: Vec<Box<str>>,
     /// By address. Most strings stay where they are, and comparing beats hashing.
-    guesses: Box<[(Ends, u32); GUESSES]>,
+    guesses: [(Ends, u32); GUESSES],
     bytes: usize,
 }
 
 impl Interner {
-    pub(super) fn new(list: u64) -> Self {
-        let guesses = Box::new([(Ends(usize::MAX, 0, 0), 0); GUESSES]);
+    pub(super) fn new(list: u32) -> Self {
+        let guesses = [(Ends(usize::MAX, 0, 0), 0); GUESSES];
         Self {
             list,
             ids: FxHashMap::default(),
@@ -67,16 +67,22 @@ impl Interner {
     /// The text's id, counting from 1. A new text is added to `definitions`.
     #[inline(always)]
     pub(super) fn id(&mut self, text: &str, definitions: &mut Vec<u8>) -> u64 {
-        let slot = (text.as_ptr().addr().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) % GUESSES;
+        let slot =
+            ((text.as_ptr().addr() as u32).wrapping_mul(0x9e37_79b9) >> 24) as usize % GUESSES;
         let (ends, (known, id)) = (Ends::of(text.as_bytes()), self.guesses[slot]);
         if ends == known && (text.len() <= 16 || *self.texts[id as usize - 1] == *text) {
             return id.into();
         }
-        self.guesses[slot] = (ends, self.look_up(text, definitions));
-        self.guesses[slot].1.into()
+        self.guess_anew(slot, text, definitions).into()
     }
 
+    #[cold]
     #[inline(never)]
+    fn guess_anew(&mut self, slot: usize, text: &str, definitions: &mut Vec<u8>) -> u32 {
+        let id = self.look_up(text, definitions);
+        self.guesses[slot] = (Ends::of(text.as_bytes()), id);
+        id
+    }
     fn look_up(&mut self, text: &str, definitions: &mut Vec<u8>) -> u32 {
         if let Some(&id) = self.ids.get(text) {
             return id;

@@ -18,14 +18,14 @@ pub(crate) const FINISHED: &str = "finished";
 /// Followed by a serial number. Holds count, stream (or nothing) and name, with tabs between.
 pub(crate) const MISSING: &str = "missing.";
 
-fn entry(bundle: &mut Vec<u8>, name: &str, value: impl ToString) {
+fn entry(bundle: &mut impl Wire, name: &str, value: impl ToString) {
     bundle.message(2, |entry| {
         entry.bytes(1, format!("{PREFIX}{name}").as_bytes());
         entry.bytes(2, value.to_string().as_bytes());
     });
 }
 
-pub(super) fn write_process(packet: &mut Vec<u8>, track: TrackId, process: &Process) {
+pub(super) fn write_process(packet: &mut impl Wire, track: TrackId, process: &Process) {
     packet.message(5, |bundle| {
         entry(bundle, FORMAT, FORMAT_VERSION);
         entry(bundle, PROCESS, track.0);
@@ -39,7 +39,7 @@ pub(super) fn write_process(packet: &mut Vec<u8>, track: TrackId, process: &Proc
     });
 }
 
-pub(super) fn write_report(packet: &mut Vec<u8>, track: TrackId, report: &Report) {
+pub(super) fn write_report(packet: &mut impl Wire, track: TrackId, report: &Report) {
     packet.message(5, |bundle| {
         entry(bundle, PROCESS, track.0);
         entry(bundle, FINISHED, report);

@@ -1,6 +1,8 @@
 //! Turns events into Perfetto's packets, and packets into chunks. docs/format.md has the format.
 
+mod buffer;
 pub(crate) mod chunk;
+mod deflate;
 mod encoder;
 pub(crate) mod excerpt;
 mod interner;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::Encoder;
-use super::chunk::TraceId;
+use super::chunk::{Effort, TraceId};
 use crate::event::{Event, Sink};
 
 /// A [`Sink`] that writes each chunk as it fills. Call [`Sink::flush`] at the end.
@@ -20,7 +20,7 @@ impl<W: Write> TraceWriter<W> {
         out.write_all(&TraceId::random().header())?;
         Ok(Self {
             // No program waits for this, so a smaller file is worth the time.
-            encoder: Encoder::with_level(flate2::Compression::new(5)),
+            encoder: Encoder::with_effort(Effort::Thorough),
             out,
         })
     }

@@ -1,7 +1,8 @@
 //! The packets of slices and counters, which are nearly all of a trace.
 
+use super::buffer::{Buffer, CURSOR_BYTES};
 use super::interner::Interner;
-use super::wire::{Cursor, OpenMessage, Wire};
+use super::wire::{OpenMessage, Short, Wire};
 use crate::event::{Sample, Slice, Value};
 
 const BEGIN: u64 = 1;
@@ -10,9 +11,8 @@ const INSTANT: u64 = 3;
 const COUNTER: u64 = 4;
 const FLOW_IN: u64 = 1;
 
-/// No two packets of a slice take more, without their arguments and definitions.
-const MAX_FIXED_BYTES: usize = 192;
-const MAX_ARGUMENT_BYTES: usize = 24;
+/// The packets of a slice take less than 256 bytes, and 24 more for each argument.
+const MAX_CURSOR_ARGUMENTS: usize = (CURSOR_BYTES - 256) / 24;
 
 /// The state that the events of one group share.
 pub(super) struct TrackEvents {
@@ -24,7 +24,6 @@ pub(super) struct TrackEvents {
     strings: Interner,
     /// Definitions of the strings that the packet in hand is the first to use.
     definitions: Vec<u8>,
-    scratch: Vec<u8>,
 }
 
 impl Default for TrackEvents {
@@ -36,7 +35,6 @@ impl Default for TrackEvents {
             keys: Interner::new(3),
             strings: Interner::new(29),
             definitions: Vec::new(),
-            scratch: vec![0; MAX_FIXED_BYTES],
         }
     }
 }
@@ -44,14 +42,14 @@ impl Default for TrackEvents {
 /// Opens a packet and the track event in it.
 #[inline(always)]
 fn open(
-    out: &mut Cursor<'_>,
+    out: &mut impl Wire,
     clock: &mut u64,
     time: u64,
-    sequence: u64,
+    sequence: Short,
 ) -> (OpenMessage, OpenMessage) {
     let packet = out.open(1);
-    out.uint(8, time.wrapping_sub(std::mem::replace(clock, time)));
-    out.uint(10, sequence);
+    out.time(8, time.wrapping_sub(std::mem::replace(clock, time)));
+    out.short(sequence);
     (packet, out.open(11))
 }
 
@@ -65,28 +63,85 @@ impl TrackEvents {
     }
 
     /// `uuid` is the track's, unless that is the default one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn slice(
         &mut self,
         slice: &Slice<'_>,
         is_instant: bool,
         uuid: Option<u64>,
-        sequence: u64,
-        packets: &mut Vec<u8>,
+        sequence: Short,
+        packets: &mut Buffer,
     ) {
-        let Self {
-            clock,
-            definitions,
-            scratch,
-            ..
-        } = self;
-        let room = MAX_FIXED_BYTES + slice.args.len() * MAX_ARGUMENT_BYTES;
-        if scratch.len() < room {
-            scratch.resize(room, 0);
+        let (start, clock) = (packets.at(), self.clock);
+        let fits = slice.args.len() <= MAX_CURSOR_ARGUMENTS;
+        if fits {
+            packets.append(
+                #[inline(always)]
+                |out| self.write_slice(slice, is_instant, uuid, sequence, out, |_, _| {}),
+            );
         }
-        let mut out = Cursor::new(scratch);
+        // Definitions have no bound on their size, so a slice that has any is written again.
+        if !fits || !self.definitions.is_empty() {
+            packets.truncate(start);
+            self.clock = clock;
+            self.write_large_slice(slice, is_instant, uuid, sequence, packets);
+        }
+    }
 
-        let (packet, event) = open(&mut out, clock, slice.start, sequence);
+    #[cold]
+    fn write_large_slice(
+        &mut self,
+        slice: &Slice<'_>,
+        is_instant: bool,
+        uuid: Option<u64>,
+        sequence: Short,
+        packets: &mut Buffer,
+    ) {
+        let define = |out: &mut Buffer, definitions: &[u8]| {
+            if !definitions.is_empty() {
+                out.bytes(12, definitions);
+            }
+        };
+        self.write_slice(slice, is_instant, uuid, sequence, packets, define);
+        self.definitions.clear();
+    }
+
+    #[inline(always)]
+    fn write_slice<W: Wire>(
+        &mut self,
+        slice: &Slice<'_>,
+        is_instant: bool,
+        uuid: Option<u64>,
+        sequence: Short,
+        out: &mut W,
+        define: impl FnOnce(&mut W, &[u8]),
+    ) {
+        let (packet, event) = open(out, &mut self.clock, slice.start, sequence);
+        self.describe(slice, is_instant, uuid, out);
+        out.close(event);
+        define(out, &self.definitions);
+        out.close(packet);
+        if !is_instant {
+            let (packet, event) = open(out, &mut self.clock, slice.end(), sequence);
+            out.uint(9, END);
+            if let Some(uuid) = uuid {
+                out.uint(11, uuid);
+            }
+            out.close(event);
+            out.close(packet);
+        }
+    }
+
+    /// The fields of a slice's first event.
+    #[inline(always)]
+    fn describe(
+        &mut self,
+        slice: &Slice<'_>,
+        is_instant: bool,
+        uuid: Option<u64>,
+        out: &mut impl Wire,
+    ) {
+        let definitions = &mut self.definitions;
         out.uint(3, self.categories.id(slice.category, definitions));
         for arg in slice.args {
             let annotation = out.open(4);
@@ -121,57 +176,29 @@ impl TrackEvents {
         if let Some(flow) = slice.flow_out {
             out.fixed64(47, flow.0);
         }
-        out.close(event);
-        if definitions.is_empty() {
-            out.close(packet);
-        } else {
-            // Definitions have no bound on their size, so this packet is finished in the vector.
-            write_with_definitions(packet.body(out.written()), definitions, packets);
-            out = Cursor::new(scratch);
-        }
-
-        if !is_instant {
-            let (packet, event) = open(&mut out, clock, slice.end(), sequence);
-            out.uint(9, END);
-            if let Some(uuid) = uuid {
-                out.uint(11, uuid);
-            }
-            out.close(event);
-            out.close(packet);
-        }
-        packets.extend_from_slice(out.written());
     }
 
     pub(super) fn sample(
         &mut self,
         sample: Sample,
         uuid: Option<u64>,
-        sequence: u64,
-        packets: &mut Vec<u8>,
+        sequence: Short,
+        packets: &mut Buffer,
     ) {
-        let mut out = Cursor::new(&mut self.scratch);
-        let (packet, event) = open(&mut out, &mut self.clock, sample.time, sequence);
-        out.uint(9, COUNTER);
-        if let Some(uuid) = uuid {
-            out.uint(11, uuid);
-        }
-        match sample.value as i64 {
-            whole if (whole as f64).to_bits() == sample.value.to_bits() => {
-                out.uint(30, whole as u64)
+        packets.append(|out| {
+            let (packet, event) = open(out, &mut self.clock, sample.time, sequence);
+            out.uint(9, COUNTER);
+            if let Some(uuid) = uuid {
+                out.uint(11, uuid);
             }
-            _ => out.fixed64(44, sample.value.to_bits()),
-        }
-        out.close(event);
-        out.close(packet);
-        packets.extend_from_slice(out.written());
+            match sample.value as i64 {
+                whole if (whole as f64).to_bits() == sample.value.to_bits() => {
+                    out.uint(30, whole as u64)
+                }
+                _ => out.fixed64(44, sample.value.to_bits()),
+            }
+            out.close(event);
+            out.close(packet);
+        });
     }
-}
-
-#[cold]
-fn write_with_definitions(fields: &[u8], definitions: &mut Vec<u8>, packets: &mut Vec<u8>) {
-    packets.message(1, |packet| {
-        packet.put_all(fields);
-        packet.bytes(12, definitions);
-    });
-    definitions.clear();
 }

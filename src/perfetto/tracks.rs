@@ -27,7 +27,7 @@ pub(crate) fn unit_code(unit: Unit) -> u64 {
 }
 
 /// Writes the descriptor of one lane into a packet. `pid` is that of the track's process.
-pub(super) fn write_descriptor(packet: &mut Vec<u8>, track: &Track, lane: u32, pid: u32) {
+pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32, pid: u32) {
     packet.message(60, |out| {
         out.uint(1, lane_uuid(track.id, lane));
         let name = track.name.as_str();

@@ -1,8 +1,8 @@
 //! Protobuf's wire format, appended to a buffer with no intermediate messages.
 
-const VARINT: u64 = 0;
-const FIXED64: u64 = 1;
-const LENGTH_DELIMITED: u64 = 2;
+const VARINT: u32 = 0;
+const FIXED64: u32 = 1;
+const LENGTH_DELIMITED: u32 = 2;
 
 pub(super) trait Wire {
     /// Appends the low `count` bytes of the word, up to 8.
@@ -13,45 +13,74 @@ pub(super) trait Wire {
     fn written(&mut self) -> &mut [u8];
 
     #[inline(always)]
+    fn overwrite(&mut self, at: usize, byte: u8) {
+        self.written()[at] = byte;
+    }
+
+    #[inline(always)]
     fn varint(&mut self, value: u64) {
-        match value {
-            ..0x80 => self.put(value, 1),
-            0x80..0x100_0000_0000_0000 => {
-                let count = (value.ilog2() as usize + 7) / 7;
-                self.put(spread(value) | MORE >> (72 - 8 * count), count);
+        self.after(Short::EMPTY, value);
+    }
+
+    /// A varint after a prefix of up to two bytes. The usual ones take one store.
+    #[inline(always)]
+    fn after(&mut self, prefix: Short, value: u64) {
+        if value < 1 << 7 {
+            self.short(prefix.then(Short(value, 1)));
+        } else if value < 1 << 14 {
+            self.short(prefix.then(Short::varint(value)));
+        } else if value < 1 << 28 {
+            let is_long = u64::from(value >= 1 << 21);
+            let word = spread(value) | 0x8080 | is_long << 23;
+            self.short(prefix.then(Short(word, 3 + is_long as usize)));
+        } else {
+            self.short(prefix);
+            let (count, rest) = ((value.ilog2() as usize + 7) / 7, value >> 56);
+            let low = spread(value) | spread(value >> 28) << 32;
+            if rest == 0 {
+                return self.put(low | MORE >> (72 - 8 * count), count);
             }
-            _ => {
-                let rest = value >> 56;
-                self.put(spread(value) | MORE, 8);
-                // A top bit is both the ninth byte's "more" and the whole of the tenth.
-                self.put(rest | (rest >> 7) << 8, 1 + (rest >> 7) as usize);
-            }
+            self.put(low | MORE, 8);
+            // A top bit is both the ninth byte's "more" and the whole of the tenth.
+            self.put(rest | (rest >> 7) << 8, count - 8);
         }
     }
 
     #[inline(always)]
-    fn uint(&mut self, field: u64, value: u64) {
-        self.varint(field << 3 | VARINT);
-        self.varint(value);
+    fn short(&mut self, Short(word, count): Short) {
+        self.put(word, count);
     }
 
     #[inline(always)]
-    fn fixed64(&mut self, field: u64, value: u64) {
-        self.varint(field << 3 | FIXED64);
+    fn uint(&mut self, field: u32, value: u64) {
+        self.after(Short::key(field, VARINT), value);
+    }
+
+    /// As [`Wire::uint`], for a value that is as likely to take one byte as two. It has no branch
+    /// on that to miss.
+    #[inline(always)]
+    fn time(&mut self, field: u32, value: u64) {
+        match value < 1 << 14 {
+            true => self.short(Short::key(field, VARINT).then(Short::varint(value))),
+            false => self.uint(field, value),
+        }
+    }
+
+    #[inline(always)]
+    fn fixed64(&mut self, field: u32, value: u64) {
+        self.short(Short::key(field, FIXED64));
         self.put(value, 8);
     }
 
-    fn bytes(&mut self, field: u64, value: &[u8]) {
-        self.varint(field << 3 | LENGTH_DELIMITED);
-        self.varint(value.len() as u64);
+    fn bytes(&mut self, field: u32, value: &[u8]) {
+        self.after(Short::key(field, LENGTH_DELIMITED), value.len() as u64);
         self.put_all(value);
     }
 
     /// Starts a message. Nearly every one is short enough for a length of one byte.
     #[inline(always)]
-    fn open(&mut self, field: u64) -> OpenMessage {
-        self.varint(field << 3 | LENGTH_DELIMITED);
-        self.put(0, 1);
+    fn open(&mut self, field: u32) -> OpenMessage {
+        self.after(Short::key(field, LENGTH_DELIMITED), 0);
         OpenMessage(self.at())
     }
 
@@ -59,7 +88,7 @@ pub(super) trait Wire {
     fn close(&mut self, OpenMessage(start): OpenMessage) {
         let length = self.at() - start;
         if length < 0x80 {
-            self.written()[start - 1] = length as u8;
+            self.overwrite(start - 1, length as u8);
         } else {
             // The length's first byte has its place already. The others go before the body.
             self.varint(length as u64 >> 7);
@@ -68,7 +97,7 @@ pub(super) trait Wire {
     }
 
     #[inline(always)]
-    fn message(&mut self, field: u64, body: impl FnOnce(&mut Self)) {
+    fn message(&mut self, field: u32, body: impl FnOnce(&mut Self)) {
         let message = self.open(field);
         body(self);
         self.close(message);
@@ -78,22 +107,48 @@ pub(super) trait Wire {
 #[must_use]
 pub(super) struct OpenMessage(usize);
 
-impl OpenMessage {
-    /// Gives the message up, and returns what it held of the buffer's bytes.
-    pub(super) fn body(self, written: &[u8]) -> &[u8] {
-        &written[self.0..]
+/// Up to eight bytes in a word, and their number.
+#[derive(Clone, Copy)]
+pub(super) struct Short(u64, usize);
+
+impl Short {
+    const EMPTY: Self = Self(0, 0);
+
+    /// A whole field, to be written many times.
+    pub(super) fn uint(field: u32, value: u32) -> Self {
+        let mut bytes = Vec::new();
+        bytes.uint(field, value.into());
+        let word = (bytes.iter()).rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        Self(word, bytes.len())
+    }
+
+    #[inline(always)]
+    fn key(field: u32, kind: u32) -> Self {
+        Self::varint((field << 3 | kind).into())
+    }
+
+    /// For a value below 2^14.
+    #[inline(always)]
+    fn varint(value: u64) -> Self {
+        let more = u64::from(value >= 0x80);
+        Self((value + (value & 0x3f80)) | more << 7, 1 + more as usize)
+    }
+
+    #[inline(always)]
+    fn then(self, next: Self) -> Self {
+        Self(self.0 | next.0 << (8 * self.1), self.1 + next.1)
     }
 }
 
 /// The bit in each byte of a varint that says that another follows.
 const MORE: u64 = 0x8080_8080_8080_8080;
 
-/// The low 56 bits, seven to a byte. With no loop, there is no branch on a time's length to miss.
+/// The low 28 bits, seven to a byte.
 #[inline(always)]
 fn spread(value: u64) -> u64 {
-    let halves = (value & 0xfff_ffff) | (value & 0xff_ffff_f000_0000) << 4;
-    let quarters = (halves & 0x3fff_0000_3fff) | (halves & 0xfff_c000_0fff_c000) << 2;
-    (quarters & 0x7f_007f_007f_007f) | (quarters & 0x3f80_3f80_3f80_3f80) << 1
+    let halves = (value & 0x3fff) | (value & 0xfff_c000) << 2;
+    // Adding the upper seven bits of each half to themselves moves them up by one.
+    halves + (halves & 0x3f80_3f80)
 }
 
 #[cold]
@@ -118,43 +173,6 @@ impl Wire for Vec<u8> {
 
     fn written(&mut self) -> &mut [u8] {
         self
-    }
-}
-
-/// Writes into a buffer that is known to be large enough, with eight bytes to spare. Unlike a
-/// vector, it stays in registers.
-pub(super) struct Cursor<'a> {
-    buffer: &'a mut [u8],
-    at: usize,
-}
-
-impl<'a> Cursor<'a> {
-    #[inline(always)]
-    pub(super) fn new(buffer: &'a mut [u8]) -> Self {
-        Self { buffer, at: 0 }
-    }
-}
-
-impl Wire for Cursor<'_> {
-    #[inline(always)]
-    fn put(&mut self, word: u64, count: usize) {
-        self.buffer[self.at..self.at + 8].copy_from_slice(&word.to_le_bytes());
-        self.at += count;
-    }
-
-    fn put_all(&mut self, bytes: &[u8]) {
-        self.buffer[self.at..][..bytes.len()].copy_from_slice(bytes);
-        self.at += bytes.len();
-    }
-
-    #[inline(always)]
-    fn at(&self) -> usize {
-        self.at
-    }
-
-    #[inline(always)]
-    fn written(&mut self) -> &mut [u8] {
-        &mut self.buffer[..self.at]
     }
 }
 
@@ -188,6 +206,12 @@ mod tests {
                 let (mut ours, mut theirs) = (Vec::new(), Vec::new());
                 ours.varint(value);
                 prost::encoding::encode_varint(value, &mut theirs);
+                assert_eq!(ours, theirs, "{value}");
+                for field in [8, 47] {
+                    ours.uint(field, value);
+                    ours.time(field, value);
+                    prost::encoding::uint64::encode_repeated(field, &[value; 2], &mut theirs);
+                }
                 assert_eq!(ours, theirs, "{value}");
             }
         }
