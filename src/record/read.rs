@@ -17,6 +17,7 @@ pub(crate) trait Names {
     fn text(&self, id: u32) -> Option<&str>;
 }
 
+#[inline(always)]
 fn name_text(names: &impl Names, id: u32) -> &str {
     names.text(id).unwrap_or(DAMAGED)
 }
@@ -39,6 +40,7 @@ impl<'a> Words<'a> {
         }
     }
 
+    #[inline(always)]
     fn text(&mut self, length: u64) -> Option<&'a str> {
         let length = usize::try_from(length).ok()?;
         let words = self.0.split_off(..length.div_ceil(8))?;
@@ -71,6 +73,15 @@ impl<'a> RawLabel<'a> {
         words: &[],
     };
 
+    #[inline(always)]
+    fn of(header: u64, Words(words): Words<'a>) -> Self {
+        Self {
+            category: (header >> code::CATEGORY_SHIFT) as u32 % NAME_LIMIT,
+            name: (header >> code::NAME_SHIFT) as u32,
+            words,
+        }
+    }
+
     /// The category, the name and the arguments.
     #[inline(always)]
     pub(crate) fn decode<N: Names>(self, names: &'a N) -> (&'a str, &'a str, Args<'a, N>) {
@@ -92,29 +103,60 @@ impl<'a> RawLabel<'a> {
         }
     }
 
-    /// What a launch leaves to its work: the arguments meant for it, under the launch's title.
-    pub(crate) fn bequest(self, names: &impl Names) -> StoredLabel {
-        let (_, _, mut args) = self.decode(names);
-        let name_words = self.words.len() - args.words.0.len();
-        let mut bequest = RawLabel {
-            words: &self.words[..name_words],
-            ..self
+    /// `None` if the name is spelled out.
+    pub(crate) fn name_id(self) -> Option<u32> {
+        Some(self.name).filter(|&id| id != 0)
+    }
+
+    pub(crate) fn word_count(self) -> usize {
+        self.words.len()
+    }
+
+    /// Appends what a launch leaves to its work: the arguments meant for it. Returns the launch's
+    /// title, for [`RawLabel::of_bequest`].
+    #[inline(always)]
+    pub(crate) fn append_bequest(self, out: &mut Vec<u64>) -> u64 {
+        // A value may look like an audience too, which only costs the walk below.
+        if self.name != 0 && self.words.iter().all(|word| word & 0xf0 == 0) {
+            return self.name.into();
         }
-        .store();
+        let (_, _, mut args) = self.decode(&Nameless);
+        let name_words = self.words.len() - args.words.0.len();
+        self.words[..name_words]
+            .iter()
+            .for_each(|&word| out.push(word));
+        let mut title = self.name.into();
         loop {
             let rest = args.words.0;
             let Some((audience, _)) = args.next() else {
-                return bequest;
+                return title;
             };
             let words = &rest[..rest.len() - args.words.0.len()];
             match audience {
-                Audience::Work => bequest.words.extend_from_slice(words),
+                Audience::Work => words.iter().for_each(|&word| out.push(word)),
                 Audience::Title if name_words == 0 && words[0] & 0xf == code::NAME => {
-                    bequest.name = (words[0] >> 32) as u32;
+                    title = words[0] >> 32;
                 }
                 _ => {}
             }
         }
+    }
+
+    pub(crate) fn of_bequest(title: u64, words: &'a [u64]) -> Self {
+        Self {
+            name: title as u32,
+            words,
+            ..Self::EMPTY
+        }
+    }
+}
+
+/// For walking over arguments without looking up their names.
+struct Nameless;
+
+impl Names for Nameless {
+    fn text(&self, _: u32) -> Option<&str> {
+        None
     }
 }
 
@@ -200,18 +242,46 @@ impl<'a> Records<'a> {
         self.0.is_empty()
     }
 
-    /// Takes the next record if it is the end of this slice, with no arguments. Gives its ticks.
+    /// Takes the next two records if they are a [`Leaf`].
     #[inline(always)]
-    pub(crate) fn take_bare_end(&mut self, key: SliceKey) -> Option<u64> {
-        let expected = code::END | 2 << code::LENGTH_SHIFT | key.0 << code::CATEGORY_SHIFT;
-        let &[header, ticks, ref rest @ ..] = self.0 else {
+    pub(crate) fn take_leaf(&mut self) -> Option<Leaf<'a>> {
+        let header = *self.0.first()?;
+        if header & (0xf | code::HAS_SYNC | code::PROJECTED) != code::BEGIN {
+            return None;
+        }
+        let (&[_, began, ref words @ ..], &[end_header, ended, ref rest @ ..]) =
+            self.0.split_at_checked(length_of(header))?
+        else {
             return None;
         };
-        (header == expected).then(|| {
-            self.0 = rest;
-            ticks
+        let key = SliceKey::of(began).0;
+        if end_header != code::END | 2 << code::LENGTH_SHIFT | key << code::CATEGORY_SHIFT {
+            return None;
+        }
+        let mut words = Words(words);
+        // The mask changes nothing, but lets the compiler leave out those links.
+        let links = read_links(header & !(code::HAS_SYNC | code::PROJECTED), &mut words)?;
+        self.0 = rest;
+        Some(Leaf {
+            began,
+            ended,
+            links,
+            label: RawLabel::of(header, words),
         })
     }
+}
+
+/// A slice with nothing inside it, no wait and no arguments at its end. Most calls are one.
+pub(crate) struct Leaf<'a> {
+    pub(crate) began: u64,
+    pub(crate) ended: u64,
+    pub(crate) links: Links,
+    pub(crate) label: RawLabel<'a>,
+}
+
+#[inline(always)]
+fn length_of(header: u64) -> usize {
+    (header >> code::LENGTH_SHIFT & 0xfff) as usize
 }
 
 impl<'a> Iterator for Records<'a> {
@@ -220,20 +290,16 @@ impl<'a> Iterator for Records<'a> {
     #[inline(always)]
     fn next(&mut self) -> Option<Entry<'a>> {
         let header = *self.0.first()?;
-        let (record, rest) = self
-            .0
-            .split_at_checked((header >> code::LENGTH_SHIFT & 0xfff) as usize)?;
+        let (record, rest) = self.0.split_at_checked(length_of(header))?;
         let mut words = Words(record.get(1..)?);
         let fact = read_fact(header, &mut words)?;
-        let id = |shift: u32| match fact {
-            Fact::End { .. } => Name::EMPTY_ID,
-            _ => (header >> shift) as u32 % NAME_LIMIT,
-        };
         self.0 = rest;
-        let label = RawLabel {
-            category: id(code::CATEGORY_SHIFT),
-            name: id(code::NAME_SHIFT),
-            words: words.0,
+        let label = match fact {
+            Fact::End { .. } => RawLabel {
+                words: words.0,
+                ..RawLabel::EMPTY
+            },
+            _ => RawLabel::of(header, words),
         };
         Some(Entry { fact, label })
     }

@@ -203,12 +203,14 @@ fn a_plain_call_takes_five_words() {
         (words_of(&begin).len(), words_of(&end).len()),
         (3, END_WORDS)
     );
-    assert_eq!(
-        Records::new(&words_of(&end)).take_bare_end(SliceKey::of(9)),
-        Some(11)
-    );
-    assert_eq!(
-        Records::new(&words_of(&end)).take_bare_end(SliceKey::of(8)),
-        None
-    );
+    let mut words = [words_of(&begin), words_of(&end)].concat();
+    let times = |words: &[u64]| {
+        Records::new(words)
+            .take_leaf()
+            .map(|leaf| (leaf.began, leaf.ended))
+    };
+    assert_eq!(times(&words), Some((9, 11)));
+    // The end is now another slice's.
+    words[1] = 8;
+    assert_eq!(times(&words), None);
 }

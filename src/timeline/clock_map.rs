@@ -14,10 +14,9 @@ struct Pair {
     nanos: u64,
 }
 
-/// A straight piece of the map, good for the ticks from `first` to `last`.
+/// A straight piece of the map, good for ticks up to `last`.
 #[derive(Clone, Copy, Debug)]
 struct Line {
-    first: u64,
     last: u64,
     anchor: Pair,
     /// Nanoseconds a tick, in fixed point.
@@ -25,10 +24,8 @@ struct Line {
 }
 
 impl Line {
-    #[inline]
     fn nanos(&self, ticks: u64) -> u64 {
-        let scaled = u128::from(ticks.abs_diff(self.anchor.ticks)) * u128::from(self.slope);
-        let distance = ((scaled + (1 << (SLOPE_BITS - 1))) >> SLOPE_BITS)
+        let distance = scale(ticks.abs_diff(self.anchor.ticks), self.slope)
             .try_into()
             .unwrap_or(u64::MAX);
         if ticks >= self.anchor.ticks {
@@ -37,6 +34,34 @@ impl Line {
             self.anchor.nanos.saturating_sub(distance)
         }
     }
+}
+
+/// The part of a line that rises from its anchor without overflow, which is quick to compute.
+#[derive(Clone, Copy, Default)]
+struct Ramp {
+    first_ticks: u64,
+    first_nanos: u64,
+    /// In ticks.
+    length: u64,
+    slope: u64,
+}
+
+impl Ramp {
+    fn of(line: Line) -> Self {
+        let room = u128::from(u64::MAX - line.anchor.nanos) << SLOPE_BITS;
+        let longest = room / u128::from(line.slope.max(1));
+        Self {
+            first_ticks: line.anchor.ticks,
+            first_nanos: line.anchor.nanos,
+            length: (line.last - line.anchor.ticks).min(longest.try_into().unwrap_or(u64::MAX)),
+            slope: line.slope,
+        }
+    }
+}
+
+#[inline(always)]
+fn scale(ticks: u64, slope: u64) -> u128 {
+    (u128::from(ticks) * u128::from(slope) + (1 << (SLOPE_BITS - 1))) >> SLOPE_BITS
 }
 
 /// It holds a clock as slow as 60 Hz.
@@ -53,7 +78,7 @@ pub(super) struct ClockMap {
     pairs: Vec<Pair>,
     hertz: Option<u64>,
     #[serde(skip)]
-    last_used: Option<Line>,
+    last_used: Ramp,
 }
 
 impl ClockMap {
@@ -62,7 +87,7 @@ impl ClockMap {
     }
 
     pub(super) fn add(&mut self, ticks: u64, nanos: u64) {
-        self.last_used = None;
+        self.last_used = Ramp::default();
         let at = self.pairs.partition_point(|pair| pair.nanos < nanos);
         let follows = at == 0 || self.pairs[at - 1].ticks < ticks;
         match self.pairs.get(at) {
@@ -85,15 +110,22 @@ impl ClockMap {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn nanos(&mut self, ticks: u64) -> u64 {
-        match &self.last_used {
-            Some(line) if (line.first..=line.last).contains(&ticks) => line.nanos(ticks),
-            _ => self.last_used.insert(self.line_at(ticks)).nanos(ticks),
+        let ramp = &self.last_used;
+        match ticks.wrapping_sub(ramp.first_ticks) {
+            along if along < ramp.length => ramp.first_nanos + scale(along, ramp.slope) as u64,
+            _ => self.nanos_on_other_line(ticks),
         }
     }
 
     #[cold]
+    fn nanos_on_other_line(&mut self, ticks: u64) -> u64 {
+        let line = self.line_at(ticks);
+        self.last_used = Ramp::of(line);
+        line.nanos(ticks)
+    }
+
     fn line_at(&self, ticks: u64) -> Line {
         let slope = |from: Pair, to: Pair| slope_of(to.nanos - from.nanos, to.ticks - from.ticks);
         let pairs = self.pairs.as_slice();
@@ -102,7 +134,6 @@ impl ClockMap {
             [anchor] => {
                 let slope = slope_of(1_000_000_000, self.hertz.unwrap_or(1_000_000_000));
                 return Line {
-                    first: 0,
                     last: u64::MAX,
                     anchor,
                     slope,
@@ -111,7 +142,6 @@ impl ClockMap {
             [] => {
                 let anchor = Pair { ticks: 0, nanos: 0 };
                 return Line {
-                    first: 0,
                     last: u64::MAX,
                     anchor,
                     slope: 1 << SLOPE_BITS,
@@ -123,7 +153,6 @@ impl ClockMap {
                 .iter()
                 .find(|pair| pair.nanos - oldest.nanos >= STEADY_NANOS);
             Line {
-                first: 0,
                 last: oldest.ticks,
                 anchor: oldest,
                 slope: slope(oldest, *far.unwrap_or(&newest)),
@@ -134,7 +163,6 @@ impl ClockMap {
                 .rfind(|pair| newest.nanos - pair.nanos >= STEADY_NANOS);
             let slope = slope(*far.unwrap_or(&oldest), newest);
             Line {
-                first: newest.ticks,
                 last: u64::MAX,
                 anchor: newest,
                 slope,
@@ -143,7 +171,6 @@ impl ClockMap {
             let after = pairs.partition_point(|pair| pair.ticks <= ticks);
             let (from, to) = (pairs[after - 1], pairs[after]);
             Line {
-                first: from.ticks,
                 last: to.ticks,
                 anchor: from,
                 slope: slope(from, to),

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::clock_map::ClockMap;
+use super::launches::Launch;
 use super::output::ArgList;
 use super::skew::{Bounds, Skew};
 use super::{Common, Emit, Output};
@@ -47,7 +48,7 @@ impl Held {
             self.launch = Some(serial);
             common
                 .projections
-                .work_arrived(&launch.ranges, first && launch.promises_work);
+                .work_arrived(&launch.ranges(), first && launch.promises_work());
         }
     }
 }
@@ -212,17 +213,14 @@ impl Device {
             let distance = |to: u64, from: u64| {
                 (i128::from(to) - i128::from(from)).clamp(-1 << 62, 1 << 62) as i64
             };
-            let launch = held
-                .launch
-                .and_then(|serial| common.launches.get(serial))
-                .map(|launch| &*launch);
+            let launch = held.launch.and_then(|serial| common.launches.get(serial));
             let waited = launch.and_then(|launch| common.waits.deadline(launch, held.work.queue));
             let reported = held
                 .work
                 .reported_ticks
                 .map(|ticks| common.host_clock.nanos(ticks));
             bounds.lower.extend(
-                launch.map(|launch| distance(launch.began.saturating_add(1), held.work.start)),
+                launch.map(|launch| distance(launch.began().saturating_add(1), held.work.start)),
             );
             bounds.upper.extend(
                 waited
@@ -232,7 +230,7 @@ impl Device {
             );
             // The host's time is the better one, as the device's may be anything.
             time = reported
-                .or(launch.map(|launch| launch.began))
+                .or(launch.map(|launch| launch.began()))
                 .unwrap_or(time);
         }
         self.compute.settle(&mut compute, time, 0);
@@ -264,39 +262,30 @@ fn emit<N: Names, E: Emit>(
 
     let shifted = work.start.saturating_add_signed(offset).min(LATEST_NANOS);
     // Perfetto drops an arrow that does not point forward.
-    let start = shifted.max(launch.map_or(0, |launch| launch.began.saturating_add(1)));
+    let start = shifted.max(launch.map_or(0, |launch| launch.began().saturating_add(1)));
     let start = start.min(LATEST_NANOS);
     let end = start
         .saturating_add(work.end - work.start)
         .min(LATEST_NANOS);
     let duration = end - start;
-    let stream = launch
-        .and_then(|launch| launch.stream)
-        .map(|(_, number)| number);
+    let stream = launch.and_then(Launch::stream_number);
 
     let (category, name, own_args) = held.label.raw().decode(out.names);
-    let mut args = ArgList::new();
-    args.extend(
-        work.correlation
-            .map(|id| Argument::new(argument::CORR_ID, id)),
-    );
+    let mut args = ArgList::default();
+    args.push_some(argument::CORR_ID, work.correlation);
     args.push(Argument::new(argument::DEVICE, work.queue.device));
     args.push(Argument::new(argument::QUEUE, work.queue.queue));
-    args.extend(stream.map(|number| Argument::new(argument::STREAM, number)));
-    args.extend(own_args.map(|(_, arg)| arg));
+    args.push_some(argument::STREAM, stream);
+    own_args.for_each(|(_, arg)| args.push(arg));
     if let Some(launch) = launch {
-        let own = args.len();
-        for (_, arg) in launch.bequest.raw().decode(out.names).2 {
-            if args[..own].iter().all(|known| known.key != arg.key) {
+        let own = args.0.len();
+        for (_, arg) in launch.bequest().decode(out.names).2 {
+            if args.0[..own].iter().all(|known| known.key != arg.key) {
                 args.push(arg);
             }
         }
-        args.extend(
-            launch
-                .external
-                .map(|id| Argument::new(argument::EXTERNAL_ID, id)),
-        );
-        projections.work_emitted(&launch.ranges, work.queue.device, start, end, *now);
+        args.push_some(argument::EXTERNAL_ID, launch.external());
+        projections.work_emitted(&launch.ranges(), work.queue.device, start, end, *now);
     }
     if start != shifted {
         args.push(Argument::new(argument::CLAMPED_NS, start - shifted));
@@ -321,7 +310,7 @@ fn emit<N: Names, E: Emit>(
         name,
         start,
         duration,
-        args: &args,
+        args: &args.0,
         flow_out: None,
         flow_in,
     };

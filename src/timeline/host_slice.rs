@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::launches::NewLaunch;
 use super::output::ArgList;
 use super::projection::RangeSet;
 use super::{Common, Emit, Output};
@@ -53,7 +54,7 @@ impl HostSlice {
         slice
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn link(
         &mut self,
         label: RawLabel<'_>,
@@ -65,16 +66,21 @@ impl HostSlice {
         self.stream_number = links
             .stream
             .and_then(|stream| common.tracks.stream_number(stream));
-        ranges.retain(|range| common.projections.is_open_at(*range, start));
+        if !ranges.is_empty() {
+            common.projections.keep_open(ranges, start);
+        }
         if links.launches != Launches::Nothing {
-            self.launch = common.launches.add(
-                start,
-                &links,
-                label,
-                self.stream_number,
-                ranges.clone(),
-                names,
-            );
+            if let Some(correlation) = links.correlation {
+                let launch = NewLaunch {
+                    correlation,
+                    began: start,
+                    links: &links,
+                    stream_number: self.stream_number,
+                    ranges,
+                    label,
+                };
+                self.launch = Some(common.launches.add(launch, names));
+            }
             if links.launches == Launches::Surely {
                 common.projections.work_promised(ranges);
             }
@@ -110,26 +116,20 @@ impl HostSlice {
         out: &mut Output<'_, N, E>,
     ) {
         let (category, name, own_args) = label.decode(out.names);
-        let mut args = ArgList::new();
-        if let Some(id) = self.links.correlation {
-            args.push(Argument::new(argument::CORR_ID, id));
-        }
-        if let Some(number) = self.stream_number {
-            args.push(Argument::new(argument::STREAM, number));
-        }
+        let mut args = ArgList::default();
+        args.push_some(argument::CORR_ID, self.links.correlation);
+        args.push_some(argument::STREAM, self.stream_number);
         for (audience, arg) in own_args {
             if audience != Audience::Work {
                 args.push(arg);
             }
         }
-        if let Some(id) = self.links.external {
-            args.push(Argument::new(argument::EXTERNAL_ID, id));
-        }
+        args.push_some(argument::EXTERNAL_ID, self.links.external);
         match ending {
             Ending::Plain | Ending::Instant => {}
             Ending::WithArgs(label) => {
                 for (_, arg) in label.decode(out.names).2 {
-                    match args.iter_mut().find(|known| known.key == arg.key) {
+                    match args.0.iter_mut().find(|known| known.key == arg.key) {
                         Some(known) => *known = arg,
                         None => args.push(arg),
                     }
@@ -148,7 +148,7 @@ impl HostSlice {
             name,
             start: self.start,
             duration: end - self.start,
-            args: &args,
+            args: &args.0,
             flow_out: self.launch.map(|serial| common.launches.flow(serial)),
             flow_in: None,
         };

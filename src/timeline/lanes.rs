@@ -77,7 +77,7 @@ impl Nest {
                 .all(|old| old.is_avoided_by(new) || (old.start <= start && end <= old.end))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, start: u64, end: u64) {
         self.recent.push(Span { start, end });
         if self.recent.len().is_multiple_of(RECENT_SPANS) {

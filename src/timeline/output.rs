@@ -1,8 +1,9 @@
 //! Where the timeline's events go.
 
-use smallvec::SmallVec;
+use arrayvec::ArrayVec;
 
 use crate::event::{Argument, Event};
+use crate::record::MAX_ARGS;
 
 /// A sink that keeps its errors to itself, so that the timeline's state never depends on them.
 pub(crate) trait Emit {
@@ -15,5 +16,21 @@ pub(crate) struct Output<'a, N, E> {
     pub(crate) sink: &'a mut E,
 }
 
-/// The arguments of one slice, on the stack unless there are many.
-pub(super) type ArgList<'a> = SmallVec<[Argument<'a>; 16]>;
+/// The arguments of one slice: those of two records, and the few that the timeline adds.
+#[derive(Default)]
+pub(super) struct ArgList<'a>(pub(super) ArrayVec<Argument<'a>, { 2 * MAX_ARGS + 8 }>);
+
+impl<'a> ArgList<'a> {
+    /// Only a damaged record has more than fit.
+    #[inline(always)]
+    pub(super) fn push(&mut self, arg: Argument<'a>) {
+        let _ = self.0.try_push(arg);
+    }
+
+    #[inline(always)]
+    pub(super) fn push_some(&mut self, key: &'a str, number: Option<impl Into<u64>>) {
+        if let Some(number) = number {
+            self.push(Argument::new(key, number.into()));
+        }
+    }
+}

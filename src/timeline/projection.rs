@@ -58,11 +58,10 @@ impl Projections {
         Some(self.next_id)
     }
 
-    /// Whether a launch at this time is inside the range, as far as its end goes.
-    pub(super) fn is_open_at(&self, id: u32, time: u64) -> bool {
-        self.ranges
-            .get(&id)
-            .is_some_and(|range| range.closed.is_none_or(|closed| time < closed))
+    /// Drops the ranges that had ended by this time.
+    pub(super) fn keep_open(&self, ids: &mut RangeSet, time: u64) {
+        let is_open = |range: &Projection| range.closed.is_none_or(|closed| time < closed);
+        ids.retain(|id| self.ranges.get(id).is_some_and(is_open));
     }
 
     pub(super) fn close(&mut self, id: u32, time: u64, now: u64) {
@@ -71,12 +70,14 @@ impl Projections {
         });
     }
 
+    #[inline(always)]
     fn update(&mut self, ids: &[u32], change: impl Fn(&mut Projection)) {
         for id in ids {
             self.ranges.entry(*id).and_modify(&change);
         }
     }
 
+    #[inline(always)]
     pub(super) fn work_promised(&mut self, ids: &[u32]) {
         self.update(ids, |range| range.awaited += 1);
     }

@@ -64,29 +64,19 @@ impl Thread {
         out: &mut Output<'_, N, E>,
     ) -> Option<Entry<'a>> {
         loop {
+            self.feed_leaves(records, common, out);
             let Entry { fact, label } = records.next()?;
             let (start, end, links, is_instant) = match fact {
                 Fact::Begin { ticks, links } => {
                     let start = self.begin_time(common.host_clock.nanos(ticks));
                     let slice =
                         HostSlice::begin(start, links, label, &mut self.ranges, common, out.names);
-                    let key = SliceKey::of(ticks);
-                    let must_reach = if start < self.told_until { u64::MAX } else { 0 };
-                    match records.take_bare_end(key) {
-                        // Most calls have nothing inside them, and need not be stored.
-                        Some(ticks) => {
-                            let end = self.end_time(common.host_clock.nanos(ticks));
-                            slice.returned(end, common);
-                            let row = self.row(start, end, must_reach == 0, common, out.sink);
-                            slice.emit(row, end, label, Ending::Plain, common, out);
-                        }
-                        None => self.open.push(Open {
-                            slice,
-                            label: label.store(),
-                            key,
-                            must_reach,
-                        }),
-                    }
+                    self.open.push(Open {
+                        slice,
+                        label: label.store(),
+                        key: SliceKey::of(ticks),
+                        must_reach: if start < self.told_until { u64::MAX } else { 0 },
+                    });
                     continue;
                 }
                 Fact::End { ticks, key } => {
@@ -130,6 +120,25 @@ impl Thread {
         }
     }
 
+    /// Leaves need not be stored. They have a loop of their own, which is small enough to be fast.
+    #[inline(never)]
+    fn feed_leaves<N: Names, E: Emit>(
+        &mut self,
+        records: &mut Records<'_>,
+        common: &mut Common,
+        out: &mut Output<'_, N, E>,
+    ) {
+        while let Some(leaf) = records.take_leaf() {
+            let start = self.begin_time(common.host_clock.nanos(leaf.began));
+            let end = self.end_time(common.host_clock.nanos(leaf.ended));
+            let (label, ranges) = (leaf.label, &mut self.ranges);
+            let slice = HostSlice::begin(start, leaf.links, label, ranges, common, out.names);
+            slice.returned(end, common);
+            let row = self.row(start, end, start >= self.told_until, common, out.sink);
+            slice.emit(row, end, label, Ending::Plain, common, out);
+        }
+    }
+
     /// A slice is written after those inside it, so it must begin strictly before them.
     #[inline(always)]
     fn begin_time(&mut self, nanos: u64) -> u64 {
@@ -156,6 +165,18 @@ impl Thread {
             self.nest.add(start, end);
             return (track, 0);
         }
+        self.first_or_side_row(start, end, nests, common, out)
+    }
+
+    #[cold]
+    fn first_or_side_row(
+        &mut self,
+        start: u64,
+        end: u64,
+        nests: bool,
+        common: &mut Common,
+        out: &mut impl Emit,
+    ) -> (TrackId, u32) {
         let row = common.tracks.get(TrackKey::Thread(self.tid), out);
         self.track = Some(row.id());
         if nests {

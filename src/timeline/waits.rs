@@ -75,9 +75,9 @@ impl Waits {
     }
 
     /// When the first call returned that waited for this launch's work on this queue.
-    pub(super) fn deadline(&self, launch: &Launch, queue: QueueKey) -> Option<u64> {
-        let launched = launch.returned?;
-        if launch.waits_for_own_work {
+    pub(super) fn deadline(&self, launch: Launch<'_>, queue: QueueKey) -> Option<u64> {
+        let launched = launch.returned()?;
+        if launch.waits_for_own_work() {
             return Some(launched);
         }
         let first = self.waits.partition_point(|wait| wait.returned < launched);
@@ -86,7 +86,7 @@ impl Waits {
                 && match wait.scope {
                     Scope::Device(device) => device == queue.device,
                     Scope::Queue(waited) => waited == queue,
-                    Scope::Stream(stream) => launch.stream.is_some_and(|(own, _)| own == stream),
+                    Scope::Stream(stream) => launch.stream() == Some(stream),
                 }
         };
         self.waits

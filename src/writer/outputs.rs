@@ -320,7 +320,7 @@ fn unwinding_as_error(step: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
 }
 
 impl Emit for Outputs {
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self, event: Event<'_>) {
         self.has_news = true;
         match self.retention {
@@ -328,7 +328,7 @@ impl Emit for Outputs {
             _ => self.encode(event),
         }
         if !self.sinks.is_empty() {
-            self.each_sink(|sink| sink.event(event));
+            self.each_sink(move |sink| sink.event(event));
         }
     }
 }
