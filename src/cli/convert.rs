@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::input;
-use super::output::Output;
+use super::output::{FileFormat, Output};
 use crate::chrome::{JsonWriter, Slim};
 use crate::event::{Event, Report, Sink, Slice};
 use crate::perfetto::TraceWriter;
@@ -28,7 +28,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let report = convert_and_count(&args.input, &args.output, args.all_args)?;
+    let report = convert(&args.input, &args.output, args.all_args)?;
     match report {
         Some(report) => eprintln!("rocfetto: wrote {}: {report}", args.output.display()),
         None => eprintln!("rocfetto: wrote {}", args.output.display()),
@@ -37,42 +37,25 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Writes the trace at `input` in the format that the name of `output` asks for.
-pub(super) fn convert(input: &Path, output: &Path) -> anyhow::Result<()> {
-    convert_and_count(input, output, true).map(drop)
-}
-
-/// Whether the name asks for Chrome JSON, plain or gzipped.
-pub(super) fn is_json_path(path: &Path) -> bool {
-    ends_with(path, ".json") || ends_with(path, ".json.gz")
-}
-
-fn ends_with(path: &Path, suffix: &str) -> bool {
-    let name = path.as_os_str().as_encoded_bytes().to_ascii_lowercase();
-    name.ends_with(suffix.as_bytes())
-}
-
-fn convert_and_count(
+pub(super) fn convert(
     input: &Path,
     output: &Path,
     all_args: bool,
 ) -> anyhow::Result<Option<Report>> {
-    let is_gzip = ends_with(output, ".gz");
-    anyhow::ensure!(
-        is_json_path(output) || !is_gzip,
-        "a Perfetto trace is compressed already; drop the .gz from {}, or end it in .json.gz",
-        output.display()
-    );
+    let format = FileFormat::of(output)?;
     let mut file = Output::create(output, &[input])?;
-    let report = if is_gzip {
-        let mut gzip = GzEncoder::new(&mut file, Compression::default());
-        let report = to_json(input, BufWriter::with_capacity(64 << 10, &mut gzip))?;
-        gzip.finish()?;
-        report
-    } else if is_json_path(output) {
-        to_json(input, &mut file)?
-    } else {
-        let slim = (!all_args).then(Slim::default);
-        feed(input, &mut TraceWriter::new(&mut file)?, slim)?
+    let report = match format {
+        FileFormat::Perfetto => {
+            let slim = (!all_args).then(Slim::default);
+            feed(input, &mut TraceWriter::new(&mut file)?, slim)?
+        }
+        FileFormat::Json => to_json(input, &mut file)?,
+        FileFormat::GzippedJson => {
+            let mut gzip = GzEncoder::new(&mut file, Compression::default());
+            let report = to_json(input, BufWriter::with_capacity(64 << 10, &mut gzip))?;
+            gzip.finish()?;
+            report
+        }
     };
     file.commit()?;
     Ok(report)

@@ -5,11 +5,40 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use tempfile::TempPath;
 
 use crate::event::Sink;
 use crate::perfetto::TraceWriter;
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// What the name of an output asks for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FileFormat {
+    Perfetto,
+    Json,
+    GzippedJson,
+}
+
+impl FileFormat {
+    pub(super) fn of(path: &Path) -> anyhow::Result<Self> {
+        let name = path.as_os_str().as_encoded_bytes().to_ascii_lowercase();
+        if name.ends_with(b".json") {
+            Ok(Self::Json)
+        } else if name.ends_with(b".json.gz") {
+            Ok(Self::GzippedJson)
+        } else if name.ends_with(b".gz") {
+            bail!(
+                "a Perfetto trace is compressed already; drop the .gz from {}",
+                path.display()
+            )
+        } else {
+            Ok(Self::Perfetto)
+        }
+    }
+}
 
 /// A buffered file that gets its name at [`Output::commit`], and vanishes if dropped before.
 pub(super) struct Output {
@@ -37,15 +66,18 @@ impl Output {
         let (file, rename) = if existing.as_ref().is_some_and(|file| !file.is_file()) {
             (File::create(path)?, None)
         } else {
-            // Write through a symbolic link, as a shell would.
-            let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+            let target = behind_links(path)?;
             let folder = fs::canonicalize(target.parent().unwrap_or(&target))?;
-            let mode = existing.map_or(0o666, |file| file.mode() & 0o777);
+            let old_mode = existing.map(|file| Permissions::from_mode(file.mode() & 0o777));
             let (file, temporary) = tempfile::Builder::new()
                 .prefix(".rocfetto-")
-                .permissions(Permissions::from_mode(mode))
+                .permissions(old_mode.clone().unwrap_or(Permissions::from_mode(0o666)))
                 .tempfile_in(folder)?
                 .into_parts();
+            if let Some(mode) = old_mode {
+                // The umask is only for new files. Some file systems have no modes.
+                let _ = file.set_permissions(mode);
+            }
             (file, Some((temporary, target)))
         };
         Ok(Self {
@@ -79,16 +111,30 @@ pub(super) fn write_trace<T>(
     inputs: &[impl AsRef<Path>],
     write: impl FnOnce(&mut dyn Sink) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
-    let name = path.to_string_lossy();
-    if name.ends_with(".json") || name.ends_with(".gz") {
-        bail!("the output is a Perfetto trace, not {name}; `rocfetto convert` makes JSON from it");
-    }
+    ensure!(
+        FileFormat::of(path)? == FileFormat::Perfetto,
+        "the output is a Perfetto trace, not {}; `rocfetto convert` makes JSON from it",
+        path.display()
+    );
     let mut output = Output::create(path, inputs)?;
     let mut writer = TraceWriter::new(&mut output)?;
     let result = write(&mut writer)?;
     writer.flush()?;
     output.commit()?;
     Ok(result)
+}
+
+/// The file that a shell would write, whether or not it exists yet.
+fn behind_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..=MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else {
+            return Ok(path);
+        };
+        path.pop();
+        path.push(target);
+    }
+    Err(io::Error::from_raw_os_error(libc::ELOOP))
 }
 
 fn cannot_write(path: &Path) -> String {

@@ -141,6 +141,9 @@ fn a_failure_names_its_cause_and_leaves_every_file_as_it_was() {
             "cannot write /dev/full: No space left",
         ),
         ("merge a -o a.json", "`rocfetto convert` makes JSON"),
+        ("cut a --rank 0 -o a.JSON", "`rocfetto convert` makes JSON"),
+        ("merge a -o a.gz", "compressed already"),
+        ("convert a -o a.GZ", "compressed already"),
         ("cut a -o old", "required arguments"),
         ("cut a -o old --range stop", r#"the trace has "step""#),
         ("cut a -o old --start 5h", "nothing happens in that part"),
@@ -164,14 +167,18 @@ fn an_output_follows_the_umask_and_symbolic_links() {
     let run = Run::new();
     record(&run, "a", 0, 1000);
     run.write("target", "old");
+    fs::set_permissions(run.path("target"), fs::Permissions::from_mode(0o664)).unwrap();
     symlink("target", run.path("link")).unwrap();
+    symlink("later", run.path("dangling")).unwrap();
     let output = shell(
         &run,
-        r#"umask 027; "$0" merge a -o new && "$0" merge a -o link"#,
+        r#"umask 027; for name in new link dangling; do "$0" merge a -o $name || exit; done"#,
     );
     assert!(output.status.success(), "{output}");
-    let mode = fs::metadata(run.path("new")).unwrap().permissions().mode();
-    assert_eq!(mode & 0o777, 0o640);
-    assert!(run.path("link").is_symlink());
-    Dump::from_file(run.path("target"), Detail::Full).unwrap();
+    let mode = |name| fs::metadata(run.path(name)).unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode("new"), mode("target")), (0o640, 0o664));
+    for (link, target) in [("link", "target"), ("dangling", "later")] {
+        assert!(run.path(link).is_symlink());
+        Dump::from_file(run.path(target), Detail::Full).unwrap();
+    }
 }

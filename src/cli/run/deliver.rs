@@ -27,7 +27,7 @@ pub(super) fn deliver(place: &Place, collected: &Collected, kept: &Kept, stats: 
     let is_converted = place.is_json()
         && !files.is_empty()
         && attempt("cannot make JSON, so the trace stays as it is", || {
-            convert::convert(&perfetto, &place.path)
+            convert::convert(&perfetto, &place.path, true).map(drop)
         });
     if is_converted && collected.is_complete {
         let _ = fs::remove_file(&perfetto);
