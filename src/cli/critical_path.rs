@@ -2,14 +2,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::ensure;
-
-use super::input;
-use super::output::Output;
+use super::input::{self, Replay};
+use super::output::write_trace;
 use super::report::{self, Format, Style};
 use crate::analysis::path::{Annotator, CriticalPath};
 use crate::analysis::{Collector, render};
-use crate::perfetto::TraceWriter;
+use crate::edit::Source;
 
 /// Find the chain of work that decides how long the program takes
 ///
@@ -28,22 +26,20 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let copy = (args.output.as_deref())
-        .map(|path| Output::create(path, &[&args.file]))
-        .transpose()?;
     let mut trace = Collector::new(None);
-    input::read(&args.file, &mut trace)?;
-    let mut path = CriticalPath::new(trace, &mut report::progress())?;
-    if let Some(mut copy) = copy {
-        ensure!(
-            args.file.is_file(),
-            "{} cannot be read a second time for the copy; save it to a file first",
-            args.file.display()
-        );
-        let mut writer = TraceWriter::new(&mut copy)?;
-        input::read_quietly(&args.file, &mut Annotator::new(&mut path, &mut writer)?)?;
-        copy.commit()?;
-    }
+    let mut path = match &args.output {
+        None => {
+            input::read(&args.file, &mut trace)?;
+            CriticalPath::new(trace, &mut report::progress())?
+        }
+        Some(copy) => write_trace(copy, &[&args.file], |out| {
+            let input = Replay::open(&args.file)?;
+            input.feed(&mut trace)?;
+            let mut path = CriticalPath::new(trace, &mut report::progress())?;
+            input.feed(&mut Annotator::new(&mut path, out)?)?;
+            Ok(path)
+        })?,
+    };
     let summary = path.summary()?;
     let mut out = BufWriter::new(io::stdout().lock());
     match args.style.format {

@@ -13,8 +13,7 @@ use super::progress::Progress;
 use crate::edit::Source;
 use crate::event::{Sink, TrackKind};
 use crate::perfetto::TraceWriter;
-pub(super) use crate::read::Outcome;
-use crate::read::starts_a_trace;
+use crate::read::{Outcome, starts_a_trace};
 
 /// Enough to see past the white space before a JSON document.
 const SNIFFED_BYTES: u64 = 4096;
@@ -23,12 +22,6 @@ const SNIFFED_BYTES: u64 = 4096;
 pub(super) fn read(path: &Path, sink: &mut dyn Sink) -> anyhow::Result<Outcome> {
     let file = open(path)?;
     Ok(decode(&file, size(&file), path, sink)?.warn(path))
-}
-
-/// As [`read`] with no warning, for all passes but one of a command that makes several.
-pub(super) fn read_quietly(path: &Path, sink: &mut dyn Sink) -> anyhow::Result<Outcome> {
-    let file = open(path)?;
-    Ok(decode(&file, size(&file), path, sink)?.outcome)
 }
 
 /// An input for several passes, each of which gives the same events with the same ids.

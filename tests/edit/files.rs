@@ -80,6 +80,18 @@ fn pipes_work_on_both_sides() {
 }
 
 #[test]
+fn the_critical_path_of_a_pipe_is_that_of_the_file() {
+    let run = Run::new();
+    record(&run, "a", 0, 1000);
+    let of_file = rocfetto(&run, "critical-path a -o of-file").succeeds();
+    let of_pipe = shell(&run, r#"cat a | "$0" critical-path /dev/stdin -o of-pipe"#);
+    assert_eq!((&of_pipe.stdout, &*of_pipe.stderr), (&of_file.stdout, ""));
+    let dump = |name| Dump::from_file(run.path(name), Detail::Full).unwrap();
+    assert_eq!(dump("of-pipe"), dump("of-file"));
+    assert!(dump("of-pipe").to_string().contains("Critical path"));
+}
+
+#[test]
 fn the_format_follows_from_the_content() {
     let run = Run::new();
     record(&run, "ours", 0, 1000);
@@ -142,6 +154,7 @@ fn a_failure_names_its_cause_and_leaves_every_file_as_it_was() {
         ),
         ("merge a -o a.json", "`rocfetto convert` makes JSON"),
         ("cut a --rank 0 -o a.JSON", "`rocfetto convert` makes JSON"),
+        ("critical-path a -o a.json", "`rocfetto convert` makes JSON"),
         ("merge a -o a.gz", "compressed already"),
         ("convert a -o a.GZ", "compressed already"),
         ("cut a -o old", "required arguments"),
