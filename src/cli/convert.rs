@@ -11,6 +11,7 @@ use super::input;
 use super::output::{FileFormat, Output};
 use crate::chrome::{JsonWriter, Slim};
 use crate::event::{Event, Report, Sink, Slice};
+use crate::os;
 use crate::perfetto::TraceWriter;
 
 /// Convert between Perfetto traces and Chrome JSON, such as the PyTorch profiler writes
@@ -30,8 +31,8 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report = convert(&args.input, &args.output, args.all_args)?;
     match report {
-        Some(report) => eprintln!("rocfetto: wrote {}: {report}", args.output.display()),
-        None => eprintln!("rocfetto: wrote {}", args.output.display()),
+        Some(report) => os::say(&format!("wrote {}: {report}", args.output.display())),
+        None => os::say(&format!("wrote {}", args.output.display())),
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -77,7 +78,9 @@ fn feed(input: &Path, sink: &mut dyn Sink, slim: Option<Slim>) -> anyhow::Result
     };
     let outcome = input::read(input, &mut tally)?;
     if let Some(counts) = tally.slim.and_then(|slim| slim.summary()) {
-        eprintln!("rocfetto: left out these arguments, which --all-args keeps: {counts}");
+        os::say(&format!(
+            "left out these arguments, which --all-args keeps: {counts}"
+        ));
     }
     Ok(outcome.unfinished.is_empty().then_some(tally.total))
 }

@@ -6,6 +6,7 @@ use clap::ArgGroup;
 use super::input::Replay;
 use super::output::write_trace;
 use crate::edit::cut::{Edge, Occurrences, Selection, Span, Time, cut};
+use crate::os;
 
 const BY_TIME: &str = "By time (keeps whatever runs between the two)";
 const BY_RANGE: &str = "By marker range (keeps what starts in it, and the device work launched)";
@@ -86,6 +87,6 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let kept = write_trace(&args.output, &[&args.input], |out| {
         cut(&Replay::open(&args.input)?, &selection, out)
     })?;
-    eprintln!("rocfetto: wrote {}: {kept}", args.output.display());
+    os::say(&format!("wrote {}: {kept}", args.output.display()));
     Ok(ExitCode::SUCCESS)
 }

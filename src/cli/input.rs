@@ -12,6 +12,7 @@ use flate2::read::MultiGzDecoder;
 use super::progress::Progress;
 use crate::edit::Source;
 use crate::event::{Sink, TrackKind};
+use crate::os;
 use crate::perfetto::TraceWriter;
 use crate::read::{Outcome, starts_a_trace};
 
@@ -135,7 +136,7 @@ impl Findings {
     fn warn(self, path: &Path) -> Outcome {
         warn_if_incomplete(path, &self.outcome);
         for line in self.left_out {
-            eprintln!("rocfetto: warning: {}: {line}", path.display());
+            os::say(&format!("warning: {}: {line}", path.display()));
         }
         self.outcome
     }
@@ -144,7 +145,9 @@ impl Findings {
 fn warn_if_incomplete(path: &Path, outcome: &Outcome) {
     let path = path.display();
     if outcome.cut_off {
-        eprintln!("rocfetto: warning: {path} is cut off; using what comes before the cut");
+        os::say(&format!(
+            "warning: {path} is cut off; using what comes before the cut"
+        ));
     } else if let [first, others @ ..] = &outcome.unfinished[..]
         && let TrackKind::Process(process) = &first.kind
     {
@@ -152,10 +155,10 @@ fn warn_if_incomplete(path: &Path, outcome: &Outcome) {
             0 => String::new(),
             count => format!(" and {count} more"),
         };
-        eprintln!(
-            "rocfetto: warning: {path} lacks the end of process {}{others}: it is still being \
+        os::say(&format!(
+            "warning: {path} lacks the end of process {}{others}: it is still being \
              written, or was cut off (see `rocfetto recover`)",
             process.pid
-        );
+        ));
     }
 }

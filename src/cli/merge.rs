@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use super::input::Replay;
 use super::output::write_trace;
 use crate::edit::merge::merge;
+use crate::os;
 
 /// Join the traces of several ranks or hosts on one timeline
 ///
@@ -29,22 +30,18 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         merge(&inputs.collect::<Result<Vec<_>, _>>()?, out)
     })?;
     for index in merged.unaligned {
-        eprintln!(
-            "rocfetto: warning: {} has no wall-clock time, so it may not line up with the others",
+        os::say(&format!(
+            "warning: {} has no wall-clock time, so it may not line up with the others",
             args.inputs[index].display()
-        );
+        ));
     }
-    eprintln!(
-        "rocfetto: wrote {}: {} {} on {} {}",
+    let count =
+        |number: usize, one, many| format!("{number} {}", if number == 1 { one } else { many });
+    os::say(&format!(
+        "wrote {}: {} on {}",
         args.output.display(),
-        merged.processes,
-        if merged.processes == 1 {
-            "process"
-        } else {
-            "processes"
-        },
-        merged.hosts,
-        if merged.hosts == 1 { "host" } else { "hosts" },
-    );
+        count(merged.processes, "process", "processes"),
+        count(merged.hosts, "host", "hosts"),
+    ));
     Ok(ExitCode::SUCCESS)
 }

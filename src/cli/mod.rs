@@ -23,6 +23,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::os;
+
 /// Traces ROCm programs into files for ui.perfetto.dev
 #[derive(Parser)]
 #[command(name = "rocfetto", version, max_term_width = 100)]
@@ -63,7 +65,7 @@ pub fn main() -> ExitCode {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("rocfetto: {error:#}");
+            os::say(&format!("{error:#}"));
             ExitCode::FAILURE
         }
     }

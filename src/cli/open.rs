@@ -10,6 +10,7 @@ use std::{env, thread};
 use anyhow::{Context, bail, ensure};
 
 use self::server::Offer;
+use crate::os;
 use crate::perfetto::chunk::random;
 
 const HOSTED_UI: &str = "https://ui.perfetto.dev";
@@ -133,10 +134,11 @@ fn secret_target(path: &Path) -> String {
 }
 
 fn ssh_destination() -> String {
-    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or("THIS-MACHINE".into());
+    let host = Some(os::host_name()).filter(|host| !host.is_empty());
+    let host = host.unwrap_or("THIS-MACHINE".into());
     match env::var("USER") {
-        Ok(user) if !user.is_empty() => format!("{user}@{}", host.trim()),
-        _ => host.trim().into(),
+        Ok(user) if !user.is_empty() => format!("{user}@{host}"),
+        _ => host,
     }
 }
 
@@ -152,8 +154,12 @@ fn start_browser(link: &str) {
     command.stdout(Stdio::null()).stderr(Stdio::null());
     thread::spawn(move || match command.status() {
         Ok(status) if status.success() => {}
-        Ok(status) => eprintln!("rocfetto: {program} failed ({status}); open the link yourself"),
-        Err(error) => eprintln!("rocfetto: cannot run {program} ({error}); open the link yourself"),
+        Ok(status) => os::say(&format!(
+            "{program} failed ({status}); open the link yourself"
+        )),
+        Err(error) => os::say(&format!(
+            "cannot run {program} ({error}); open the link yourself"
+        )),
     });
 }
 

@@ -92,6 +92,21 @@ fn the_critical_path_of_a_pipe_is_that_of_the_file() {
 }
 
 #[test]
+fn a_message_that_cannot_be_written_leaves_the_status_alone() {
+    let run = Run::new();
+    record(&run, "a", 0, 1000);
+    for (arguments, status) in [
+        ("merge a -o b", 0),
+        ("cut a --rank 0 -o b", 0),
+        ("convert a -o b", 0),
+        ("dump absent", 1),
+    ] {
+        let output = shell(&run, &format!(r#""$0" {arguments} 2> /dev/full"#));
+        assert_eq!(output.status.code(), Some(status), "{arguments}");
+    }
+}
+
+#[test]
 fn the_format_follows_from_the_content() {
     let run = Run::new();
     record(&run, "ours", 0, 1000);
