@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 
+use super::spool_dir::SpoolDir;
 use crate::os;
 use crate::output::describe;
-use crate::spool::directory::SpoolFolders;
 use crate::writer::control::{self, Run};
 use crate::writer::snapshot;
 
@@ -40,15 +40,14 @@ pub(super) enum Command {
 pub(super) struct Which {
     /// The run's trace [default: that of your only run on this machine]
     file: Option<PathBuf>,
-    /// The spool folder of the run, if it chose one
-    #[arg(long, value_name = "FOLDER", env = "ROCFETTO_SPOOL_DIR")]
-    spool_dir: Option<PathBuf>,
+    #[command(flatten)]
+    spool_dir: SpoolDir,
 }
 
 impl Which {
     fn find(&self) -> anyhow::Result<Run> {
         const HINT: &str = "on this machine; if the run has a --spool-dir, give that here too";
-        let folders = SpoolFolders::new(self.spool_dir.as_deref());
+        let folders = self.spool_dir.folders();
         if let Some(file) = &self.file {
             let shown = file.display();
             return control::find(&folders, file)

@@ -17,7 +17,7 @@ use crate::perfetto::TraceWriter;
 /// Convert between Perfetto traces and Chrome JSON, such as the PyTorch profiler writes
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A trace of rocfetto's, or Chrome JSON, plain or gzipped
+    /// A trace from rocfetto, or Chrome JSON, plain or gzipped
     #[arg(value_name = "IN")]
     input: PathBuf,
     /// Chrome JSON if it ends in .json or .json.gz, else a Perfetto trace

@@ -16,9 +16,9 @@ use crate::edit::Source;
 /// make the program end sooner.
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A trace of rocfetto, or the PyTorch profiler's JSON
+    /// A trace from rocfetto, or the PyTorch profiler's JSON
     file: PathBuf,
-    /// Also write a copy of the trace that shows the path as a track
+    /// Also write the trace as a Perfetto file that shows the path as a track
     #[arg(short, long, value_name = "COPY")]
     output: Option<PathBuf>,
     #[command(flatten)]

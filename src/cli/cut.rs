@@ -1,11 +1,15 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::str::FromStr;
+use std::time::Duration;
 
 use clap::ArgGroup;
 
 use super::input::Replay;
 use super::output::write_trace;
+use crate::clock::nanos_of;
 use crate::edit::cut::{Edge, Occurrences, Selection, Span, Time, cut};
+use crate::options::units::parse_duration;
 use crate::os;
 
 const BY_TIME: &str = "By time (keeps whatever runs between the two)";
@@ -72,6 +76,24 @@ pub(super) struct Args {
     rank: Vec<u32>,
 }
 
+impl FromStr for Time {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_number = |text: &str| text.bytes().all(|byte| b"0123456789.".contains(&byte));
+        let text = text.trim();
+        let time = match text.strip_suffix('%').map(str::trim_end) {
+            Some(share) if is_number(share) => match share.parse::<f64>() {
+                Ok(share) if share > 100.0 => return Err("a share is at most 100%"),
+                share => share.ok().map(Self::Percent),
+            },
+            _ if is_number(text) => text.parse().ok().map(Self::Absolute),
+            _ => (parse_duration(text, Duration::ZERO).ok()).map(|it| Self::Relative(nanos_of(it))),
+        };
+        time.ok_or("expected a time such as 1.5s, 200ms or 25%, or a timestamp in ns")
+    }
+}
+
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let from = (args.start.map(Edge::Time)).or(args.start_marker.map(Edge::Marker));
     let to = (args.end.map(Edge::Time)).or(args.end_marker.map(Edge::Marker));
@@ -89,4 +111,27 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     })?;
     os::say(&format!("wrote {}: {kept}", args.output.display()));
     Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Time;
+
+    #[test]
+    fn times_are_parsed_strictly_and_have_the_units_of_run() {
+        assert_eq!("1.5s".parse(), Ok(Time::Relative(1_500_000_000)));
+        assert_eq!("2 min".parse(), Ok(Time::Relative(120_000_000_000)));
+        assert_eq!(
+            "9007199254740993".parse(),
+            Ok(Time::Absolute((1 << 53) + 1))
+        );
+        for text in ["", "s", "-1s", "1.5", "1e3s", "101%", "1.2.3ms", "5 years"] {
+            assert!(text.parse::<Time>().is_err(), "{text}");
+        }
+        assert_eq!("250msec".parse(), Ok(Time::Relative(250_000_000)));
+        assert_eq!("12.5%".parse(), Ok(Time::Percent(12.5)));
+        for text in ["%", "-1%", "nan%", "1.5 "] {
+            assert!(text.parse::<Time>().is_err(), "{text}");
+        }
+    }
 }

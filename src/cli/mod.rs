@@ -15,6 +15,7 @@ mod progress;
 mod recover;
 mod report;
 mod run;
+mod spool_dir;
 mod summary;
 mod tool_library;
 

@@ -3,10 +3,10 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
+use super::spool_dir::SpoolDir;
 use crate::event::Report;
 use crate::os;
 use crate::output::TraceFile;
-use crate::spool::directory::SpoolFolders;
 use crate::writer::recover::{Recovery, recover};
 use crate::writer::{Kept, conclude};
 
@@ -18,16 +18,15 @@ use crate::writer::{Kept, conclude};
 pub(super) struct Args {
     /// The trace that the program was writing
     file: PathBuf,
-    /// The spool folder of the run, if it chose one
-    #[arg(long, value_name = "FOLDER", env = "ROCFETTO_SPOOL_DIR")]
-    spool_dir: Option<PathBuf>,
+    #[command(flatten)]
+    spool_dir: SpoolDir,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cannot = || format!("cannot recover {}", args.file.display());
     let mut trace = TraceFile::join(&args.file).with_context(cannot)?;
     trace.repair().with_context(cannot)?;
-    let folders = SpoolFolders::new(args.spool_dir.as_deref());
+    let folders = args.spool_dir.folders();
     let outcomes = recover(&trace, &folders);
     let kept = conclude(&mut trace, &folders);
     if outcomes.is_empty() && matches!(kept, Kept::Whole) {

@@ -15,7 +15,7 @@ const SLICES_WORTH_A_BAR: u64 = 1_000_000;
 pub(super) enum Format {
     /// Tables that fit the terminal
     Text,
-    /// Everything, with times in nanoseconds
+    /// Every figure, with times in nanoseconds
     Json,
     /// A row for each name, with times in nanoseconds
     Csv,
@@ -26,7 +26,7 @@ pub(super) struct Style {
     /// How to print the result
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
     pub(super) format: Format,
-    /// Show this many rows of each table in text
+    /// Show this many rows of each table in text, and of the summary's gaps in JSON
     #[arg(long, value_name = "N", default_value_t = DEFAULT_ROWS)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=100_000))]
     pub(super) top: usize,

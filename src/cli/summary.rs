@@ -16,7 +16,7 @@ use crate::analysis::{Collector, render};
 /// total time.
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A trace of rocfetto, or the PyTorch profiler's JSON
+    /// A trace from rocfetto, or the PyTorch profiler's JSON
     file: PathBuf,
     #[command(flatten)]
     style: Style,

@@ -107,6 +107,15 @@ fn a_message_that_cannot_be_written_leaves_the_status_alone() {
 }
 
 #[test]
+fn an_empty_variable_names_no_spool_folder() {
+    let run = Run::new();
+    record(&run, "a", 0, 1000);
+    let mut recover = rocfetto(&run, "recover a");
+    let output = recover.env("ROCFETTO_SPOOL_DIR", "").succeeds();
+    assert!(output.stderr.contains("nothing to recover"), "{output}");
+}
+
+#[test]
 fn the_format_follows_from_the_content() {
     let run = Run::new();
     record(&run, "ours", 0, 1000);

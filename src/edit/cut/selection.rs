@@ -61,30 +61,6 @@ impl Time {
     }
 }
 
-impl FromStr for Time {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const EXPECTED: &str = "expected a time such as 1.5s, 200ms or 25%, or a timestamp in ns";
-        let unit = text.trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
-        let digits = &text[..text.len() - unit.len()];
-        let number: f64 = digits.parse().map_err(|_| EXPECTED)?;
-        let nanos = match unit.trim() {
-            "" => return digits.parse().map(Self::Absolute).map_err(|_| EXPECTED),
-            "%" if number <= 100.0 => return Ok(Self::Percent(number)),
-            "%" => return Err("a share is at most 100%"),
-            "ns" => 1.0,
-            "us" | "µs" => 1e3,
-            "ms" => 1e6,
-            "s" => 1e9,
-            "min" => 60e9,
-            "h" => 3600e9,
-            _ => return Err(EXPECTED),
-        };
-        Ok(Self::Relative((number * nanos).round() as u64))
-    }
-}
-
 /// The `first` to the `last` of the ranges of one name, in order of their starts, counting from 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Occurrences {

@@ -1,7 +1,7 @@
 use super::{assert_dump, import};
 use crate::dump::{Detail, Dump};
 use crate::edit::Source;
-use crate::edit::cut::{Edge, Occurrences, Selection, Span, Time, cut};
+use crate::edit::cut::{Edge, Occurrences, Selection, Span, cut};
 use crate::event::{Event, MissingWork, Process, Report, Slice, TrackKind, Unit};
 use crate::perfetto::TraceWriter;
 use crate::read::tests::script::{slice, trace};
@@ -193,16 +193,7 @@ fn a_selection_that_misses_says_what_there_is() {
 }
 
 #[test]
-fn times_and_occurrences_are_parsed_strictly() {
-    assert_eq!("1.5s".parse(), Ok(Time::Relative(1_500_000_000)));
-    assert_eq!("2 min".parse(), Ok(Time::Relative(120_000_000_000)));
-    assert_eq!(
-        "9007199254740993".parse(),
-        Ok(Time::Absolute((1 << 53) + 1))
-    );
-    for text in ["", "s", "-1s", "1.5", "1e3s", "101%", "1.2.3ms", "5 years"] {
-        assert!(text.parse::<Time>().is_err(), "{text}");
-    }
+fn occurrences_are_parsed_strictly() {
     for text in ["", "0", "3-2", "-1", "1-"] {
         assert!(text.parse::<Occurrences>().is_err(), "{text}");
     }
