@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::input::{self, Replay};
 use super::output::write_trace;
+use super::progress;
 use super::report::{self, Format, Style};
 use crate::analysis::path::{Annotator, CriticalPath};
 use crate::analysis::{Collector, render};
@@ -30,12 +31,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut path = match &args.output {
         None => {
             input::read(&args.file, &mut trace)?;
-            CriticalPath::new(trace, &mut report::progress())?
+            CriticalPath::new(trace, &mut progress::of_analysis())?
         }
         Some(copy) => write_trace(copy, &[&args.file], |out| {
             let input = Replay::open(&args.file)?;
             input.feed(&mut trace)?;
-            let mut path = CriticalPath::new(trace, &mut report::progress())?;
+            let mut path = CriticalPath::new(trace, &mut progress::of_analysis())?;
             input.feed(&mut Annotator::new(&mut path, out)?)?;
             Ok(path)
         })?,

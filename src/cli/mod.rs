@@ -8,6 +8,7 @@ mod cut;
 mod doctor;
 mod dump;
 mod input;
+mod lib_path;
 mod merge;
 mod open;
 mod output;
@@ -42,7 +43,7 @@ enum Command {
     #[command(flatten)]
     Control(control::Command),
     Doctor(doctor::Args),
-    LibPath(tool_library::Args),
+    LibPath(lib_path::Args),
     Completions(completions::Args),
 }
 
@@ -50,7 +51,7 @@ pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(args),
         Command::Recover(args) => recover::run(args),
-        Command::LibPath(args) => tool_library::run(args),
+        Command::LibPath(args) => lib_path::run(args),
         Command::Control(command) => control::run(command),
         Command::Doctor(args) => doctor::run(args),
         Command::Open(args) => open::run(args),

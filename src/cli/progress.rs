@@ -8,6 +8,8 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 /// Quick work shows nothing.
 const DELAY: Duration = Duration::from_millis(300);
+/// Fewer are done before a bar could be read.
+const SLICES_WORTH_A_BAR: u64 = 1_000_000;
 
 /// A reader that draws a bar on stderr, and clears it when dropped.
 pub(super) struct Progress<R> {
@@ -45,5 +47,21 @@ impl<R: Read> Read for Progress<R> {
         }
         self.bar.inc(bytes as u64);
         Ok(bytes)
+    }
+}
+
+/// Shows how many slices of how many are analysed, on a terminal only, until it is dropped.
+pub(super) fn of_analysis() -> impl FnMut(u64, u64) {
+    let mut bar = None;
+    move |done, total| {
+        if total >= SLICES_WORTH_A_BAR {
+            let new = || {
+                let style = ProgressStyle::with_template("analysing {wide_bar} {percent}%");
+                ProgressBar::new(total)
+                    .with_style(style.expect("the template is valid"))
+                    .with_finish(ProgressFinish::AndClear)
+            };
+            bar.get_or_insert_with(new).set_position(done);
+        }
     }
 }

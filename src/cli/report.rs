@@ -1,15 +1,12 @@
-//! What `summary` and `critical-path` share: their formats, the terminal's width, and progress.
+//! What `summary` and `critical-path` share: their formats, and the terminal's width.
 
 use clap::builder::RangedU64ValueParser;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::analysis::render::Layout;
 
 pub(super) const DEFAULT_ROWS: usize = 10;
 const DEFAULT_COLUMNS: usize = 100;
 const MIN_COLUMNS: usize = 40;
-/// Fewer are done before a bar could be read.
-const SLICES_WORTH_A_BAR: u64 = 1_000_000;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Format {
@@ -56,20 +53,4 @@ fn terminal_columns() -> Option<usize> {
             unsafe { libc::ioctl(descriptor, libc::TIOCGWINSZ, &raw mut size) };
             (size.ws_col > 0).then_some(size.ws_col.into())
         })
-}
-
-/// Shows how many slices of how many are analysed, on a terminal only, until it is dropped.
-pub(super) fn progress() -> impl FnMut(u64, u64) {
-    let mut bar = None;
-    move |done, total| {
-        if total >= SLICES_WORTH_A_BAR {
-            let new = || {
-                let style = ProgressStyle::with_template("analysing {wide_bar} {percent}%");
-                ProgressBar::new(total)
-                    .with_style(style.expect("the template is valid"))
-                    .with_finish(ProgressFinish::AndClear)
-            };
-            bar.get_or_insert_with(new).set_position(done);
-        }
-    }
 }

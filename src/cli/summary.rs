@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use super::input;
 use super::report::{self, DEFAULT_ROWS, Format, Style};
+use super::{input, progress};
 use crate::analysis::summary::{Options, Summary};
 use crate::analysis::{Collector, render};
 
@@ -44,16 +44,16 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Writes what `rocfetto summary FILE` prints.
-pub(super) fn print_text(path: &Path, out: &mut dyn Write) -> anyhow::Result<()> {
+/// What `rocfetto summary FILE` prints.
+pub(super) fn text(path: &Path) -> anyhow::Result<Vec<u8>> {
     let options = Options {
         gaps: DEFAULT_ROWS,
         tree: false,
     };
     let summary = summarize(path, None, options)?;
-    let mut out = BufWriter::new(out);
-    render::summary_text(&summary, report::layout(DEFAULT_ROWS), &mut out)?;
-    Ok(out.flush()?)
+    let mut text = Vec::new();
+    render::summary_text(&summary, report::layout(DEFAULT_ROWS), &mut text)?;
+    Ok(text)
 }
 
 fn summarize(path: &Path, rank: Option<u32>, options: Options) -> anyhow::Result<Summary> {
@@ -67,5 +67,5 @@ fn summarize(path: &Path, rank: Option<u32>, options: Options) -> anyhow::Result
             known => bail!("{} has no rank {rank}, only {known}", path.display()),
         }
     }
-    Ok(Summary::new(trace, options, &mut report::progress())?)
+    Ok(Summary::new(trace, options, &mut progress::of_analysis())?)
 }

@@ -1,11 +1,14 @@
-//! Where the tool library is: beside an installed command, or unpacked from this one.
+//! Gets the tool library into a program. It lies beside an installed command, or is unpacked from
+//! this one.
 
+use std::env;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::Command;
 
 use anyhow::Context;
 
@@ -13,17 +16,6 @@ use crate::spool::directory::SpoolFolders;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocfetto.so"));
 const FILE_NAME: &str = concat!("librocfetto-", env!("TOOL_LIBRARY_HASH"), ".so");
-
-/// Print the path of the tool library, to trace without `rocfetto run`
-///
-/// For example: HSA_TOOLS_LIB=$(rocfetto lib-path) ROCFETTO_OUTPUT=out.perfetto-trace ./program
-#[derive(clap::Args)]
-pub(super) struct Args {}
-
-pub(super) fn run(_: Args) -> anyhow::Result<ExitCode> {
-    io::stdout().write_all(&[path()?.as_os_str().as_bytes(), b"\n"].concat())?;
-    Ok(ExitCode::SUCCESS)
-}
 
 /// `LD_PRELOAD` cannot hold a path with a space or a colon, so such places are passed over.
 pub(super) fn path() -> anyhow::Result<PathBuf> {
@@ -35,7 +27,7 @@ pub(super) fn path() -> anyhow::Result<PathBuf> {
                 .iter()
                 .any(|byte| b" :\"".contains(byte))
     };
-    let prefix = std::env::current_exe()
+    let prefix = env::current_exe()
         .ok()
         .and_then(|command| Some(command.parent()?.parent()?.to_owned()));
     let installed = prefix.map(|prefix| prefix.join("lib/rocfetto/librocfetto.so"));
@@ -44,8 +36,7 @@ pub(super) fn path() -> anyhow::Result<PathBuf> {
     {
         return Ok(path);
     }
-    let from =
-        |variable, folder| std::env::var_os(variable).map(|root| Path::new(&root).join(folder));
+    let from = |variable, folder| env::var_os(variable).map(|root| Path::new(&root).join(folder));
     let caches = [
         from("XDG_CACHE_HOME", "rocfetto"),
         from("HOME", ".cache/rocfetto"),
@@ -86,4 +77,27 @@ fn unpack(folder: &Path) -> io::Result<PathBuf> {
         draft.persist(&path)?;
     }
     Ok(path)
+}
+
+/// Whether an entry of `LD_PRELOAD` or `HSA_TOOLS_LIB` is the tool library of any rocfetto.
+pub(super) fn is_tool_library(entry: &[u8]) -> bool {
+    let name = entry.rsplit(|byte| *byte == b'/').next().unwrap_or(entry);
+    name == b"librocfetto.so" || (name.starts_with(b"librocfetto-") && name.ends_with(b".so"))
+}
+
+/// The preload gives us roctx and `_exit`. ROCr's own list works where a child clears the preload.
+pub(super) fn load_into(command: &mut Command, library: &Path) {
+    for (variable, separator) in [("LD_PRELOAD", b':'), ("HSA_TOOLS_LIB", b' ')] {
+        let before = env::var_os(variable).unwrap_or_default();
+        // An outer run's library goes, or two versions would both trace.
+        let mut entries: Vec<_> = (before.as_bytes())
+            .split(|byte| [separator, b' '].contains(byte))
+            .filter(|entry| !entry.is_empty() && !is_tool_library(entry))
+            .collect();
+        // Ours goes last, as a sanitizer's runtime must be first.
+        entries.push(library.as_os_str().as_bytes());
+        command.env(variable, OsStr::from_bytes(&entries.join(&separator)));
+    }
+    // Or AMD's builds skip all such tools once rocprofiler-sdk is in the process.
+    command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
 }

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Context, bail, ensure};
 
 use super::{Findings, Verdict};
-use crate::cli::run::program::is_tool_library;
+use crate::cli::tool_library::{self, is_tool_library};
 use crate::options::{Options, environment};
 use crate::os;
 use crate::perfetto::chunk::TraceId;
@@ -25,7 +25,7 @@ const RIVALS: &[&str] = &[
 ];
 
 pub(super) fn tool_library() -> anyhow::Result<String> {
-    let path = crate::cli::tool_library::path()?;
+    let path = tool_library::path()?;
     let name = CString::new(path.as_os_str().as_bytes())?;
     // SAFETY: the name is a C string, and our library does nothing until a runtime calls it.
     if unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) }.is_null() {

@@ -13,9 +13,8 @@ use crate::options::Place;
 use crate::os;
 use crate::writer::Kept;
 
+/// Signals are still blocked, so past `ulimit -f` a write fails and does not kill.
 pub(super) fn deliver(place: &Place, collected: &Collected, kept: &Kept, stats: bool) {
-    // SAFETY: it installs no handler. Past `ulimit -f`, a write now fails and does not kill.
-    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let perfetto = place.perfetto_path();
     let files = kept.files(&perfetto);
     if stats && !files.is_empty() {
@@ -40,9 +39,7 @@ pub(super) fn deliver(place: &Place, collected: &Collected, kept: &Kept, stats: 
 
 /// In one piece, as other ranks may be printing theirs.
 fn print_summary(path: &Path) -> anyhow::Result<()> {
-    let mut text = Vec::new();
-    summary::print_text(path, &mut text)?;
-    Ok(io::stderr().write_all(&text)?)
+    Ok(io::stderr().write_all(&summary::text(path)?)?)
 }
 
 /// Whether the step succeeded. If not, the user is told.

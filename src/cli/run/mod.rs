@@ -67,7 +67,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut command = Command::new(program);
     command.args(arguments);
     hand_over(&mut command, &args.flags, &options, &trace)?;
-    program::load_tool(&mut command, &library);
+    tool_library::load_into(&mut command, &library);
 
     let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
     writer::control::announce(&trace, &folders);
