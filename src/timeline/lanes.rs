@@ -11,13 +11,13 @@ const REUSED_LANES: usize = 1024;
 
 /// Rows of slices that follow one another, with no nesting.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Lanes {
+pub(crate) struct Lanes {
     busy_until: Vec<u64>,
     single_use: u32,
 }
 
 impl Lanes {
-    pub(super) fn place(&mut self, start: u64, end: u64) -> u32 {
+    pub(crate) fn place(&mut self, start: u64, end: u64) -> u32 {
         if let Some(free) = self.busy_until.iter().position(|&busy| busy <= start) {
             self.busy_until[free] = end;
             return free as u32;

@@ -26,6 +26,8 @@ use serde::{Deserialize, Serialize};
 use clock_map::ClockMap;
 use devices::Devices;
 use host_slice::HostSlice;
+#[cfg(feature = "cli")]
+pub(crate) use lanes::Lanes;
 use launches::LaunchTable;
 pub(crate) use output::{Emit, Output};
 use projection::Projections;

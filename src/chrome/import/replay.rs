@@ -1,7 +1,5 @@
 //! The second pass: feeds the sorted events of one process through a timeline.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 
@@ -19,12 +17,10 @@ use crate::event::{Argument, Event, Report, Sink, Slice, Track, TrackId, TrackKi
 use crate::record::{
     Arg, CounterKey, Fact, Label, Launches, Links, MAX_TEXT_BYTES, QueueKey, Subject, Time, Work,
 };
-use crate::timeline::{Origin, Script};
+use crate::timeline::{Lanes, Origin, Script};
 
 /// The timeline numbers its tracks from the process's id up. Ours start this far above.
 const OWN_TRACK_IDS: u64 = 1 << 31;
-/// Past this many overlapping slices on one of our own tracks, a lane is used once only.
-const REUSED_LANES: usize = 256;
 
 pub(super) fn process(plan: Plan, trace: &mut Collected, sink: &mut dyn Sink) -> io::Result<()> {
     let seed = (trace.digest, &plan.sources, plan.process.pid);
@@ -77,7 +73,7 @@ struct Replay<'a> {
     launches: Recent<(u64, u64)>,
     /// The rows whose name the timeline has been told.
     named: FxHashSet<usize>,
-    own_tracks: FxHashMap<usize, OwnLanes>,
+    own_tracks: FxHashMap<usize, Lanes>,
 }
 
 impl Replay<'_> {
@@ -202,9 +198,10 @@ impl Replay<'_> {
         let args: Vec<_> = (item.args.0.iter())
             .map(|(key, value)| Argument::new(key, value.value()))
             .collect();
+        let lanes = self.own_tracks.entry(item.row).or_default();
         let slice = Slice {
             track,
-            lane: self.own_tracks.entry(item.row).or_default().place(span),
+            lane: lanes.place(span.start, span.end()),
             category: &item.category,
             name: &item.name,
             start: span.start,
@@ -218,33 +215,6 @@ impl Replay<'_> {
             Shape::Instant => Event::Instant(&slice),
             _ => Event::Slice(&slice),
         })
-    }
-}
-
-/// Lanes for slices that come in order of their starts.
-#[derive(Default)]
-struct OwnLanes {
-    /// When each lane is free again.
-    busy: BinaryHeap<Reverse<(u64, u32)>>,
-    made: u32,
-}
-
-impl OwnLanes {
-    fn place(&mut self, span: Span) -> u32 {
-        let lane = match self.busy.peek() {
-            Some(&Reverse((free, lane))) if free <= span.start => {
-                self.busy.pop();
-                lane
-            }
-            _ => {
-                self.made = self.made.wrapping_add(1);
-                self.made.wrapping_sub(1)
-            }
-        };
-        if self.busy.len() < REUSED_LANES {
-            self.busy.push(Reverse((span.end(), lane)));
-        }
-        lane
     }
 }
 
