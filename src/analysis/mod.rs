@@ -8,7 +8,6 @@
 mod big_trace;
 mod collect;
 mod distribution;
-mod launches;
 mod names;
 pub(crate) mod path;
 mod places;
@@ -21,6 +20,10 @@ pub(crate) mod summary;
 mod testing;
 
 pub(crate) use collect::Collector;
+
+/// The launches of a sweep, by flow. One cannot be dropped at its first work, because a graph has
+/// more. This many fill a hash table of 2^18 slots.
+type Launches<T> = crate::read::Recent<T, 229_000>;
 
 /// The version of the JSON output. Keys may be added without changing it.
 const JSON_VERSION: u32 = 1;

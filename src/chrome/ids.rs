@@ -1,6 +1,9 @@
 //! Remembers ids in fixed memory.
 
-use rustc_hash::FxHashMap;
+use crate::read::Recent;
+
+/// The latest 100,000 flows, at least.
+pub(super) type RecentFlows<V> = Recent<V, 100_000>;
 
 /// Pids and tids that we make up start here, above any that Linux gives out.
 pub(super) const FIRST_MADE_UP: u32 = 1 << 30;
@@ -30,27 +33,5 @@ impl IdFilter {
 impl Default for IdFilter {
     fn default() -> Self {
         Self(vec![0; Self::WORDS])
-    }
-}
-
-/// A map that keeps at least its latest 100,000 entries.
-#[derive(Default)]
-pub(super) struct Recent<V> {
-    young: FxHashMap<u64, V>,
-    old: FxHashMap<u64, V>,
-}
-
-impl<V: Copy> Recent<V> {
-    const GENERATION: usize = 100_000;
-
-    pub(super) fn insert(&mut self, id: u64, value: V) {
-        if self.young.len() == Self::GENERATION {
-            self.old = std::mem::take(&mut self.young);
-        }
-        self.young.insert(id, value);
-    }
-
-    pub(super) fn get(&self, id: u64) -> Option<V> {
-        self.young.get(&id).or_else(|| self.old.get(&id)).copied()
     }
 }

@@ -3,6 +3,7 @@
 mod chunks;
 mod limits;
 mod packet;
+mod recent;
 mod sequence;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -21,6 +22,7 @@ use self::tracks::Tracks;
 use crate::event::{Sink, Track};
 
 pub(crate) use self::chunks::starts_a_trace;
+pub(crate) use self::recent::Recent;
 
 /// How a trace ended.
 #[derive(Clone, Debug, Default, PartialEq)]

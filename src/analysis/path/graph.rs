@@ -4,7 +4,7 @@ use std::io;
 
 use super::node::{Activity, Node, NodeId};
 use super::order::{Job, Order};
-use crate::analysis::launches::Launches;
+use crate::analysis::Launches;
 use crate::analysis::names::{Call, Kind, Names};
 use crate::analysis::places::{Places, Role};
 use crate::analysis::span::Span;

@@ -13,11 +13,10 @@ use std::io;
 
 use serde::Serialize;
 
-use super::launches::Launches;
 use super::names::{Kind, Names, Work};
 use super::places::{Places, ProcessName, Role};
 use super::span::{Span, tier};
-use super::{Collector, JSON_VERSION};
+use super::{Collector, JSON_VERSION, Launches};
 use crate::event::Report;
 use gpu::Gpu;
 pub(crate) use gpu::GpuSummary;

@@ -10,7 +10,7 @@ use self::lines::Lines;
 use self::rows::{Place, Rows};
 use self::text::{Micros, Quoted, write_value};
 use super::conventions::{self, LAUNCH_FLOW, REPORT_METADATA};
-use super::ids::{IdFilter, Recent};
+use super::ids::{IdFilter, RecentFlows};
 use crate::event::vocabulary::argument;
 use crate::event::{Event, FlowId, Sample, Sink, Slice, TrackKind, Value};
 
@@ -22,7 +22,7 @@ const SPARE_FLOWS: u64 = 1 << 52;
 pub(crate) struct JsonWriter<W> {
     lines: Lines<W>,
     rows: Rows,
-    flow_ids: Recent<u64>,
+    flow_ids: RecentFlows<u64>,
     used_flow_ids: IdFilter,
 }
 
@@ -31,7 +31,7 @@ impl<W: Write> JsonWriter<W> {
         Self {
             lines: Lines::new(out),
             rows: Rows::default(),
-            flow_ids: Recent::default(),
+            flow_ids: RecentFlows::default(),
             used_flow_ids: IdFilter::default(),
         }
     }

@@ -11,7 +11,7 @@ use super::layout::{Layout, Plan};
 use super::left_out::LeftOut;
 use super::limits;
 use super::sort::Span;
-use crate::chrome::ids::{IdFilter, Recent};
+use crate::chrome::ids::{IdFilter, RecentFlows};
 use crate::event::vocabulary::{argument, category};
 use crate::event::{Argument, Event, Report, Sink, Slice, Track, TrackId, TrackKind, Value};
 use crate::record::{
@@ -47,7 +47,7 @@ pub(super) fn process(plan: Plan, trace: &mut Collected, sink: &mut dyn Sink) ->
         process: TrackId(first_id),
         left_out: &mut trace.left_out,
         launched: &trace.launched,
-        launches: Recent::default(),
+        launches: RecentFlows::default(),
         named: FxHashSet::default(),
         own_tracks: FxHashMap::default(),
     };
@@ -70,7 +70,7 @@ struct Replay<'a> {
     left_out: &'a mut LeftOut,
     launched: &'a IdFilter,
     /// The start and end of each launch so far, by correlation id.
-    launches: Recent<(u64, u64)>,
+    launches: RecentFlows<(u64, u64)>,
     /// The rows whose name the timeline has been told.
     named: FxHashSet<usize>,
     own_tracks: FxHashMap<usize, Lanes>,
