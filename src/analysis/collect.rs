@@ -10,6 +10,7 @@ use super::span::{Sorter, Span, tier};
 use crate::event::vocabulary::{argument, category};
 use crate::event::{Event, Sink, Slice, Value};
 
+/// The argument of a HIP call that names its `hipEvent_t`.
 const EVENT: &str = "event";
 
 #[derive(Default)]

@@ -100,16 +100,16 @@ fn sniff_and_decode(rest: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Find
     let mut input = start.as_slice().chain(rest);
     let (outcome, left_out) = if is_gzipped_trace(&start) {
         let mut input = MultiGzDecoder::new(input);
-        (crate::read::read(&mut input, sink)?, Vec::new())
+        (crate::read::read(&mut input, sink)?, None)
     } else if may_be_json(&start) {
         let imported = crate::chrome::read(&mut input, sink)?;
         let outcome = Outcome {
             cut_off: imported.cut_off,
             unfinished: Vec::new(),
         };
-        (outcome, imported.warnings())
+        (outcome, imported.warning())
     } else {
-        (crate::read::read(&mut input, sink)?, Vec::new())
+        (crate::read::read(&mut input, sink)?, None)
     };
     Ok(Findings { outcome, left_out })
 }
@@ -129,13 +129,13 @@ fn may_be_json(start: &[u8]) -> bool {
 struct Findings {
     outcome: Outcome,
     /// What JSON has that we do not carry over.
-    left_out: Vec<String>,
+    left_out: Option<String>,
 }
 
 impl Findings {
     fn warn(self, path: &Path) -> Outcome {
         warn_if_incomplete(path, &self.outcome);
-        for line in self.left_out {
+        if let Some(line) = self.left_out {
             os::say(&format!("warning: {}: {line}", path.display()));
         }
         self.outcome

@@ -5,8 +5,8 @@ use std::io;
 use anyhow::ensure;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Source;
-use super::tree::{Pass, Tree};
+use super::tree::Tree;
+use super::{Pass, Source};
 use crate::event::{Event, FlowId, Process, Sample, Sink, Slice, Track, TrackId, TrackKind};
 use crate::perfetto::chunk::random;
 

@@ -6,9 +6,20 @@ pub(crate) mod merge;
 mod tests;
 mod tree;
 
-use crate::event::Sink;
+use std::io;
+
+use crate::event::{Event, Sink};
 
 /// A trace that gives the same events each time it is read.
 pub(crate) trait Source {
     fn feed(&self, sink: &mut dyn Sink) -> anyhow::Result<()>;
+}
+
+/// A closure that can fail, as a sink.
+struct Pass<F>(F);
+
+impl<F: FnMut(Event<'_>) -> io::Result<()>> Sink for Pass<F> {
+    fn event(&mut self, event: Event<'_>) -> io::Result<()> {
+        self.0(event)
+    }
 }

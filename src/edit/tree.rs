@@ -4,7 +4,7 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 
-use crate::event::{Event, Process, Sink, TrackId, TrackKind};
+use crate::event::{Event, Process, TrackId, TrackKind};
 
 /// What the slices of a track are.
 #[derive(Clone, Copy, PartialEq)]
@@ -73,14 +73,5 @@ impl Tree {
             _ => {}
         }
         Ok(())
-    }
-}
-
-/// A closure that can fail, as a sink.
-pub(super) struct Pass<F>(pub(super) F);
-
-impl<F: FnMut(Event<'_>) -> io::Result<()>> Sink for Pass<F> {
-    fn event(&mut self, event: Event<'_>) -> io::Result<()> {
-        self.0(event)
     }
 }

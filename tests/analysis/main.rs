@@ -1,4 +1,5 @@
 //! `rocfetto summary` and `rocfetto critical-path`, as a user runs them.
+#![cfg(feature = "cli")]
 
 mod bottlenecks;
 mod command;

@@ -1,4 +1,4 @@
-//! Small traces, whose right answers are worked out by hand.
+//! Small traces, whose right answers are spelt out.
 
 use std::fs;
 

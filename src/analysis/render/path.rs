@@ -8,9 +8,9 @@ use super::units::{share, time};
 use crate::analysis::path::{Activity, PathRow, PathSummary};
 
 pub(crate) fn path_text(path: &PathSummary, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
-    let Some(first) = path.rows.first() else {
+    if path.rows.is_empty() {
         return writeln!(out, "The trace has no calls, ranges or device work.");
-    };
+    }
     let whole = path.duration_ns;
     let total = |wanted: &dyn Fn(&PathRow) -> bool| -> u64 {
         let rows = path.rows.iter().filter(|row| wanted(row));
@@ -38,7 +38,7 @@ pub(crate) fn path_text(path: &PathSummary, layout: Layout, out: &mut dyn Write)
         }
     }
     processes.sort_by_key(|&(_, total)| std::cmp::Reverse(total));
-    let alone = path.rows.iter().all(|row| row.process == first.process);
+    let alone = processes.len() == 1;
     if !alone {
         Grid::new(&["Time", "Share", "Process"], layout)
             .top(&processes, |&(process, total)| {

@@ -74,6 +74,7 @@ pub(super) struct Layout {
     row_index: FxHashMap<(usize, RowKey), usize>,
     /// By pid, and by tid for a thread.
     names: FxHashMap<(String, Option<String>), String>,
+    /// The memory of the processes that our own metadata describes. Zero for any other file.
     described_bytes: usize,
 }
 
@@ -92,17 +93,27 @@ fn number_or_made_up(id: &str, index: usize) -> u32 {
 }
 
 impl Layout {
-    fn source(&mut self, pid: &str, device: Option<Option<u16>>) -> io::Result<usize> {
+    fn host_source(&mut self, pid: &str) -> io::Result<usize> {
+        self.source(pid, None)
+    }
+
+    /// A device with no number takes its pid, or else a number that no real one has.
+    fn device_source(&mut self, pid: &str, number: Option<u16>) -> io::Result<usize> {
+        let made_up = u16::MAX - self.sources.len() as u16;
+        let number = number.or_else(|| pid.parse().ok()).unwrap_or(made_up);
+        self.source(pid, Some(number))
+    }
+
+    fn source(&mut self, pid: &str, device: Option<u16>) -> io::Result<usize> {
         let key = (pid.to_owned(), device.is_some());
         if let Some(&known) = self.source_index.get(&key) {
             return Ok(known);
         }
         let index = self.sources.len();
         check_room(index, "pids")?;
-        let fallback = || pid.parse().unwrap_or(u16::MAX - index as u16);
         self.sources.push(Source {
             pid: pid.into(),
-            device: device.map(|number| number.unwrap_or_else(fallback)),
+            device,
             ..Source::default()
         });
         self.source_index.insert(key, index);
@@ -158,7 +169,7 @@ impl Layout {
             category::MARKER_PROJECTION => Some("Ranges"),
             "cuda_sync" => Some("Waits"),
             _ => {
-                let source = self.source(pid, None)?;
+                let source = self.host_source(pid)?;
                 let is_window = PROFILER_PIDS.contains(&pid.as_str())
                     && (tid.contains("PyTorch Profiler") || event.name == "Record Window End");
                 return self.row(source, key, |index| match number_or_made_up(tid, index) {
@@ -169,7 +180,7 @@ impl Layout {
                 });
             }
         };
-        let source = self.source(pid, Some(args.whole(argument::DEVICE)))?;
+        let source = self.device_source(pid, args.whole(argument::DEVICE))?;
         let stream = tid.strip_prefix("stream ").unwrap_or(tid);
         match beside {
             Some(what) => self.row(source, RowKey::Beside(tid.clone(), what), |_| {
@@ -189,7 +200,7 @@ impl Layout {
 
     pub(super) fn counter(&mut self, pid: &str, name: &str, unit: Unit) -> io::Result<usize> {
         let source = self.described(pid);
-        let source = source.map_or_else(|| self.source(pid, None), Ok)?;
+        let source = source.map_or_else(|| self.host_source(pid), Ok)?;
         self.row(source, RowKey::Counter(short(name), unit), |_| {
             (TrackKind::Counter(unit), short(name))
         })
@@ -235,7 +246,7 @@ impl Layout {
                 if self.described_bytes > limits::PENDING_BYTES {
                     return Err(limits::refusal("the processes' commands are too long"));
                 }
-                let source = self.source(pid, None)?;
+                let source = self.host_source(pid)?;
                 self.sources[source].process = Some(Process {
                     pid: number,
                     command: serde_json::from_str(&command).unwrap_or_default(),
@@ -248,7 +259,7 @@ impl Layout {
             "device" => {
                 let owner = self.described(&text("process"));
                 let owner = owner.filter(|&owner| self.sources[owner].device.is_none());
-                let source = self.source(pid, Some(args.whole("number")))?;
+                let source = self.device_source(pid, args.whole("number"))?;
                 self.sources[source].owner = owner;
                 return Ok(true);
             }

@@ -31,8 +31,8 @@ pub(crate) struct Imported {
 
 impl Imported {
     /// A line on what was left out, if anything was. The cut is the caller's to mention.
-    pub(crate) fn warnings(&self) -> Vec<String> {
-        self.left_out.summary().into_iter().collect()
+    pub(crate) fn warning(&self) -> Option<String> {
+        self.left_out.summary()
     }
 }
 

@@ -31,7 +31,7 @@ fn slices(json: &str) -> (Vec<String>, String) {
         }
     };
     let imported = read(&mut json.as_bytes(), &mut sink).unwrap();
-    (lines, imported.warnings().concat())
+    (lines, imported.warning().unwrap_or_default())
 }
 
 #[track_caller]

@@ -12,8 +12,7 @@ use anyhow::ensure;
 use self::part::Part;
 pub(crate) use self::selection::{Edge, Occurrences, Selection, Span, Time};
 use self::survey::Survey;
-use super::Source;
-use super::tree::Pass;
+use super::{Pass, Source};
 use crate::event::{Event, Report, Sink, TrackId};
 
 /// Returns the counts of what was kept.
@@ -36,9 +35,9 @@ pub(crate) fn cut(
         }
         Ok(())
     }))?;
-    parts
-        .iter_mut()
-        .for_each(|part| drop(part.take_if(|part| part.is_empty())));
+    for part in &mut parts {
+        part.take_if(|part| part.is_empty());
+    }
     ensure!(
         parts.iter().any(Option::is_some),
         "nothing happens in that part of the trace{}",

@@ -1,4 +1,4 @@
-//! Small traces written by hand, for the tests of everything that reads.
+//! Small traces written event by event, for the tests of everything that reads.
 
 use crate::event::{
     Argument, Event, FlowId, Process, Report, Sample, Sink, Slice, Track, TrackId, TrackKind,
