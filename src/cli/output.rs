@@ -31,7 +31,7 @@ impl FileFormat {
             Ok(Self::GzippedJson)
         } else if name.ends_with(b".gz") {
             bail!(
-                "a Perfetto trace is compressed already; drop the .gz from {}",
+                "a Perfetto trace is compressed already; drop the .gz from {}, or end it in .json.gz",
                 path.display()
             )
         } else {
@@ -45,7 +45,8 @@ pub(super) struct Output {
     file: BufWriter<File>,
     /// As the user wrote it.
     path: PathBuf,
-    /// From where to where the file moves. A pipe or device is written in place.
+    /// From where to where the file moves. A pipe, a device or a file with no name is written in
+    /// place.
     rename: Option<(TempPath, PathBuf)>,
 }
 
@@ -63,10 +64,10 @@ impl Output {
 
     fn open(path: &Path) -> io::Result<Self> {
         let existing = fs::metadata(path).ok();
-        let (file, rename) = if existing.as_ref().is_some_and(|file| !file.is_file()) {
+        let target = behind_links(path)?;
+        let (file, rename) = if existing.is_some() && !target.is_file() {
             (File::create(path)?, None)
         } else {
-            let target = behind_links(path)?;
             let folder = fs::canonicalize(target.parent().unwrap_or(&target))?;
             let old_mode = existing.map(|file| Permissions::from_mode(file.mode() & 0o777));
             let (file, temporary) = tempfile::Builder::new()

@@ -80,6 +80,15 @@ fn pipes_work_on_both_sides() {
 }
 
 #[test]
+fn an_output_may_be_a_file_with_no_name() {
+    let run = Run::new();
+    record(&run, "a", 0, 1000);
+    let script = r#"exec 3> gone; rm gone; "$0" merge a -o /dev/fd/3 && "$0" dump /dev/fd/3"#;
+    let output = shell(&run, script);
+    assert!(output.stdout.contains("kernels=3"), "{output}");
+}
+
+#[test]
 fn the_critical_path_of_a_pipe_is_that_of_the_file() {
     let run = Run::new();
     record(&run, "a", 0, 1000);
