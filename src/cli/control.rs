@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 
+use super::output::refuse_json_name;
 use super::spool_dir::SpoolDir;
 use crate::os;
 use crate::output::describe;
@@ -30,7 +31,7 @@ pub(super) enum Command {
     Snapshot {
         #[command(flatten)]
         which: Which,
-        /// The file to write [default: like the trace, with .snapshotN in its name]
+        /// The Perfetto trace to write [default: like the trace, with .snapshotN in its name]
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
@@ -73,6 +74,7 @@ pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Start(which) => switch(&which.find()?, true),
         Command::Stop(which) => switch(&which.find()?, false),
         Command::Snapshot { which, output } => {
+            output.as_deref().map_or(Ok(()), refuse_json_name)?;
             let run = which.find()?;
             let snapshot =
                 snapshot::take(&run, None, output.as_deref()).with_context(|| match &output {

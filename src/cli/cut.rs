@@ -67,11 +67,11 @@ pub(super) struct Args {
     #[arg(requires = "range", conflicts_with_all = ["start", "end", "start_marker", "end_marker"])]
     occurrence: Occurrences,
 
-    /// Keep the processes with these ids
+    /// Keep the processes with these ids, such as 812,813
     #[arg(long, value_delimiter = ',', group = "part", help_heading = BY_PROCESS)]
     pid: Vec<u32>,
 
-    /// Keep the processes with these ranks
+    /// Keep the processes with these ranks, such as 0,7
     #[arg(long, value_delimiter = ',', group = "part", help_heading = BY_PROCESS)]
     rank: Vec<u32>,
 }

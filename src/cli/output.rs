@@ -106,17 +106,23 @@ impl Output {
     }
 }
 
+/// For a command that writes only Perfetto files.
+pub(super) fn refuse_json_name(path: &Path) -> anyhow::Result<()> {
+    ensure!(
+        FileFormat::of(path)? == FileFormat::Perfetto,
+        "the output is a Perfetto trace, not {}; `rocfetto convert` makes JSON from it",
+        path.display()
+    );
+    Ok(())
+}
+
 /// Makes a Perfetto file of what `write` feeds to its sink.
 pub(super) fn write_trace<T>(
     path: &Path,
     inputs: &[impl AsRef<Path>],
     write: impl FnOnce(&mut dyn Sink) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
-    ensure!(
-        FileFormat::of(path)? == FileFormat::Perfetto,
-        "the output is a Perfetto trace, not {}; `rocfetto convert` makes JSON from it",
-        path.display()
-    );
+    refuse_json_name(path)?;
     let mut output = Output::create(path, inputs)?;
     let mut writer = TraceWriter::new(&mut output)?;
     let result = write(&mut writer)?;

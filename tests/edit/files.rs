@@ -188,6 +188,7 @@ fn a_failure_names_its_cause_and_leaves_every_file_as_it_was() {
         ("merge a -o a.json", "`rocfetto convert` makes JSON"),
         ("cut a --rank 0 -o a.JSON", "`rocfetto convert` makes JSON"),
         ("critical-path a -o a.json", "`rocfetto convert` makes JSON"),
+        ("snapshot a -o a.json", "`rocfetto convert` makes JSON"),
         ("merge a -o a.gz", "compressed already"),
         ("convert a -o a.GZ", "compressed already"),
         ("cut a -o old", "required arguments"),
