@@ -4,11 +4,8 @@ use std::fmt;
 
 use super::Session;
 pub use super::hip::forward::Forwarder;
-use super::library::Library;
+use super::library::{Library, is_tool_library, loaded_paths};
 use crate::Tracer;
-
-/// How the tool library's file name begins.
-const TOOL_LIBRARY: &str = "librocfetto";
 
 /// Records this process's HIP calls, kernels and copies into `tracer`, until its trace ends.
 ///
@@ -114,8 +111,10 @@ impl Options {
 /// Whether the tool library is in this process, or will be once the runtime starts.
 fn is_launched() -> bool {
     let tools = std::env::var_os("HSA_TOOLS_LIB").unwrap_or_default();
-    tools.to_string_lossy().contains(TOOL_LIBRARY)
-        || Library::find(TOOL_LIBRARY).is_some_and(|tool| tool.has(c"HSA_AMD_TOOL_PRIORITY"))
+    let mut listed = tools.as_encoded_bytes().split(|byte| b" \"".contains(byte));
+    let loaded = loaded_paths("librocfetto");
+    let mut libraries = loaded.iter().filter_map(|path| Library::at(path));
+    listed.any(is_tool_library) || libraries.any(|tool| tool.has(c"HSA_AMD_TOOL_PRIORITY"))
 }
 
 /// Why ROCm cannot be traced into a tracer.

@@ -1,11 +1,12 @@
 //! The GPUs of this process, numbered as HIP numbers them.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
-use hsa_sys::{hsa_agent_get_info_fn, hsa_agent_t, hsa_iterate_agents_fn, hsa_status_t};
+use hsa_sys::{hsa_agent_get_info_fn, hsa_agent_t, hsa_iterate_agents_fn};
 
+use super::table::push_item;
 use crate::record::Subject;
 use crate::tracer::Recorder;
 
@@ -32,14 +33,9 @@ impl Default for Gpus {
 
 /// Every agent of the runtime, processors too.
 pub(crate) fn all_agents(iterate: hsa_iterate_agents_fn) -> Vec<hsa_agent_t> {
-    unsafe extern "C" fn collect(agent: hsa_agent_t, agents: *mut c_void) -> hsa_status_t {
-        // SAFETY: the data is our vector.
-        unsafe { &mut *agents.cast::<Vec<hsa_agent_t>>() }.push(agent);
-        hsa_sys::HSA_STATUS_SUCCESS
-    }
     let mut agents: Vec<hsa_agent_t> = Vec::new();
     // SAFETY: the callback takes its data for what it is.
-    unsafe { iterate(Some(collect), (&raw mut agents).cast()) };
+    unsafe { iterate(Some(push_item), (&raw mut agents).cast()) };
     agents
 }
 

@@ -3,6 +3,8 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
 
+use hsa_sys::{HSA_STATUS_SUCCESS, HSA_SYSTEM_INFO_VERSION_MAJOR, hsa_system_get_info_fn};
+
 pub(crate) struct Library {
     /// Never closed, so the functions that we take from it stay.
     handle: NonNull<c_void>,
@@ -25,26 +27,51 @@ pub(crate) fn loaded_paths(prefix: &str) -> Vec<CString> {
     let mut paths: Vec<CString> = Vec::new();
     // SAFETY: the callback takes its data for what it is.
     unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut paths).cast()) };
-    paths.retain(|path| {
-        path.to_bytes()
-            .rsplit(|&byte| byte == b'/')
-            .next()
-            .is_some_and(|name| name.starts_with(prefix.as_bytes()))
-    });
+    paths.retain(|path| file_name(path.to_bytes()).starts_with(prefix.as_bytes()));
     paths
+}
+
+/// Whether a path, as in `HSA_TOOLS_LIB`, names the tool library of any rocfetto.
+pub(crate) fn is_tool_library(path: &[u8]) -> bool {
+    let name = file_name(path);
+    name == b"librocfetto.so" || (name.starts_with(b"librocfetto-") && name.ends_with(b".so"))
+}
+
+fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+/// The HSA runtime, if it is loaded and initialised.
+pub(crate) fn running_hsa() -> Option<Library> {
+    let hsa = Library::find("libhsa-runtime64")?;
+    // SAFETY: that is the function's type.
+    let get_info = unsafe { hsa.function::<hsa_system_get_info_fn>(c"hsa_system_get_info") }?;
+    let mut version = 0u16;
+    // SAFETY: the attribute has 16 bits. Before `hsa_init` the call only fails.
+    let status = unsafe { get_info(HSA_SYSTEM_INFO_VERSION_MAJOR, (&raw mut version).cast()) };
+    (status == HSA_STATUS_SUCCESS).then_some(hsa)
+}
+
+/// The program's own next `dlerror` must not see a failure of ours.
+pub(crate) fn clear_error() {
+    // SAFETY: the call takes no arguments.
+    unsafe { libc::dlerror() };
 }
 
 impl Library {
     /// The first loaded library whose file name starts with `prefix`.
     pub(crate) fn find(prefix: &str) -> Option<Self> {
-        loaded_paths(prefix).into_iter().find_map(|path| {
-            // SAFETY: the path is a C string, and with RTLD_NOLOAD no constructor runs.
-            let handle =
-                unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-            Some(Self {
-                handle: NonNull::new(handle)?,
-                path: path.to_string_lossy().into_owned(),
-            })
+        loaded_paths(prefix).iter().find_map(|path| Self::at(path))
+    }
+
+    /// The library that was loaded from exactly this path.
+    pub(crate) fn at(path: &CStr) -> Option<Self> {
+        // SAFETY: the path is a C string, and with RTLD_NOLOAD no constructor runs.
+        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        clear_error();
+        Some(Self {
+            handle: NonNull::new(handle)?,
+            path: path.to_string_lossy().into_owned(),
         })
     }
 
@@ -57,13 +84,11 @@ impl Library {
     /// `F` must be the type of a pointer to that function.
     pub(crate) unsafe fn function<F>(&self, name: &CStr) -> Option<F> {
         const { assert!(size_of::<Option<F>>() == size_of::<*mut c_void>()) };
-        // SAFETY: the handle is open, and the caller vouches for the type.
-        unsafe {
-            let address = libc::dlsym(self.handle.as_ptr(), name.as_ptr());
-            // The program's own next `dlerror` must not see our failure.
-            libc::dlerror();
-            std::mem::transmute_copy(&address)
-        }
+        // SAFETY: the handle is open, and the name is a C string.
+        let address = unsafe { libc::dlsym(self.handle.as_ptr(), name.as_ptr()) };
+        clear_error();
+        // SAFETY: the caller vouches for the type.
+        unsafe { std::mem::transmute_copy(&address) }
     }
 
     /// The name that the library gives itself, which has its ABI version whatever its file is called.

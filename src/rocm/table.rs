@@ -1,12 +1,14 @@
 //! HSA's tables of functions. An older runtime's are shorter than our types, so a table is only
 //! ever reached one slot at a time, after a check of its size.
 
+use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use hsa_sys::{
     AmdExtTable, ApiTableVersion, CoreApiTable, HsaApiTable, ImageExtTable, ToolsApiTable,
+    hsa_status_t,
 };
 
 /// A table of the type `T`, or none.
@@ -131,4 +133,14 @@ impl<F> Next<F> {
     pub(crate) fn set(&self, function: Option<F>) {
         self.0.store(function.map_or(0, to_word), Release);
     }
+}
+
+/// The callback for HSA's `iterate` functions that gathers all items.
+///
+/// # Safety
+/// `items` must point to a `Vec<T>`.
+pub(crate) unsafe extern "C" fn push_item<T>(item: T, items: *mut c_void) -> hsa_status_t {
+    // SAFETY: the caller vouches for it.
+    unsafe { &mut *items.cast::<Vec<T>>() }.push(item);
+    hsa_sys::HSA_STATUS_SUCCESS
 }

@@ -1,11 +1,11 @@
 //! Windows and snapshots that the program's own markers trigger.
 
 use std::ops::RangeInclusive;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
 
-use super::Session;
+use super::lock;
 use crate::clock;
 use crate::options::Options;
 use crate::spool::{Gate, Spool};
@@ -36,7 +36,7 @@ impl Holders {
     fn change(&self, spool: &Spool, by: i64) {
         // In a forked child, the lock may belong to a thread that is not there.
         if spool.is_accepting() {
-            let mut count = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut count = lock(&self.1);
             *count = count.saturating_add_signed(by);
             spool.set_gate(self.0, *count > 0);
         }
@@ -59,18 +59,18 @@ impl Windows {
     }
 
     /// Call it for every range, also while paused, before its begin is recorded.
-    pub(crate) fn range_begins(&self, session: &Session, name: &str) -> Watch {
+    pub(crate) fn range_begins(&self, spool: &Spool, name: &str) -> Watch {
         let mut watch = Watch::default();
         if let Some((pattern, wanted)) = &self.range
             && glob_matches(pattern, name)
             && wanted.contains(&(self.occurrences.fetch_add(1, Relaxed) + 1))
         {
-            self.open_ranges.change(&session.recorder.spool, 1);
+            self.open_ranges.change(spool, 1);
             watch.holds_window = true;
         }
         if let Some((pattern, limit)) = &self.slow
             && glob_matches(pattern, name)
-            && session.recorder.spool.is_recording()
+            && spool.is_recording()
         {
             watch.deadline = clock::boottime().saturating_add(*limit);
         }
@@ -78,8 +78,7 @@ impl Windows {
     }
 
     /// Call it after the range's end is recorded.
-    pub(crate) fn range_ended(&self, session: &Session, watch: Watch) {
-        let spool = &session.recorder.spool;
+    pub(crate) fn range_ended(&self, spool: &Spool, watch: Watch) {
         if watch.holds_window {
             self.open_ranges.change(spool, -1);
         }
@@ -88,10 +87,8 @@ impl Windows {
         }
     }
 
-    /// `roctxProfilerResume` if `on`, else `roctxProfilerPause`. It acts on the whole process,
-    /// whichever thread it names.
-    pub(crate) fn program_asks(&self, session: &Session, on: bool, _thread: u64) {
-        let spool = &session.recorder.spool;
+    /// `roctxProfilerResume` if `on`, else `roctxProfilerPause`.
+    pub(crate) fn program_asks(&self, spool: &Spool, on: bool) {
         match &self.open_regions {
             Some(regions) => regions.change(spool, if on { 1 } else { -1 }),
             None => spool.set_gate(Gate::Region, on),

@@ -225,16 +225,16 @@ fn stop_range((_, recorded): Forwarded<()>, id: u64) {
     });
 }
 
-fn pause((status, recorded): Forwarded<i32>, thread: u64) -> i32 {
+fn pause((status, recorded): Forwarded<i32>, _thread: u64) -> i32 {
     unless_recorded(recorded, |session| {
-        markers::ask_for_recording(session, false, thread)
+        markers::ask_for_recording(session, false)
     });
     status.unwrap_or(0)
 }
 
-fn resume((status, recorded): Forwarded<i32>, thread: u64) -> i32 {
+fn resume((status, recorded): Forwarded<i32>, _thread: u64) -> i32 {
     unless_recorded(recorded, |session| {
-        markers::ask_for_recording(session, true, thread)
+        markers::ask_for_recording(session, true)
     });
     status.unwrap_or(0)
 }

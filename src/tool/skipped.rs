@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::os;
-use crate::rocm::library::Library;
+use crate::rocm::library::running_hsa;
 use crate::rocm::shielded;
 
 /// The process that loaded us, until the hook is called. A forked child must not look through the
@@ -38,7 +38,7 @@ extern "C" fn check(_: *mut c_void) {
         return;
     }
     shielded((), || {
-        if let Some(runtime) = Library::find("libhsa-runtime64").filter(is_running) {
+        if let Some(runtime) = running_hsa() {
             os::say(&format!(
                 "{} ran without calling rocfetto's hook, so process {} is not traced. If \
                  rocprofiler-sdk is in the process, set HSA_TOOLS_ROCPROFILER_V1_TOOLS=1 or \
@@ -48,19 +48,4 @@ extern "C" fn check(_: *mut c_void) {
             ));
         }
     });
-}
-
-fn is_running(runtime: &Library) -> bool {
-    let mut version = 0u16;
-    // SAFETY: that is the function's type, and this attribute is a u16. It needs no `hsa_init`.
-    let status = unsafe {
-        let info = runtime.function::<hsa_sys::hsa_system_get_info_fn>(c"hsa_system_get_info");
-        info.map(|info| {
-            info(
-                hsa_sys::HSA_SYSTEM_INFO_VERSION_MAJOR,
-                (&raw mut version).cast(),
-            )
-        })
-    };
-    status == Some(hsa_sys::HSA_STATUS_SUCCESS)
 }

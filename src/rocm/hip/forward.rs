@@ -25,11 +25,9 @@ use super::functions::{Function, Role};
 use super::thread_state::STATE;
 use super::{Hip, LIBRARY, activity, calls};
 use crate::record::Launches;
-use crate::rocm::library::Library;
+use crate::rocm::library::{Library, running_hsa};
 use crate::rocm::{AttachError, Options, Session, shielded};
 use crate::tracer::{CorrelationId, Tracer};
-
-const HSA_LIBRARY: &str = "libhsa-runtime64";
 
 /// Takes the callbacks and activity buffers of a tracer that is built on roctracer, and so owns
 /// HIP's callback slot.
@@ -293,19 +291,4 @@ impl Hooks {
             unsafe { activity::record(&self.session, &hip.copy_names, record, is_buffered) };
         }
     }
-}
-
-/// The HSA runtime, if it is loaded and initialised.
-fn running_hsa() -> Option<Library> {
-    let hsa = Library::find(HSA_LIBRARY)?;
-    let mut version = 0u16;
-    // SAFETY: that is the function's type, and the attribute has 16 bits.
-    let status = unsafe {
-        let get_info = hsa.function::<hsa_sys::hsa_system_get_info_fn>(c"hsa_system_get_info")?;
-        get_info(
-            hsa_sys::HSA_SYSTEM_INFO_VERSION_MAJOR,
-            (&raw mut version).cast(),
-        )
-    };
-    (status == hsa_sys::HSA_STATUS_SUCCESS).then_some(hsa)
 }

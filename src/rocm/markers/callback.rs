@@ -10,8 +10,8 @@ use roctracer_sys::{
     ACTIVITY_DOMAIN_ROCTX, RegisterTracerCallback_fn, TRACER_DISABLED, TRACER_ENABLED,
 };
 
-use super::{Issuer, RangeId, function_in, session, text};
-use crate::rocm::library::loaded_paths;
+use super::{Issuer, RangeId, session, text};
+use crate::rocm::library::{Library, loaded_paths};
 use crate::rocm::shielded;
 
 pub(crate) const LIBRARY: &str = "libroctx64";
@@ -27,13 +27,16 @@ pub(crate) fn take() {
     static TAKEN: AtomicUsize = AtomicUsize::new(0);
     let paths = loaded_paths(LIBRARY);
     let taken = TAKEN.fetch_max(paths.len(), Relaxed);
-    for path in paths.iter().skip(taken) {
+    for library in paths
+        .iter()
+        .skip(taken)
+        .filter_map(|path| Library::at(path))
+    {
         let name = c"roctxRegisterTracerCallback";
-        // SAFETY: that is the function's type, and our callback's code is never unloaded.
-        unsafe {
-            if let Some(register) = function_in::<RegisterTracerCallback_fn>(path, name) {
-                register(Some(callback));
-            }
+        // SAFETY: that is the function's type.
+        if let Some(register) = unsafe { library.function::<RegisterTracerCallback_fn>(name) } {
+            // SAFETY: the callback follows the protocol, and its code is never unloaded.
+            unsafe { register(Some(callback)) };
         }
     }
 }

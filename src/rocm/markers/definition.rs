@@ -5,8 +5,8 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::{callback, function_in};
-use crate::rocm::library::loaded_paths;
+use super::callback;
+use crate::rocm::library::{Library, clear_error, loaded_paths};
 use crate::rocm::table::Next;
 
 pub(crate) const ROCTX_LIBRARIES: &[&str] = &["librocprofiler-sdk-roctx", callback::LIBRARY];
@@ -58,7 +58,7 @@ impl<F: Copy> Definition<F> {
             .into_iter()
             .chain(self.libraries.iter().copied().flat_map(loaded_paths))
             // SAFETY: whoever made this vouched for the type.
-            .find_map(|path| unsafe { function_in::<F>(&path, self.name) });
+            .find_map(|path| unsafe { Library::at(&path)?.function::<F>(self.name) });
         if function.is_some() {
             self.found.set(function);
         }
@@ -69,12 +69,12 @@ impl<F: Copy> Definition<F> {
 
 /// The path of the first library after ours that defines `name`.
 fn next_in_scope(name: &CStr) -> Option<CString> {
+    // SAFETY: the name is a C string.
+    let address = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
+    clear_error();
     let mut info = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: the name is a C string, and `dladdr` fills `info` if it knows the address.
+    // SAFETY: `dladdr` fills `info`, with a C string for the path, if it knows the address.
     unsafe {
-        let address = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
-        // The program's own next `dlerror` must not see our failure.
-        libc::dlerror();
         (libc::dladdr(address, info.as_mut_ptr()) != 0)
             .then(|| CStr::from_ptr(info.assume_init().dli_fname).to_owned())
     }

@@ -54,21 +54,6 @@ pub(crate) fn attach(session: &'static Session) {
     names::show_device_names(session);
 }
 
-/// A function of the library that was loaded from exactly this path, which then stays loaded.
-///
-/// # Safety
-/// `F` must be the type of a pointer to that function.
-unsafe fn function_in<F>(path: &CStr, name: &CStr) -> Option<F> {
-    // SAFETY: both are C strings, RTLD_NOLOAD loads nothing, and the caller vouches for the type.
-    unsafe {
-        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        let address = (!handle.is_null()).then(|| libc::dlsym(handle, name.as_ptr()));
-        // The program's own next `dlerror` must not see our failure.
-        libc::dlerror();
-        std::mem::transmute_copy(&address?)
-    }
-}
-
 /// # Safety
 /// `message` must be null, or a C string that outlives the result.
 pub(crate) unsafe fn text<'a>(message: *const c_char) -> Cow<'a, str> {
@@ -83,7 +68,8 @@ pub(crate) fn mark(session: &Session, name: &str) {
     session.host.markers.category.slice(name).instant();
 }
 
-/// `roctxProfilerResume` if `on`, else `roctxProfilerPause`.
-pub(crate) fn ask_for_recording(session: &Session, on: bool, thread: u64) {
-    session.windows.program_asks(session, on, thread);
+/// `roctxProfilerResume` if `on`, else `roctxProfilerPause`. They act on the whole process,
+/// whichever thread they name.
+pub(crate) fn ask_for_recording(session: &Session, on: bool) {
+    session.windows.program_asks(&session.recorder.spool, on);
 }

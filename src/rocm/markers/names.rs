@@ -1,21 +1,19 @@
 //! The calls with which a program names its threads, devices and streams.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use hsa_sys::hsa_agent_t;
 
 use crate::record::Subject;
-use crate::rocm::Session;
 use crate::rocm::hip::thread_state::stream_key;
+use crate::rocm::{Session, lock};
 
 /// Kept, since the runtime's start names every GPU after its model, and may come later.
-#[derive(Default)]
-pub(super) struct DeviceNames(Mutex<BTreeMap<u8, String>>);
+pub(super) type DeviceNames = Mutex<BTreeMap<u8, String>>;
 
 fn device_names(session: &Session) -> MutexGuard<'_, BTreeMap<u8, String>> {
-    let names = &session.host.markers.device_names.0;
-    names.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&session.host.markers.device_names)
 }
 
 fn name_gpu(session: &Session, gpu: u16, name: &str) {

@@ -2,12 +2,12 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use crate::event::vocabulary::argument;
 use crate::record::{Arg, SliceKey};
-use crate::rocm::Session;
 use crate::rocm::windows::Watch;
+use crate::rocm::{Session, lock};
 use crate::tracer::{OpenRange, OpenSlice};
 
 /// Deeper ranges are counted as lost. The rest of a thread's depth is for the calls inside.
@@ -48,7 +48,7 @@ pub(crate) fn push(session: Option<&'static Session>, name: &str) {
             }
             return;
         };
-        let watch = session.windows.range_begins(session, name);
+        let watch = session.windows.range_begins(&session.recorder.spool, name);
         place.set(Some(Pushed {
             session,
             slice: markers.range(name).begin().into_key(),
@@ -68,7 +68,9 @@ pub(crate) fn pop() {
         let session = pushed.session;
         let slice = OpenSlice::from_key(pushed.slice);
         session.host.markers.category.end(slice, &[]);
-        session.windows.range_ended(session, pushed.watch);
+        session
+            .windows
+            .range_ended(&session.recorder.spool, pushed.watch);
     }
 }
 
@@ -85,20 +87,13 @@ pub(crate) enum Issuer {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RangeId(pub(crate) u64, pub(crate) Issuer);
 
-#[derive(Default)]
-pub(super) struct Started(Mutex<BTreeMap<RangeId, (OpenRange, Watch)>>);
-
-impl Started {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<RangeId, (OpenRange, Watch)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub(super) type Started = Mutex<BTreeMap<RangeId, (OpenRange, Watch)>>;
 
 pub(crate) fn start(session: &Session, id: RangeId, name: &str) {
     let markers = &session.host.markers;
-    let watch = session.windows.range_begins(session, name);
+    let watch = session.windows.range_begins(&session.recorder.spool, name);
     let range = markers.range(name).start_range();
-    let mut started = markers.started.lock();
+    let mut started = lock(&markers.started);
     let displaced = started.insert(id, (range, watch)).or_else(|| {
         let oldest = (started.len() > MAX_STARTED).then(|| started.pop_first());
         oldest.flatten().map(|(_, open)| open)
@@ -106,15 +101,15 @@ pub(crate) fn start(session: &Session, id: RangeId, name: &str) {
     drop(started);
     if let Some((range, watch)) = displaced {
         range.end_with(&[Arg::new(argument::UNFINISHED, true)]);
-        session.windows.range_ended(session, watch);
+        session.windows.range_ended(&session.recorder.spool, watch);
     }
 }
 
 /// An id that is not open closes nothing.
 pub(crate) fn stop(session: &Session, id: RangeId) {
-    let open = session.host.markers.started.lock().remove(&id);
+    let open = lock(&session.host.markers.started).remove(&id);
     if let Some((range, watch)) = open {
         range.end();
-        session.windows.range_ended(session, watch);
+        session.windows.range_ended(&session.recorder.spool, watch);
     }
 }

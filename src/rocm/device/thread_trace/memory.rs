@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use hsa_sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_amd_memory_pool_t, hsa_status_t};
 
 use super::super::runtime::Runtime;
+use crate::rocm::table::push_item;
 
 const PAGE_BYTES: usize = 4096;
 
@@ -39,14 +40,9 @@ impl Memory {
 }
 
 fn find_pool(runtime: &Runtime, agent: hsa_agent_t, flag: u32) -> Option<hsa_amd_memory_pool_t> {
-    unsafe extern "C" fn collect(pool: hsa_amd_memory_pool_t, pools: *mut c_void) -> hsa_status_t {
-        // SAFETY: the data is our vector.
-        unsafe { &mut *pools.cast::<Vec<hsa_amd_memory_pool_t>>() }.push(pool);
-        HSA_STATUS_SUCCESS
-    }
     let mut pools: Vec<hsa_amd_memory_pool_t> = Vec::new();
     // SAFETY: the callback takes its data for what it is.
-    unsafe { (runtime.iterate_pools)(agent, Some(collect), (&raw mut pools).cast()) };
+    unsafe { (runtime.iterate_pools)(agent, Some(push_item), (&raw mut pools).cast()) };
     pools.into_iter().find(|&pool| {
         let (attribute, mut flags) = (hsa_sys::HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, 0u32);
         // SAFETY: the attribute is 32 bits.

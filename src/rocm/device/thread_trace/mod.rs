@@ -233,16 +233,16 @@ impl ThreadTracer {
 
     /// Starts or stops a whole-device capture.
     fn follow_recording(&self, gpu: &mut Gpu, captures: &mut u32, is_recording: bool) {
-        let ([start, stop], markers) = (gpu.controls.packets, gpu.markers());
         let device = gpu.whole_device.as_mut();
         let Some(device) = device.filter(|device| device.pattern.is_some() != is_recording) else {
             return;
         };
+        let [start, stop] = gpu.controls.packets;
         let has_answered = match device.pattern.take() {
             Some(pattern) => (device.run([stop]))
                 .then(|| self.files.write_capture(&pattern, gpu.controls.read())),
             None => {
-                let markers = markers.iter().flat_map(|marker| marker.packets);
+                let markers = (gpu.code_objects.iter()).flat_map(|object| object.marker.packets);
                 device.run([start].into_iter().chain(markers)).then(|| {
                     *captures += 1;
                     device.pattern = Some(Files::pattern(gpu.number, *captures).into());

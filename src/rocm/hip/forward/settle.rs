@@ -15,11 +15,10 @@ use hsa_sys::{
     hsa_signal_create_fn, hsa_signal_destroy_fn, hsa_signal_t, hsa_signal_value_t,
 };
 
-use super::running_hsa;
 use crate::os;
 use crate::rocm::hip::LIBRARY;
 use crate::rocm::hip::thread_state::{PER_THREAD_STREAM, STATE};
-use crate::rocm::library::Library;
+use crate::rocm::library::{Library, running_hsa};
 
 /// The event thread also runs the program's own callbacks, which may take any time.
 const MAX_WAIT: Duration = Duration::from_secs(2);

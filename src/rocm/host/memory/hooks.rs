@@ -11,7 +11,7 @@ use super::Memory;
 use super::ledger::{Key, Owner};
 use crate::rocm::gpus::all_agents;
 use crate::rocm::host::live_session;
-use crate::rocm::table::{Next, Tables, slot};
+use crate::rocm::table::{Next, Tables, push_item, slot};
 use crate::rocm::{Session, shielded};
 
 static REGION_ALLOCATE: Next<sys::hsa_memory_allocate_fn> = Next::new();
@@ -41,11 +41,6 @@ pub(in crate::rocm::host) fn install(session: &Session, tables: Tables) {
 }
 
 fn learn_owners(session: &Session, tables: Tables) -> Option<()> {
-    unsafe extern "C" fn collect<T>(item: T, items: *mut c_void) -> hsa_status_t {
-        // SAFETY: the data is our vector.
-        unsafe { &mut *items.cast::<Vec<T>>() }.push(item);
-        HSA_STATUS_SUCCESS
-    }
     let pools_of = slot!(tables.amd, hsa_amd_agent_iterate_memory_pools_fn).get()?;
     let regions_of = slot!(tables.core, hsa_agent_iterate_regions_fn).get()?;
     let mut agents = all_agents(slot!(tables.core, hsa_iterate_agents_fn).get()?);
@@ -56,8 +51,8 @@ fn learn_owners(session: &Session, tables: Tables) -> Option<()> {
         let mut regions: Vec<hsa_region_t> = Vec::new();
         // SAFETY: each callback takes its data for what it is.
         unsafe {
-            pools_of(agent, Some(collect), (&raw mut pools).cast());
-            regions_of(agent, Some(collect), (&raw mut regions).cast());
+            pools_of(agent, Some(push_item), (&raw mut pools).cast());
+            regions_of(agent, Some(push_item), (&raw mut regions).cast());
         }
         let pools = pools.iter().map(|pool| pool.handle);
         let handles = pools.chain(regions.iter().map(|region| region.handle));
