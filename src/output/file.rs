@@ -82,7 +82,8 @@ fn inode_of(file: &File) -> io::Result<(u64, u64)> {
         .map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-fn inode_at(path: &Path) -> Option<(u64, u64)> {
+/// The device and inode, which tell one file from another.
+pub(crate) fn inode_at(path: &Path) -> Option<(u64, u64)> {
     let metadata = std::fs::metadata(path).ok()?;
     Some((metadata.dev(), metadata.ino()))
 }

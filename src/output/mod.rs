@@ -5,17 +5,19 @@ mod parts;
 mod ring;
 mod series;
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use file::{Receipt, TraceFile};
+pub(crate) use file::{Receipt, TraceFile, inode_at};
 pub(crate) use parts::{Layout, Parts};
 pub(crate) use ring::{Tail, assemble};
 pub(crate) use series::Series;
 
 use crate::event::Report;
+use crate::os;
 
 /// A place in a series of parts.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -76,6 +78,15 @@ impl Destination {
             }
         }
     }
+}
+
+/// Writes a small file for another process, which then finds all of it or nothing.
+pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    os::check_file_size(bytes.len() as u64)?;
+    let draft = path.with_extension("draft");
+    fs::write(&draft, bytes)
+        .and_then(|()| fs::rename(&draft, path))
+        .inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 /// `trace.perfetto-trace` becomes `trace.TAG.perfetto-trace`.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::file::head_at;
-use super::{Parts, Position};
+use super::{Parts, Position, write_whole};
 use crate::event::{Report, TrackId};
 use crate::os;
 use crate::perfetto::chunk::{ChunkHead, TraceId};
@@ -30,11 +30,7 @@ impl Tail {
     }
 
     pub(crate) fn store(&self, path: &Path) -> io::Result<()> {
-        let bytes = postcard::to_stdvec(self).map_err(io::Error::other)?;
-        let draft = path.with_extension("draft");
-        os::check_file_size(bytes.len() as u64)?;
-        fs::write(&draft, bytes)?;
-        fs::rename(draft, path)
+        write_whole(path, &postcard::to_stdvec(self).map_err(io::Error::other)?)
     }
 
     pub(crate) fn load(path: &Path) -> Option<Self> {

@@ -3,10 +3,12 @@
 //! A spool is `rocfetto-UID/TRACE-PID-RANDOM.spool`. Its owner holds a lock through its mapping, so
 //! the lock lasts exactly as long as the process image, whatever descriptors the program closes.
 
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::SPOOL_BYTES;
 use crate::os::{self, Lock, Owner};
@@ -36,22 +38,12 @@ pub(crate) struct Entry {
 impl SpoolFolders {
     /// Only `chosen`, if there is one.
     pub(crate) fn new(chosen: Option<&Path>) -> Self {
-        let mut roots: Vec<PathBuf> = match chosen {
+        let roots = match chosen {
             Some(root) => vec![std::path::absolute(root).unwrap_or_else(|_| root.into())],
-            None => vec![
-                SHARED_MEMORY.into(),
-                std::env::temp_dir(),
-                "/tmp".into(),
-                "/var/tmp".into(),
-            ],
+            None => default_roots(std::env::temp_dir()),
         };
-        roots.dedup();
-        Self(
-            roots
-                .into_iter()
-                .map(|root| root.join(format!("rocfetto-{}", os::user_id())))
-                .collect(),
-        )
+        let own = |root: &PathBuf| root.join(format!("rocfetto-{}", os::user_id()));
+        Self(roots.iter().map(own).collect())
     }
 
     /// The name, less its extension, for the files of one process image.
@@ -64,7 +56,7 @@ impl SpoolFolders {
         )
     }
 
-    /// Tries each folder until `make` succeeds in one. The error names the first that failed.
+    /// Tries each folder until `make` succeeds in one. The error gives the cause for each.
     pub(crate) fn in_any<T>(&self, mut make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<T> {
         let mut causes = Vec::new();
         for folder in &self.0 {
@@ -109,7 +101,7 @@ impl SpoolFolders {
         })
     }
 
-    /// The files with this extension, oldest process first.
+    /// The files with this extension, by process id.
     pub(crate) fn list(&self, extension: &str) -> Vec<Entry> {
         let folders = self.0.iter().filter(|folder| check_private(folder).is_ok());
         let paths = folders
@@ -126,12 +118,40 @@ impl SpoolFolders {
                 Some(Entry { path, trace, pid })
             })
             .collect();
-        entries.sort_by_key(|entry| entry.pid);
+        // Two of the folders may be one, through `TMPDIR` or a link.
+        entries.sort_by_cached_key(|entry| (entry.pid, entry.path.file_name().map(OsString::from)));
+        entries.dedup_by(|one, other| one.path.file_name() == other.path.file_name());
+        entries
+    }
+
+    /// As [`SpoolFolders::list`], for one trace.
+    pub(crate) fn list_of(&self, trace: TraceId, extension: &str) -> Vec<Entry> {
+        let mut entries = self.list(extension);
+        entries.retain(|entry| entry.trace == trace);
         entries
     }
 }
 
+/// A relative `temporary` is left out, as it means another folder after each change of directory.
+fn default_roots(temporary: PathBuf) -> Vec<PathBuf> {
+    let mut roots = vec![
+        SHARED_MEMORY.into(),
+        temporary,
+        "/tmp".into(),
+        "/var/tmp".into(),
+    ];
+    roots.retain(|root| root.is_absolute());
+    roots.dedup();
+    roots
+}
+
 impl Entry {
+    /// The time since it last changed.
+    pub(crate) fn age(&self) -> Duration {
+        let modified = fs::metadata(&self.path).and_then(|metadata| metadata.modified());
+        (modified.ok().and_then(|time| time.elapsed().ok())).unwrap_or_default()
+    }
+
     pub(crate) fn open(&self) -> io::Result<File> {
         OpenOptions::new().read(true).write(true).open(&self.path)
     }
@@ -179,4 +199,31 @@ fn check_private(folder: &Path) -> io::Result<()> {
         io::ErrorKind::PermissionDenied,
         "it is not a private folder of this user",
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_with_two_names_is_listed_once() {
+        let root = tempfile::tempdir().unwrap();
+        let link = root.path().join("link");
+        std::os::unix::fs::symlink(root.path(), &link).unwrap();
+        let folders = SpoolFolders(vec![root.path().join("spools"), link.join("spools")]);
+        for name in ["7-20-a.run", "7-3-b.run", "7-3-a.run", "8-1-a.run"] {
+            (folders.in_any(|folder| fs::write(folder.join(name), ""))).unwrap();
+        }
+        let entries = folders.list_of(TraceId(7), "run");
+        let pids: Vec<_> = entries.iter().map(|entry| entry.pid).collect();
+        assert_eq!(pids, [3, 3, 20]);
+    }
+
+    #[test]
+    fn a_relative_temporary_folder_is_not_used() {
+        for temporary in ["", "scratch"] {
+            let expected = ["/dev/shm", "/tmp", "/var/tmp"].map(PathBuf::from);
+            assert_eq!(default_roots(temporary.into()), expected);
+        }
+    }
 }

@@ -1,10 +1,10 @@
 //! The files that this process's tracers are writing. A file's lock keeps out only other processes.
 
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
+use crate::output::inode_at;
 use crate::spool::Spool;
 
 /// A device and an inode, with the spool that feeds that file.
@@ -21,19 +21,15 @@ fn live() -> Option<MutexGuard<'static, Files>> {
     Some(files)
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|file| (file.dev(), file.ino()))
-}
-
 pub(super) fn add(path: &Path, spool: &Arc<Spool>) {
-    if let (Some(file), Some(mut files)) = (identity(path), live()) {
+    if let (Some(file), Some(mut files)) = (inode_at(path), live()) {
         files.push((file, Arc::downgrade(spool)));
     }
 }
 
 /// It does not open the file, since closing that would drop the other tracer's locks.
 pub(super) fn check_unused(path: &Path) -> io::Result<()> {
-    match (identity(path), live()) {
+    match (inode_at(path), live()) {
         (Some(file), Some(files)) if files.iter().any(|(known, _)| *known == file) => {
             Err(io::Error::new(
                 io::ErrorKind::AlreadyExists,

@@ -90,8 +90,7 @@ pub(super) fn conclude_with(
     alive: impl FnMut(),
 ) -> Kept {
     let id = trace.id();
-    let spools = folders.list(SPOOL_EXTENSION);
-    let goes_on = trace.has_other_launcher() || spools.iter().any(|spool| spool.trace == id);
+    let goes_on = trace.has_other_launcher() || !folders.list_of(id, SPOOL_EXTENSION).is_empty();
     if !goes_on {
         control::withdraw(folders, id);
     }

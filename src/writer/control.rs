@@ -1,17 +1,17 @@
 //! Acts on all processes of a run at once. Only the run's owner can, since orders travel through
 //! the spools, which are in a private folder.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Manifest;
 use crate::clock;
-use crate::output::TraceFile;
+use crate::output::{TraceFile, write_whole};
 use crate::perfetto::chunk::TraceId;
 use crate::spool::directory::{Entry, SPOOL_EXTENSION, SpoolFolders};
 use crate::spool::{Order, Spool};
@@ -31,24 +31,17 @@ const MAX_WAIT: Duration = Duration::from_secs(10);
 /// Lets `rocfetto start` and `stop` find the run before it has a process on the GPU.
 pub(crate) fn announce(trace: &TraceFile, folders: &SpoolFolders) {
     let content = [&[0; PATH_AT], trace.path().as_os_str().as_bytes()].concat();
+    let name = format!("{}.{NOTICE_EXTENSION}", SpoolFolders::stem(trace.id()));
     // Without a folder there are no spools either, and the processes say so.
-    let _ = crate::os::check_file_size(content.len() as u64).and_then(|()| {
-        folders.in_any(|folder| {
-            let path = folder.join(SpoolFolders::stem(trace.id()));
-            let draft = path.with_extension("draft");
-            let mut options = OpenOptions::new();
-            let file = options.write(true).create_new(true).mode(0o600);
-            let written = file.open(&draft)?.write_all_at(&content, 0);
-            written
-                .and_then(|()| fs::rename(&draft, path.with_extension(NOTICE_EXTENSION)))
-                .inspect_err(|_| drop(fs::remove_file(&draft)))
-        })
-    });
+    let _ = folders.in_any(|folder| write_whole(&folder.join(&name), &content));
 }
 
 fn notice_of(folders: &SpoolFolders, trace: TraceId) -> Option<File> {
-    let mut notices = folders.list(NOTICE_EXTENSION).into_iter();
-    notices.find(|entry| entry.trace == trace)?.open().ok()
+    folders
+        .list_of(trace, NOTICE_EXTENSION)
+        .first()?
+        .open()
+        .ok()
 }
 
 fn number_at(notice: &File, offset: u64) -> Option<u64> {
@@ -66,8 +59,7 @@ fn launched_trace(notice: &Entry) -> Option<PathBuf> {
 }
 
 pub(super) fn withdraw(folders: &SpoolFolders, trace: TraceId) {
-    let notices = folders.list(NOTICE_EXTENSION).into_iter();
-    for notice in notices.filter(|notice| notice.trace == trace) {
+    for notice in folders.list_of(trace, NOTICE_EXTENSION) {
         let _ = fs::remove_file(notice.path);
     }
 }
@@ -164,10 +156,8 @@ impl Run {
 
     /// Each is mapped only while it is in hand, as a process can map only so many spools.
     pub(super) fn members(&self) -> impl Iterator<Item = Member> {
-        let spools = self.folders.list(SPOOL_EXTENSION).into_iter();
-        spools
-            .filter(|entry| entry.trace == self.id)
-            .filter_map(Member::open)
+        let spools = self.folders.list_of(self.id, SPOOL_EXTENSION);
+        spools.into_iter().filter_map(Member::open)
     }
 
     /// Starts or stops recording, also in the processes that start later. A stop is obeyed once

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::clock::nanos_of;
 use crate::output::{Destination, Layout, Series};
 
-/// A smaller size is taken for this, as a file needs room for its names and tracks.
+/// The least size of a ring or a rotated file, which needs room for its names and tracks.
 pub(crate) const MIN_BYTES: u64 = 64 << 10;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Plan {
     pub(crate) retention: Retention,
     /// If there are any, the tracer records only during these, one after another.
@@ -54,7 +54,7 @@ impl Retention {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Period {
     pub(crate) delay: Duration,
     pub(crate) duration: Duration,

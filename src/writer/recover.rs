@@ -3,7 +3,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,10 +31,7 @@ pub(crate) enum Recovery {
 
 /// Finishes the part of each dead process of this trace. Gives the process ids with the outcomes.
 pub(crate) fn recover(trace: &TraceFile, folders: &SpoolFolders) -> Vec<(u32, Recovery)> {
-    let entries = folders
-        .list(SPOOL_EXTENSION)
-        .into_iter()
-        .filter(|entry| entry.trace == trace.id());
+    let entries = folders.list_of(trace.id(), SPOOL_EXTENSION).into_iter();
     let outcomes = entries.filter_map(|entry| {
         let outcome = match entry.claim() {
             Ok(Claim::Gone) => return None,
@@ -124,7 +120,7 @@ pub(crate) fn sweep(folders: &SpoolFolders) {
     for entry in folders.list(SPOOL_EXTENSION) {
         // A spool that is being made has no size yet, and for a moment no lock.
         let is_being_made = fs::metadata(&entry.path).is_ok_and(|spool| spool.len() == 0)
-            && age(&entry.path).as_secs() < 60;
+            && entry.age().as_secs() < 60;
         if !is_being_made
             && let Ok(Claim::Ours(file)) = entry.claim()
             && let Err(error) = finish(&entry, &file, None, folders)
@@ -132,7 +128,7 @@ pub(crate) fn sweep(folders: &SpoolFolders) {
             let age = if error.kind() == io::ErrorKind::AlreadyExists {
                 Duration::MAX
             } else {
-                age(&entry.path)
+                entry.age()
             };
             orphans.push((age, entry.path));
         }
@@ -145,12 +141,4 @@ pub(crate) fn sweep(folders: &SpoolFolders) {
     }
     reports::sweep(folders);
     control::sweep(folders);
-}
-
-pub(super) fn age(path: &Path) -> Duration {
-    let modified = fs::metadata(path).and_then(|metadata| metadata.modified());
-    modified
-        .ok()
-        .and_then(|time| time.elapsed().ok())
-        .unwrap_or_default()
 }

@@ -2,10 +2,12 @@
 //! the spools.
 
 use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
 use super::Writer;
 use crate::event::Report;
+use crate::output::write_whole;
 use crate::perfetto::chunk::TraceId;
 use crate::spool::directory::SpoolFolders;
 
@@ -26,22 +28,13 @@ pub(super) fn hand_over(
     let Ok(bytes) = postcard::to_stdvec(report) else {
         return false;
     };
-    file.has_launcher()
-        && folders
-            .in_any(|folder| {
-                let draft = folder.join(stem).with_extension("draft");
-                fs::write(&draft, &bytes).inspect_err(|_| drop(fs::remove_file(&draft)))?;
-                fs::rename(&draft, draft.with_extension(EXTENSION))
-            })
-            .is_ok()
+    let leave = |folder: &Path| write_whole(&folder.join(stem).with_extension(EXTENSION), &bytes);
+    file.has_launcher() && folders.in_any(leave).is_ok()
 }
 
 /// Takes the reports that the trace's processes have left.
 pub(crate) fn collect(folders: &SpoolFolders, trace: TraceId) -> Vec<Report> {
-    let entries = folders
-        .list(EXTENSION)
-        .into_iter()
-        .filter(|entry| entry.trace == trace);
+    let entries = folders.list_of(trace, EXTENSION).into_iter();
     let reports = entries.filter_map(|entry| {
         let bytes = fs::read(&entry.path).ok()?;
         fs::remove_file(&entry.path).ok()?;
@@ -52,7 +45,7 @@ pub(crate) fn collect(folders: &SpoolFolders, trace: TraceId) -> Vec<Report> {
 
 pub(super) fn sweep(folders: &SpoolFolders) {
     for entry in folders.list(EXTENSION) {
-        if super::recover::age(&entry.path) > ABANDONED_AFTER {
+        if entry.age() > ABANDONED_AFTER {
             let _ = fs::remove_file(entry.path);
         }
     }
