@@ -1,19 +1,33 @@
 //! Safe forms of the few system calls that the standard library lacks.
 
 mod lock;
+mod signals;
 
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
-use std::thread::{self, JoinHandle};
+use std::os::unix::ffi::OsStrExt;
 
 pub(crate) use lock::{Lock, Owner, is_locked, try_lock, unlock};
+pub(crate) use signals::spawn_quiet_thread;
 
-/// Writes one line to stderr, in one piece. Unlike `eprintln!`, it cannot panic.
+/// Writes one line to stderr, in one piece. If stderr takes no more, that neither panics nor
+/// raises a signal in the program.
 pub(crate) fn say(message: &str) {
-    let _ = io::stderr().write_all(format!("rocfetto: {message}\n").as_bytes());
+    let line = format!("rocfetto: {message}\n");
+    let _ = signals::without_write_signals(|| io::stderr().write_all(line.as_bytes()));
+}
+
+/// This process's program and arguments. A library cannot count on `std::env::args`.
+pub(crate) fn command_line() -> Vec<OsString> {
+    let line = fs::read("/proc/self/cmdline").unwrap_or_default();
+    let words = line
+        .strip_suffix(b"\0")
+        .unwrap_or(&line)
+        .split(|byte| *byte == 0);
+    words.map(|word| OsStr::from_bytes(word).into()).collect()
 }
 
 pub(crate) fn thread_id() -> u32 {
@@ -96,21 +110,4 @@ pub(crate) fn allocate(file: &File, bytes: u64) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// Starts a thread that takes none of the program's signals.
-pub(crate) fn spawn_quiet_thread<T: Send + 'static>(
-    name: &str,
-    body: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<JoinHandle<T>> {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: the first call fills `all`, and the second reads it and fills `before`.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let thread = thread::Builder::new().name(name.into()).spawn(body);
-    // SAFETY: `before` was filled above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    thread
 }

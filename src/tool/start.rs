@@ -1,7 +1,5 @@
 //! Starts this process's trace from its environment, when it first uses the GPU.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
@@ -90,7 +88,7 @@ fn open(output: &OutputOptions) -> Result<TraceFile, String> {
             Some(file) => return Ok(file),
             None => output.place_beside(launcher),
         },
-        None => output.place(&command_line(), &environment)?,
+        None => output.place(&os::command_line(), &environment)?,
     };
     let file = (place.start_or_move(TraceFile::create_new))
         .map_err(|error| format!("cannot write {}: {error}", place.path.display()))?;
@@ -107,14 +105,4 @@ fn open(output: &OutputOptions) -> Result<TraceFile, String> {
         ));
     }
     Ok(file)
-}
-
-/// A library cannot count on `std::env::args`.
-fn command_line() -> Vec<OsString> {
-    let line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
-    let words = line
-        .strip_suffix(b"\0")
-        .unwrap_or(&line)
-        .split(|byte| *byte == 0);
-    words.map(|word| OsStr::from_bytes(word).into()).collect()
 }
