@@ -2,8 +2,9 @@
 //!
 //!     cargo run --example minimal
 
-use rocfetto::{Arg, Timestamp, Tracer};
 use std::time::Duration;
+
+use rocfetto::{Arg, Timestamp, Tracer};
 
 fn main() -> Result<(), rocfetto::Error> {
     let tracer = Tracer::to_file("minimal.perfetto-trace")?;

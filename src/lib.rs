@@ -32,7 +32,7 @@
 //! | `cli` | The `rocfetto` command, with `rocm` and `read` |
 //!
 //! All are on by default. With `default-features = false` the library needs no ROCm.
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
 // The core has parts that only the hooks or the command use. The full build finds what is dead.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
@@ -40,6 +40,7 @@
 mod analysis;
 #[cfg(feature = "cli")]
 mod chrome;
+// Public only for src/main.rs, and no part of the API.
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

@@ -1,5 +1,5 @@
-//! The few HIP calls that the examples make. HIP is opened at run time, so that they build on a
-//! machine without ROCm; your program may just as well link it.
+//! The few HIP calls that the examples and tests/embed make. HIP is opened at run time, so that
+//! they build on a machine without ROCm; your program may just as well link it.
 #![allow(dead_code, reason = "each example uses a part")]
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};

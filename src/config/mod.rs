@@ -151,13 +151,15 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
 
 impl Builder {
     /// Takes what the config sets: the categories, the buffer's size and fill policy, the duration,
-    /// the flush period, compression, the file's size limit and its path. Later calls beat it.
+    /// the flush period, compression, the file's size limit and its path. Later calls beat it, except
+    /// that patterns and periods are added to its own.
     pub fn config(mut self, config: &TraceConfig) -> Self {
         config.add_rules_to(&mut self.filter);
         if config.plan.retention != Default::default() {
             self.plan.retention = config.plan.retention;
         }
         if !config.plan.periods.is_empty() {
+            self = self.start_paused(false);
             self.plan.periods = config.plan.periods.clone();
         }
         if let Some(path) = &config.output_path {

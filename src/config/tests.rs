@@ -32,7 +32,7 @@ fn every_field_takes_effect() {
     assert_eq!(config.flush_period, Some(Duration::from_millis(300)));
     assert_eq!(config.compress, Some(false));
     assert_eq!(config.output_path, Some("out/t.pftrace".into()));
-    let builder = Builder::default().config(&config);
+    let builder = crate::Tracer::builder().config(&config);
     assert_eq!(builder.filter.enabled, ["hip*", "café #é!\""]);
     assert_eq!(builder.filter.disabled, ["*"]);
     assert_eq!(builder.plan.retention, Retention::Oldest(1_048_576));

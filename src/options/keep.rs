@@ -63,6 +63,12 @@ impl Keep {
 }
 
 fn set_periods(Options { keep, .. }: &mut Options, text: &str) -> Result<(), String> {
+    if keep.start_paused {
+        return Err(
+            "it cannot be combined with --start-paused, as `rocfetto start` ends the periods"
+                .into(),
+        );
+    }
     let unit = keep.period_unit.unwrap_or(Duration::from_secs(1));
     let parse = |text: &str| {
         let expected = "expected DELAY:DURATION:REPEAT, such as 10:2:1 or 0:500ms:0";
@@ -261,6 +267,10 @@ mod tests {
         refused(&[("COLLECTION_PERIOD", "1:0:1")], "above zero");
         refused(&[("COLLECTION_PERIOD", "1:1:0,1:1:1")], "only the last");
         refused(&[("COLLECTION_PERIOD_UNIT", "5")], "msec");
+        refused(
+            &[("COLLECTION_PERIOD", "0:1:1"), ("START_PAUSED", "1")],
+            "combined",
+        );
         refused(&[("ROTATE", "1K")], "at least 64K");
         refused(&[("MAX_FILES", "3")], "needs --rotate");
         refused(&[("ROTATE", "1"), ("FLIGHT_RECORDER", "1")], "combined");

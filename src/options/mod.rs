@@ -26,7 +26,7 @@ pub(crate) use content::{Content, DeviceSource};
 pub(crate) use output::OutputOptions;
 pub(crate) use place::Place;
 
-use crate::tracer::Builder;
+use crate::tracer::{Builder, Tracer};
 
 /// Gives a variable's value.
 pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<OsString>;
@@ -174,7 +174,7 @@ impl Options {
 
     /// A tracer with these options, less its output.
     pub(crate) fn builder(&self) -> Builder {
-        let mut builder = Builder::default().correct_skew(self.content.correct_skew);
+        let mut builder = Tracer::builder().correct_skew(self.content.correct_skew);
         if let Some(file) = &self.config {
             builder = builder.config(&file.config);
             builder.target = None;

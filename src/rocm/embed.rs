@@ -1,6 +1,7 @@
 //! ROCm tracing that a program turns on for itself.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use super::Session;
 pub use super::hip::forward::Forwarder;
@@ -27,6 +28,9 @@ use crate::Tracer;
 /// [`Tracer::finish`] wait a bounded time for those records. Work that nothing waited for may be
 /// missing, and the report lists it. After the end, another tracer can be attached.
 ///
+/// Calls get their ids from [`Tracer::correlation_id`], and GPUs have HIP's numbers. To keep your
+/// own apart, see [`CorrelationId`](crate::CorrelationId) and [`Tracer::device`].
+///
 /// This takes HIP's one callback slot from whoever has it, as HIP does not tell. If your program
 /// uses roctracer, use a [`Forwarder`].
 ///
@@ -45,7 +49,6 @@ pub fn attach(tracer: &Tracer, options: &Options) -> Result<(), AttachError> {
 /// `hip_api`, `hsa_api`, `kernel_dispatch` or `memory_copy`.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-#[non_exhaustive]
 pub struct Options {
     all: crate::options::Options,
     pub(super) barriers: bool,
@@ -73,12 +76,6 @@ impl Options {
     /// Whether to record barriers as device slices. The default is no.
     pub fn barriers(mut self, record: bool) -> Self {
         self.barriers = record;
-        self
-    }
-
-    /// Whether a device has a track for each queue, not each HIP stream. The default is no.
-    pub fn group_by_queue(mut self, by_queue: bool) -> Self {
-        self.all.content.group_by_queue = by_queue;
         self
     }
 
@@ -127,7 +124,7 @@ pub enum AttachError {
     #[non_exhaustive]
     UnknownHip {
         /// The library's path.
-        library: String,
+        library: PathBuf,
         /// What is wrong with it.
         reason: String,
     },
@@ -145,7 +142,7 @@ impl fmt::Display for AttachError {
         f.write_str(match self {
             Self::HipNotLoaded => "HIP is not loaded: link or open libamdhip64 before attaching",
             Self::UnknownHip { library, reason } => {
-                return write!(f, "cannot trace the HIP in {library}: {reason}");
+                return write!(f, "cannot trace the HIP in {}: {reason}", library.display());
             }
             Self::Launched => {
                 "rocfetto's tool library traces this process, and its trace gets the GPU's work"

@@ -1,26 +1,23 @@
 //! Sets up a tracer: its output, its spool and its writer.
 
+use std::fmt;
 use std::io::{self, Write};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Error, Filter, FinishOnDrop, Recorder, Tracer, live_files};
+use super::{Error, Filter, FinishOnDrop, Recorder, Tracer, live_files, origin};
 use crate::clock::{self, FastClock};
-use crate::event::{Process, Sink};
+use crate::event::Sink;
 use crate::os;
 use crate::output::{Destination, TraceFile};
-use crate::perfetto::chunk::{self, TraceId};
+use crate::perfetto::chunk::TraceId;
 use crate::spool::Spool;
 use crate::spool::directory::SpoolFolders;
-use crate::timeline::Origin;
 use crate::writer::control::Run;
 use crate::writer::plan::Plan;
 use crate::writer::{Duties, Manifest, Outputs, Schedule, Warn, Writer, WriterThread};
-
-/// The command line that a trace keeps is cut to about this many bytes.
-const MAX_COMMAND_BYTES: usize = 4096;
 
 /// Where the Perfetto trace goes.
 pub(crate) enum Target {
@@ -29,7 +26,7 @@ pub(crate) enum Target {
     Stream(Box<dyn Write + Send>),
 }
 
-/// The outputs and options of a [`Tracer`].
+/// The outputs and options of a [`Tracer`]. Made by [`Tracer::builder`].
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
@@ -52,7 +49,8 @@ pub struct Builder {
     flush_period: Duration,
     compress: bool,
     correct_skew: bool,
-    start_paused: bool,
+    /// Never together with periods, which work the same switch.
+    pub(super) start_paused: bool,
     spool_dir: Option<PathBuf>,
     pub(crate) warn: Option<Warn>,
     pub(crate) plan: Plan,
@@ -61,8 +59,8 @@ pub struct Builder {
     pub(crate) snapshot_interval: Duration,
 }
 
-impl Default for Builder {
-    fn default() -> Self {
+impl Builder {
+    pub(super) fn new() -> Self {
         Self {
             target: None,
             sinks: Vec::new(),
@@ -80,11 +78,11 @@ impl Default for Builder {
             snapshot_interval: Duration::from_secs(60),
         }
     }
-}
 
-impl Builder {
     /// Writes the trace to this file, in place of what it held. If the process dies,
     /// `rocfetto recover` finishes the file with all that was recorded.
+    ///
+    /// Of this and [`Builder::writer`], the last call counts.
     pub fn file(mut self, path: impl AsRef<Path>) -> Self {
         self.target = Some(Target::Path(path.as_ref().into()));
         self
@@ -117,9 +115,10 @@ impl Builder {
         self
     }
 
-    /// What the trace calls this process. The default is the program's name.
+    /// What the trace calls this process. The default is the program's name, with its rank if it
+    /// has one.
     pub fn process_name(mut self, name: &str) -> Self {
-        self.process_name = Some(name[..name.floor_char_boundary(MAX_COMMAND_BYTES)].into());
+        self.process_name = Some(name.into());
         self
     }
 
@@ -149,14 +148,22 @@ impl Builder {
         self
     }
 
-    /// Whether to record nothing until [`Tracer::resume`]. The default is no.
+    /// Whether to record nothing until [`Tracer::resume`] or `rocfetto start`. The default is no.
+    ///
+    /// A paused start replaces any [periods](Builder::period), and a later period replaces it.
     pub fn start_paused(mut self, paused: bool) -> Self {
+        if paused {
+            self.plan.periods.clear();
+        }
         self.start_paused = paused;
         self
     }
 
     /// Where to keep the spool, the 18 MiB file that holds events until they are written. The
     /// default is `/dev/shm` if that has room to spare, else the temporary folder.
+    ///
+    /// Only a tracer with a [file](Builder::file) has such a spool. If it cannot be made, the
+    /// events wait in memory, and a death loses the last second of them.
     pub fn spool_dir(mut self, folder: impl AsRef<Path>) -> Self {
         self.spool_dir = Some(folder.as_ref().into());
         self
@@ -165,24 +172,18 @@ impl Builder {
     /// Starts the trace.
     ///
     /// # Errors
-    /// If no output was chosen or it does not suit the options, the output cannot be written, or
-    /// memory or threads have run out.
+    /// If no output was chosen or it does not suit the options, the output cannot be written or
+    /// another tracer is writing it, or memory or threads have run out.
     pub fn build(mut self) -> Result<Tracer, Error> {
         if self.plan.retention.needs_file() && matches!(self.target, None | Some(Target::Stream(_)))
         {
-            let cause = io::Error::new(
-                io::ErrorKind::InvalidInput,
+            return Err(Error::misuse(
                 "rotation and the flight recorder need a file",
-            );
-            return Err(Error::new(cause, None));
+            ));
         }
         let destination = self.target.take().map(open).transpose()?;
         if destination.is_none() && self.sinks.is_empty() {
-            let cause = io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "a tracer needs a file, a writer or a sink",
-            );
-            return Err(Error::new(cause, None));
+            return Err(Error::misuse("a tracer needs a file, a writer or a sink"));
         }
         let file = match &destination {
             Some(Destination::File(file)) => Some(file),
@@ -190,7 +191,11 @@ impl Builder {
         };
         let clock = FastClock::detect();
         let manifest = Manifest {
-            origin: self.origin(),
+            origin: origin::of_this_process(
+                self.process_name.as_deref(),
+                self.rank,
+                self.correct_skew,
+            ),
             output: file.map(|file| file.path().into()).unwrap_or_default(),
             compress: self.compress,
             retention: self.plan.retention,
@@ -245,7 +250,10 @@ impl Builder {
                 spool,
                 filter: Arc::new(self.filter),
             },
-            writer: Arc::new(FinishOnDrop(writer, Default::default())),
+            writer: Arc::new(FinishOnDrop {
+                thread: writer,
+                source: Default::default(),
+            }),
         })
     }
 
@@ -256,30 +264,11 @@ impl Builder {
             ));
         }
     }
+}
 
-    fn origin(&self) -> Origin {
-        let line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
-        let line = String::from_utf8_lossy(&line);
-        let line = line[..line.floor_char_boundary(MAX_COMMAND_BYTES)].trim_end_matches('\0');
-        let command: Vec<String> = line.split('\0').map(str::to_owned).collect();
-        let name = self.process_name.clone().unwrap_or_else(|| {
-            let program = program_name(&command);
-            self.rank
-                .map_or(program.clone(), |rank| format!("{program} (rank {rank})"))
-        });
-        let process = Process {
-            pid: std::process::id(),
-            command,
-            host: os::host_name(),
-            rank: self.rank,
-            realtime_offset: clock::realtime_offset(),
-        };
-        Origin {
-            name,
-            process,
-            first_id: chunk::random(),
-            correct_skew: self.correct_skew,
-        }
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").finish_non_exhaustive()
     }
 }
 
@@ -299,50 +288,5 @@ fn open(target: Target) -> Result<Destination, Error> {
             )),
             Err(error) => Err(Error::while_doing("cannot write the trace", &error)),
         },
-    }
-}
-
-/// The program's file name, and for Python its script or module, since every worker is `python`.
-fn program_name(command: &[String]) -> String {
-    let mut words = command
-        .iter()
-        .map(|word| word.rsplit('/').next().unwrap_or(word));
-    let mut program = words.next().unwrap_or_default();
-    if program.starts_with("ld-linux") {
-        // The loader's options that matter here each take a value.
-        while let Some(word) = words.next() {
-            program = word;
-            if !word.starts_with("--") || words.next().is_none() {
-                break;
-            }
-        }
-    }
-    let script = words
-        .take_while(|word| *word != "-c")
-        .find(|word| !word.starts_with('-'));
-    match script {
-        Some(script) if program.starts_with("python") => format!("{program} {script}"),
-        _ => program.into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_process_is_named_after_what_it_runs() {
-        let name = |line: &str| {
-            super::program_name(&line.split(' ').map(str::to_owned).collect::<Vec<_>>())
-        };
-        assert_eq!(name("./build/solver -n 4 input"), "solver");
-        assert_eq!(
-            name("/usr/bin/python3 -u jobs/train.py --fast"),
-            "python3 train.py"
-        );
-        assert_eq!(name("python -m vllm serve"), "python vllm");
-        assert_eq!(name("python -c import"), "python");
-        assert_eq!(
-            name("/lib/ld-linux-x86-64.so.2 --library-path /opt/lib /bin/clinfo -l"),
-            "clinfo"
-        );
     }
 }

@@ -17,6 +17,11 @@ impl Error {
         }
     }
 
+    /// The caller asked for something that cannot work.
+    pub(super) fn misuse(message: &str) -> Self {
+        Self::new(io::Error::new(io::ErrorKind::InvalidInput, message), None)
+    }
+
     /// Puts `context` before the cause's message.
     pub(crate) fn while_doing(context: impl fmt::Display, cause: &io::Error) -> Self {
         Self::new(

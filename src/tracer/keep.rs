@@ -12,7 +12,8 @@ impl Builder {
     /// Keeps only about the newest `bytes` of the trace, and writes them to the [file] at the end,
     /// or elsewhere at [`Tracer::snapshot`]. Until then they are in a folder beside the file.
     ///
-    /// Of this, [`Builder::rotate`] and [`Builder::size_limit`], the last call counts.
+    /// Of this, [`Builder::rotate`] and [`Builder::size_limit`], the last call counts. For this and
+    /// for rotation, a size under 64 KiB is taken as 64 KiB.
     ///
     /// [file]: Builder::file
     pub fn flight_recorder(mut self, bytes: u64) -> Self {
@@ -36,7 +37,11 @@ impl Builder {
 
     /// Pauses for `delay` and records for `duration`, `repeat` times or, if that is zero, for ever.
     /// Further periods follow this one. After the last, the tracer stays paused.
+    ///
+    /// [`Tracer::pause`] and [`Tracer::resume`] hold only until the next change that is due.
+    /// `rocfetto start` and `rocfetto stop` end the periods.
     pub fn period(mut self, delay: Duration, duration: Duration, repeat: u32) -> Self {
+        self.start_paused = false;
         self.plan.periods.push(Period {
             delay,
             duration,
@@ -67,7 +72,7 @@ impl Tracer {
     /// [flight recorder]: Builder::flight_recorder
     pub fn snapshot(&self, path: impl AsRef<Path>) -> Result<Report, Error> {
         let path = path.as_ref();
-        self.writer.0.snapshot(path).map_err(|cause| {
+        self.writer.thread.snapshot(path).map_err(|cause| {
             Error::while_doing(format_args!("cannot write {}", path.display()), &cause)
         })
     }

@@ -7,8 +7,9 @@ mod error;
 mod filter;
 mod keep;
 mod live_files;
+mod origin;
 mod slice;
-mod sources;
+mod source;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -24,7 +25,7 @@ pub use error::Error;
 pub(crate) use filter::{Filter, glob_matches};
 pub use slice::{OpenRange, OpenSlice, SliceBuilder, SliceGuard};
 #[cfg(feature = "rocm")]
-pub(crate) use sources::Source;
+pub(crate) use source::Source;
 
 use crate::clock::Timestamp;
 use crate::event::Report;
@@ -38,7 +39,7 @@ type NotSend = PhantomData<*const ()>;
 /// One trace in the making, with the thread that writes it.
 ///
 /// Clones share the trace. It ends at [`Tracer::finish`], or when the last clone is dropped. After
-/// that, and in the child of a `fork`, the tracer and its handles do nothing.
+/// that, and in the child of a `fork`, the tracer and its handles record nothing.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
@@ -55,15 +56,18 @@ pub struct Tracer {
     writer: Arc<FinishOnDrop>,
 }
 
-struct FinishOnDrop(WriterThread, sources::Sources);
+struct FinishOnDrop {
+    thread: WriterThread,
+    source: source::SourceSlot,
+}
 
 impl FinishOnDrop {
     fn finish(&self) -> std::io::Result<(Ending, Option<std::io::Error>)> {
-        for source in self.1.iter() {
+        if let Some(source) = self.source.get() {
             source.settle();
             source.detach();
         }
-        self.0.finish()
+        self.thread.finish()
     }
 }
 
@@ -77,13 +81,13 @@ impl Drop for FinishOnDrop {
 impl Tracer {
     /// Starts to choose a tracer's outputs and options.
     pub fn builder() -> Builder {
-        Builder::default()
+        Builder::new()
     }
 
     /// A tracer with the default options. See [`Builder::file`].
     ///
     /// # Errors
-    /// If the file cannot be written.
+    /// As for [`Builder::build`].
     pub fn to_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         Self::builder().file(path).build()
     }
@@ -101,7 +105,11 @@ impl Tracer {
         self.recorder.spool.intern(text)
     }
 
-    /// A device whose times are [`Timestamp`]s. Equal numbers mean the same device.
+    /// A device whose times are [`Timestamp`]s. Equal numbers mean the same device, so give none
+    /// to both this and [`Tracer::device_with_clock`].
+    ///
+    /// The `rocm` module numbers GPUs from 0, as HIP does, and also uses 65,535. Beside it, number
+    /// your own devices from 1,000.
     pub fn device(&self, number: u16, name: &str) -> Device {
         self.recorder.device(number, name)
     }
@@ -121,7 +129,7 @@ impl Tracer {
         device
     }
 
-    /// An id that this tracer has not given out before.
+    /// An id that this tracer has not given out before. It is below 2^48: see [`CorrelationId`].
     #[inline]
     pub fn correlation_id(&self) -> CorrelationId {
         self.recorder.correlation_id()
@@ -152,17 +160,21 @@ impl Tracer {
     /// behind.
     ///
     /// # Errors
-    /// If a write or a sink has ever failed, or the output takes nothing for ten seconds.
+    /// If a write or a sink has ever failed, or the output takes nothing for ten seconds. Also if
+    /// it is called from one of the tracer's own sinks or writers, or in a forked child.
     pub fn flush(&self) -> Result<(), Error> {
-        self.writer.1.iter().for_each(sources::Source::settle);
+        if let Some(source) = self.writer.source.get() {
+            source.settle();
+        }
         self.writer
-            .0
+            .thread
             .flush()
             .map_err(|cause| Error::new(cause, None))
     }
 
     /// Ends the trace, and says what it holds. Slices that are still open are marked unfinished.
-    /// A second call gives the same answer.
+    /// A second call gives the same answer. A flight recorder reports what it kept, and a rotation
+    /// the whole run.
     ///
     /// # Errors
     /// As for [`Tracer::flush`]. [`Error::report`] then counts what was lost.
@@ -180,8 +192,8 @@ impl Tracer {
     }
 
     #[cfg(feature = "rocm")]
-    pub(crate) fn add_source(&self, source: Arc<dyn Source>) {
-        self.writer.1.add(source);
+    pub(crate) fn set_source(&self, source: Arc<dyn Source>) {
+        self.writer.source.set(source);
     }
 
     pub(crate) fn recorder(&self) -> &Recorder {
@@ -233,13 +245,31 @@ fn give_name(spool: &Arc<Spool>, subject: Subject, name: &str) {
 }
 
 /// Joins device work to the host slice that launched it. It shows as the argument `corr_id`.
+///
+/// An id is its number, wherever that came from, and work belongs to the latest launch with its id.
+/// [`Tracer::correlation_id`] and `rocm::attach` draw from one supply, which counts up from 1 and
+/// leaves the numbers from 2^48 up to you. roctracer's ids, which a `rocm::Forwarder` keeps, also
+/// count from 1. So beside any of these, set a high bit in ids of your own:
+///
+/// ```
+/// use rocfetto::{CorrelationId, Timestamp};
+/// # let tracer = rocfetto::Tracer::builder().writer(std::io::sink()).build()?;
+/// # let (api, queue) = (tracer.category("api"), tracer.device(0, "NPU").queue(0, "Compute"));
+/// let job_number = 1;
+/// let own = CorrelationId::new(1 << 48 | job_number).unwrap();
+/// api.slice("submit").launches(own).enter().end();
+/// api.slice("stuck").launches(tracer.correlation_id()).enter().end();
+///
+/// let now = Timestamp::now();
+/// api.work(&queue, "job").launched_by(own).record(now..now);
+/// assert_eq!(tracer.finish()?.missing[0].name, "stuck");
+/// # Ok::<(), rocfetto::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CorrelationId(NonZeroU64);
 
 impl CorrelationId {
     /// An id of your own or your runtime's. Zero means none, as it does in ROCm.
-    ///
-    /// Use either these or [`Tracer::correlation_id`] in one tracer, since both count from 1.
     pub const fn new(id: u64) -> Option<Self> {
         match NonZeroU64::new(id) {
             Some(id) => Some(Self(id)),
@@ -259,6 +289,12 @@ pub struct ExternalIdGuard<'a> {
     spool: &'a Arc<Spool>,
     ticket: usize,
     _thread: NotSend,
+}
+
+impl fmt::Debug for ExternalIdGuard<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ExternalIdGuard").finish_non_exhaustive()
+    }
 }
 
 impl Drop for ExternalIdGuard<'_> {

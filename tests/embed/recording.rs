@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use rocfetto::{Arg, Timestamp, Tracer, Unit};
+use rocfetto::{Arg, Builder, Timestamp, Tracer, Unit};
 use testbed::{Perfetto, Run};
 
 use crate::{Log, TRACE, to_file};
@@ -174,6 +174,28 @@ fn a_pause_keeps_what_had_begun_and_its_work() {
     assert_eq!((report.unfinished, report.samples, report.lost), (0, 0, 0));
     tracer.resume();
     assert!(!app.is_enabled());
+}
+
+#[test]
+fn of_a_paused_start_and_a_period_the_later_counts() {
+    let records = |builder: Builder| Log::tracer_from(builder).0.category("app").is_enabled();
+    let at_once = |builder: Builder| builder.period(Duration::ZERO, Duration::MAX, 1);
+    assert!(!records(at_once(Tracer::builder()).start_paused(true)));
+    assert!(records(at_once(Tracer::builder().start_paused(true))));
+}
+
+#[test]
+fn handles_can_be_shared_between_threads() {
+    use rocfetto::{Category, Counter, Device, OpenRange, Queue, Ticks, config, layer, rocm};
+    fn is_shared<T: Send + Sync + 'static>() {}
+    is_shared::<(Tracer, Category, Counter, Device, Queue<Ticks>, OpenRange)>();
+    is_shared::<(
+        layer::Layer,
+        rocm::Forwarder,
+        rocm::Options,
+        config::TraceConfig,
+    )>();
+    is_shared::<(rocfetto::Error, rocm::AttachError, config::Error)>();
 }
 
 #[test]

@@ -48,8 +48,10 @@ use crate::tracer::{CorrelationId, Tracer};
 /// ```
 ///
 /// At the end, call [`Forwarder::wait_for_records`], `roctracer_flush_activity` and
-/// [`Tracer::finish`], in that order. The correlation ids are roctracer's, so do not also use
-/// [`Tracer::correlation_id`]. No method unwinds.
+/// [`Tracer::finish`], in that order. No method unwinds.
+///
+/// The correlation ids are roctracer's, and would meet those of [`Tracer::correlation_id`]. For
+/// launches of your own, make ids as [`CorrelationId`] shows.
 pub struct Forwarder {
     hooks: Hooks,
     hsa: hsa::Hsa,
@@ -154,7 +156,7 @@ impl Hooks {
         let session = options.session(tracer)?;
         if let Some(library) = Library::find(LIBRARY) {
             let hip = Hip::new(&session, &library).map_err(|reason| AttachError::UnknownHip {
-                library: library.path,
+                library: library.path.into(),
                 reason,
             })?;
             session.hip.get_or_init(|| Some(hip));

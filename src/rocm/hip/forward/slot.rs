@@ -57,7 +57,7 @@ pub(in crate::rocm) fn take_slot(tracer: &Tracer, options: &Options) -> Result<(
     let register =
         unsafe { library.function::<RegisterTracerCallback_fn>(c"hipRegisterTracerCallback") };
     let register = register.ok_or_else(|| AttachError::UnknownHip {
-        library: library.path,
+        library: library.path.into(),
         reason: "it has no tracer callback".into(),
     })?;
     // A refusal must not take the write lock, which would make the attached tracer miss calls.
@@ -73,7 +73,7 @@ pub(in crate::rocm) fn take_slot(tracer: &Tracer, options: &Options) -> Result<(
     drop(slot);
     // SAFETY: the callback follows the protocol. It stays, as another may have taken its place.
     unsafe { register(Some(callback)) };
-    tracer.add_source(Arc::new(Attached { tag }));
+    tracer.set_source(Arc::new(Attached { tag }));
     Ok(())
 }
 

@@ -10,19 +10,19 @@ pub(crate) trait Source: Send + Sync {
     fn detach(&self);
 }
 
-/// So far the only source is HIP, of which a process has one.
+/// The only source is HIP, of which a process has one. It is kept with the id of that process.
 #[derive(Default)]
-pub(super) struct Sources(OnceLock<(u32, Arc<dyn Source>)>);
+pub(super) struct SourceSlot(OnceLock<(u32, Arc<dyn Source>)>);
 
-impl Sources {
+impl SourceSlot {
     #[cfg(feature = "rocm")]
-    pub(super) fn add(&self, source: Arc<dyn Source>) {
+    pub(super) fn set(&self, source: Arc<dyn Source>) {
         self.0.get_or_init(|| (std::process::id(), source));
     }
 
     /// A forked child has none of the source's threads, and their locks may be held for good.
-    pub(super) fn iter(&self) -> impl Iterator<Item = &dyn Source> {
+    pub(super) fn get(&self) -> Option<&dyn Source> {
         let own = self.0.get().filter(|(pid, _)| *pid == std::process::id());
-        own.map(|(_, source)| &**source).into_iter()
+        own.map(|(_, source)| &**source)
     }
 }
