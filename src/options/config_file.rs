@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use super::template::Template;
-use super::{Options, Setting, Takes};
+use super::{Options, Setting, Takes, setting};
 use crate::config::{self, ROCM_CATEGORIES, TraceConfig, spelling};
 
 /// A config that goes wrong on every line should not bury the program's output.
@@ -26,12 +26,13 @@ pub(crate) struct ConfigFile {
     pub(super) config: TraceConfig,
 }
 
-pub(super) const SETTINGS: &[Setting] = &[Setting {
-    flag: "config",
-    short: Some('c'),
-    help: "A Perfetto TraceConfig in text format, or one of default, kernels-only, everything and flight-recorder. Other options beat it",
-    takes: Takes::Path("FILE", load),
-}];
+pub(super) const SETTINGS: &[Setting] = &[setting(
+    "config",
+    "A Perfetto TraceConfig in text format, or one of default, kernels-only, everything and \
+     flight-recorder. Other options beat it",
+    Takes::Path("FILE", load),
+)
+.short('c')];
 
 fn load(options: &mut Options, path: &OsStr) -> Result<(), String> {
     let text = match SHIPPED.iter().find(|(name, _)| *name == path) {

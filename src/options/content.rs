@@ -1,6 +1,6 @@
 //! What is traced, and how it is shown.
 
-use super::{Options, Setting, Takes};
+use super::{Options, Setting, Takes, setting};
 use crate::config::TraceConfig;
 use crate::event::vocabulary::category;
 use crate::tracer::{Filter, glob_matches};
@@ -131,20 +131,6 @@ pub(super) fn set(options: &mut Options, categories: &[&str], on: bool) {
     add_to.extend(categories.iter().map(ToString::to_string));
 }
 
-pub(super) const fn switch(
-    flag: &'static str,
-    short: Option<char>,
-    help: &'static str,
-    set: fn(&mut Options, bool),
-) -> Setting {
-    Setting {
-        flag,
-        short,
-        help,
-        takes: Takes::Switch(set),
-    }
-}
-
 pub(super) fn patterns(list: &str) -> Vec<String> {
     list.split([',', ' '])
         .filter(|pattern| !pattern.is_empty())
@@ -153,105 +139,83 @@ pub(super) fn patterns(list: &str) -> Vec<String> {
 }
 
 pub(super) const SETTINGS: &[Setting] = &[
-    switch(
+    setting(
         "sys-trace",
-        Some('s'),
         "All calls and work, also HSA calls and the calls around each <<<>>>",
-        |options, on| {
+        Takes::Switch(|options, on| {
             if on {
                 set(options, RUNTIME, true);
             }
             set(options, &[category::HSA_API], on);
             options.content.call_configuration = on;
-        },
-    ),
-    switch(
+        }),
+    )
+    .short('s'),
+    setting(
         "hip-trace",
-        None,
         "HIP calls [default: yes]",
-        |options, on| set(options, &[category::HIP_API], on),
+        Takes::Switch(|options, on| set(options, &[category::HIP_API], on)),
     ),
-    switch(
+    setting(
         "hip-compiler-trace",
-        None,
         "The two __hip*CallConfiguration calls around each <<<>>>",
-        |options, on| {
-            options.content.call_configuration = on;
-        },
+        Takes::Switch(|options, on| options.content.call_configuration = on),
     ),
-    switch(
+    setting(
         "hsa-trace",
-        None,
         "HSA calls, less the chatty getters",
-        |options, on| set(options, &[category::HSA_API], on),
+        Takes::Switch(|options, on| set(options, &[category::HSA_API], on)),
     ),
-    switch(
+    setting(
         "kernel-trace",
-        None,
         "Kernels [default: yes]",
-        |options, on| set(options, &[category::KERNEL_DISPATCH], on),
+        Takes::Switch(|options, on| set(options, &[category::KERNEL_DISPATCH], on)),
     ),
-    switch(
+    setting(
         "memory-copy-trace",
-        None,
         "Copies and fills [default: yes]",
-        |options, on| {
-            set(options, &[category::MEMORY_COPY], on);
-        },
+        Takes::Switch(|options, on| set(options, &[category::MEMORY_COPY], on)),
     ),
-    switch(
+    setting(
         "memory-allocation-trace",
-        None,
         "Allocations, frees and live bytes [default: yes]",
-        |options, on| {
-            set(options, &[category::MEMORY_ALLOCATION], on);
-        },
+        Takes::Switch(|options, on| set(options, &[category::MEMORY_ALLOCATION], on)),
     ),
-    switch(
+    setting(
         "scratch-memory-trace",
-        None,
         "Scratch memory [default: yes]",
-        |options, on| {
-            set(options, &[category::SCRATCH_MEMORY], on);
-        },
+        Takes::Switch(|options, on| set(options, &[category::SCRATCH_MEMORY], on)),
     ),
-    switch(
+    setting(
         "marker-trace",
-        None,
         "roctx marks and ranges [default: yes]",
-        |options, on| {
-            set(options, &[category::MARKER_API], on);
-        },
+        Takes::Switch(|options, on| set(options, &[category::MARKER_API], on)),
     ),
-    switch(
+    setting(
         "barrier-trace",
-        None,
         "Barriers, as device slices",
-        |options, on| set(options, &[category::BARRIER], on),
+        Takes::Switch(|options, on| set(options, &[category::BARRIER], on)),
     ),
-    Setting {
-        flag: "include-api",
-        short: None,
-        help: "Only these HIP and HSA functions, such as 'hipMemcpy*,hipLaunchKernel'",
-        takes: Takes::Text("PATTERNS", |options, list| {
+    setting(
+        "include-api",
+        "Only these HIP and HSA functions, such as 'hipMemcpy*,hipLaunchKernel'",
+        Takes::Text("PATTERNS", |options, list| {
             options.content.include_api = patterns(list);
             Ok(())
         }),
-    },
-    Setting {
-        flag: "exclude-api",
-        short: None,
-        help: "Not these HIP and HSA functions, such as 'hipGet*'",
-        takes: Takes::Text("PATTERNS", |options, list| {
+    ),
+    setting(
+        "exclude-api",
+        "Not these HIP and HSA functions, such as 'hipGet*'",
+        Takes::Text("PATTERNS", |options, list| {
             options.content.exclude_api = patterns(list);
             Ok(())
         }),
-    },
-    Setting {
-        flag: "device-source",
-        short: None,
-        help: "Who times kernels and copies: HIP, or our handlers on HSA's queues, which see any runtime [default: auto, which is hip where HIP is loaded]",
-        takes: Takes::Text("auto|hip|hsa", |options, source| {
+    ),
+    setting(
+        "device-source",
+        "Who times kernels and copies: HIP, or our handlers on HSA's queues, which see any runtime [default: auto, which is hip where HIP is loaded]",
+        Takes::Text("auto|hip|hsa", |options, source| {
             options.content.device_source = match source.to_ascii_lowercase().as_str() {
                 "auto" => None,
                 "hip" => Some(DeviceSource::Hip),
@@ -260,35 +224,27 @@ pub(super) const SETTINGS: &[Setting] = &[
             };
             Ok(())
         }),
-    },
-    switch(
+    ),
+    setting(
         "group-by-queue",
-        None,
         "A device track for each queue, not each HIP stream",
-        |options, on| {
-            options.content.group_by_queue = on;
-        },
+        Takes::Switch(|options, on| options.content.group_by_queue = on),
     ),
-    switch(
+    setting(
         "mangled-kernels",
-        Some('M'),
         "Do not demangle kernel names",
-        |options, on| options.content.mangled_kernels = on,
-    ),
-    switch(
+        Takes::Switch(|options, on| options.content.mangled_kernels = on),
+    )
+    .short('M'),
+    setting(
         "truncate-kernels",
-        Some('T'),
         "Kernel names without namespaces, templates and parameters",
-        |options, on| {
-            options.content.truncate_kernels = on;
-        },
-    ),
-    switch(
+        Takes::Switch(|options, on| options.content.truncate_kernels = on),
+    )
+    .short('T'),
+    setting(
         "correct-skew",
-        None,
         "Shift device times that break causality [default: yes]",
-        |options, on| {
-            options.content.correct_skew = on;
-        },
+        Takes::Switch(|options, on| options.content.correct_skew = on),
     ),
 ];

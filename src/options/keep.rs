@@ -143,14 +143,12 @@ pub(super) const SETTINGS: &[Setting] = &[
             Ok(())
         }),
     ),
-    Setting {
-        short: Some('P'),
-        ..setting(
-            "collection-period",
-            "Wait, then record, so many times (0 is for ever); commas separate further periods",
-            Takes::Text("DELAY:DURATION:REPEAT", set_periods),
-        )
-    },
+    setting(
+        "collection-period",
+        "Wait, then record, so many times (0 is for ever); commas separate further periods",
+        Takes::Text("DELAY:DURATION:REPEAT", set_periods),
+    )
+    .short('P'),
     setting(
         "selected-regions",
         "Record only between roctxProfilerResume and roctxProfilerPause",

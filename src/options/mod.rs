@@ -78,7 +78,6 @@ pub(crate) enum Takes {
     Path(&'static str, fn(&mut Options, &OsStr) -> Result<(), String>),
 }
 
-/// A setting with no short flag.
 const fn setting(flag: &'static str, help: &'static str, takes: Takes) -> Setting {
     Setting {
         flag,
@@ -89,6 +88,13 @@ const fn setting(flag: &'static str, help: &'static str, takes: Takes) -> Settin
 }
 
 impl Setting {
+    const fn short(self, letter: char) -> Self {
+        Self {
+            short: Some(letter),
+            ..self
+        }
+    }
+
     pub(crate) fn variable(&self) -> String {
         format!("ROCFETTO_{}", self.flag.to_uppercase().replace('-', "_"))
     }

@@ -1,14 +1,14 @@
 //! Where the trace goes, and which ranks write one.
 
 use std::ffi::{OsStr, OsString};
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::handover::Handover;
 use super::place::{EXTENSION, Place};
 use super::rank::{self, Job};
 use super::template::{Facts, Template};
-use super::{Lookup, Setting, Takes};
+use super::units::Numbers;
+use super::{Lookup, Setting, Takes, setting};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct OutputOptions {
@@ -21,7 +21,7 @@ pub(crate) struct OutputOptions {
     /// The `rocfetto run` that this process is under.
     pub(crate) launcher: Option<Handover>,
     pub(crate) job: Option<Job>,
-    traced_ranks: Option<Vec<RangeInclusive<u32>>>,
+    traced_ranks: Option<Numbers>,
     pub(super) rank_variable: Option<String>,
     pub(super) size_variable: Option<String>,
 }
@@ -42,18 +42,13 @@ impl OutputOptions {
     }
 
     pub(crate) fn traces_this_rank(&self) -> bool {
-        (self.traced_ranks.as_ref())
-            .is_none_or(|ranges| ranges.iter().any(|range| range.contains(&self.rank())))
+        (self.traced_ranks.as_ref()).is_none_or(|ranks| ranks.contains(self.rank().into()))
     }
 
     pub(super) fn is_first_traced_rank(&self) -> bool {
-        let firsts = self
-            .traced_ranks
-            .iter()
-            .flatten()
-            .map(|range| *range.start());
+        let first = self.traced_ranks.as_ref().and_then(Numbers::lowest);
         self.job
-            .is_none_or(|job| job.rank == firsts.min().unwrap_or(0))
+            .is_none_or(|job| u64::from(job.rank) == first.unwrap_or(0))
     }
 
     /// Whether this process was given a file name, as opposed to inheriting one or having none.
@@ -128,43 +123,43 @@ impl OutputOptions {
 }
 
 pub(super) const SETTINGS: &[Setting] = &[
-    Setting {
-        flag: "output",
-        short: Some('o'),
-        help: "The trace file, or Chrome JSON if it ends in .json or .json.gz. It may hold keys such as %rank%, %pid%, %hostname% and %env{NAME}% [default: rocfetto.perfetto-trace]",
-        takes: Takes::Path("FILE", |options, path| options.output.set_file(path)),
-    },
-    Setting {
-        flag: "output-directory",
-        short: Some('d'),
-        help: "The folder for the trace file, made if need be. It may hold keys too",
-        takes: Takes::Path("FOLDER", |options, path| {
+    setting(
+        "output",
+        "The trace file, or Chrome JSON if it ends in .json or .json.gz. It may hold keys such as \
+         %rank%, %pid%, %hostname% and %env{NAME}% [default: rocfetto.perfetto-trace]",
+        Takes::Path("FILE", |options, path| options.output.set_file(path)),
+    )
+    .short('o'),
+    setting(
+        "output-directory",
+        "The folder for the trace file, made if need be. It may hold keys too",
+        Takes::Path("FOLDER", |options, path| {
             options.output.folder = Some(Template::parse(path)?);
             Ok(())
         }),
-    },
-    Setting {
-        flag: "stats",
-        short: Some('S'),
-        help: "Print `rocfetto summary` of the trace on stderr at the end",
-        takes: Takes::Switch(|options, on| options.output.stats = on),
-    },
-    Setting {
-        flag: "profile-mpi-ranks",
-        short: None,
-        help: "Trace only these ranks, such as 0-3,8",
-        takes: Takes::Text("RANKS", |options, list| {
-            options.output.traced_ranks = Some(rank::parse_ranks(list)?);
+    )
+    .short('d'),
+    setting(
+        "stats",
+        "Print `rocfetto summary` of the trace on stderr at the end",
+        Takes::Switch(|options, on| options.output.stats = on),
+    )
+    .short('S'),
+    setting(
+        "profile-mpi-ranks",
+        "Trace only these ranks, such as 0-3,8",
+        Takes::Text("RANKS", |options, list| {
+            options.output.traced_ranks = Some(Numbers::parse(list, 0)?);
             Ok(())
         }),
-    },
-    Setting {
-        flag: "spool-dir",
-        short: None,
-        help: "Where each process keeps the events that are not yet written [default: /dev/shm if it has room, else the temporary folder]",
-        takes: Takes::Path("FOLDER", |options, path| {
+    ),
+    setting(
+        "spool-dir",
+        "Where each process keeps the events that are not yet written [default: /dev/shm if it \
+         has room, else the temporary folder]",
+        Takes::Path("FOLDER", |options, path| {
             options.output.spool_dir = Some(path.into());
             Ok(())
         }),
-    },
+    ),
 ];

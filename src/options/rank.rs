@@ -1,7 +1,5 @@
 //! A process's place in a parallel job, from the variables that its launcher sets.
 
-use std::ops::RangeInclusive;
-
 use super::Lookup;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,15 +52,4 @@ impl Job {
     pub(crate) fn has_others(self) -> bool {
         self.rank > 0 || self.size != Some(1)
     }
-}
-
-/// As in `0-3,8`.
-pub(super) fn parse_ranks(list: &str) -> Result<Vec<RangeInclusive<u32>>, String> {
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
-            .filter(|range: &RangeInclusive<u32>| !range.is_empty())
-    };
-    let ranges: Option<_> = list.split(',').map(range).collect();
-    ranges.ok_or_else(|| "expected ranks such as 0-3,8".into())
 }

@@ -1,68 +1,73 @@
 //! The flags that are there only because rocprofv3's users will type them.
 
-use super::content::{HsaPart, RUNTIME, set, switch};
-use super::{Setting, Takes};
+use super::content::{HsaPart, RUNTIME, set};
+use super::{Setting, Takes, setting};
 use crate::event::vocabulary::category;
 
 /// Their spelling of a flag, and ours.
 pub(crate) const ALIASES: &[(&str, &str)] = &[("output-file", "output"), ("summary", "stats")];
 
+fn check_format(format: &str) -> Result<(), String> {
+    const OTHERS: &str =
+        "`-o NAME.json` gives Chrome JSON, and `rocfetto summary --format csv` gives tables";
+    match format {
+        "pftrace" => Ok(()),
+        _ => Err(format!("expected pftrace; {OTHERS}")),
+    }
+}
+
 pub(super) const SETTINGS: &[Setting] = &[
-    switch(
+    setting(
         "runtime-trace",
-        Some('r'),
         "HIP calls, markers, kernels, copies and memory",
-        |options, on| set(options, RUNTIME, on),
+        Takes::Switch(|options, on| set(options, RUNTIME, on)),
+    )
+    .short('r'),
+    setting(
+        "hip-runtime-trace",
+        "HIP calls",
+        Takes::Switch(|options, on| set(options, &[category::HIP_API], on)),
     ),
-    switch("hip-runtime-trace", None, "HIP calls", |options, on| {
-        set(options, &[category::HIP_API], on);
-    }),
-    Setting {
-        flag: "output-format",
-        short: Some('f'),
-        help: "Only pftrace",
-        takes: Takes::Text("FORMAT", |_, format| {
-            match format {
-            "pftrace" => Ok(()),
-            _ => Err("expected pftrace; `-o NAME.json` gives Chrome JSON, and `rocfetto summary --format csv` gives tables".into()),
-        }
-        }),
-    },
-    Setting {
-        flag: "mpi-world-rank-variable",
-        short: None,
-        help: "The variable that holds the rank",
-        takes: Takes::Text("NAME", |options, name| {
+    setting(
+        "output-format",
+        "Only pftrace",
+        Takes::Text("FORMAT", |_, format| check_format(format)),
+    )
+    .short('f'),
+    setting(
+        "mpi-world-rank-variable",
+        "The variable that holds the rank",
+        Takes::Text("NAME", |options, name| {
             options.output.rank_variable = Some(name.into());
             Ok(())
         }),
-    },
-    Setting {
-        flag: "mpi-world-size-variable",
-        short: None,
-        help: "The variable that holds the number of ranks",
-        takes: Takes::Text("NAME", |options, name| {
+    ),
+    setting(
+        "mpi-world-size-variable",
+        "The variable that holds the number of ranks",
+        Takes::Text("NAME", |options, name| {
             options.output.size_variable = Some(name.into());
             Ok(())
         }),
-    },
+    ),
 ];
 
 /// These refine `--hsa-trace`, so they are applied after it.
 pub(super) const HSA_SETTINGS: &[Setting] = &[
-    switch("hsa-core-trace", None, "HSA's core calls", |options, on| {
-        HsaPart::Core.set(options, on);
-    }),
-    switch("hsa-amd-trace", None, "AMD's HSA calls", |options, on| {
-        HsaPart::Amd.set(options, on);
-    }),
-    switch(
+    setting(
+        "hsa-core-trace",
+        "HSA's core calls",
+        Takes::Switch(|options, on| HsaPart::Core.set(options, on)),
+    ),
+    setting(
+        "hsa-amd-trace",
+        "AMD's HSA calls",
+        Takes::Switch(|options, on| HsaPart::Amd.set(options, on)),
+    ),
+    setting(
         "hsa-image-trace",
-        None,
         "HSA's image calls",
-        |options, on| {
-            HsaPart::Image.set(options, on);
-        },
+        Takes::Switch(|options, on| HsaPart::Image.set(options, on)),
     ),
 ];
 

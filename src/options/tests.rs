@@ -112,6 +112,18 @@ fn the_innermost_launcher_gives_the_rank() {
 }
 
 #[test]
+fn the_lowest_chosen_rank_gives_the_warnings() {
+    let roles = [0, 2, 3, 8].map(|rank| {
+        let output = read(&format!("ROCFETTO_PROFILE_MPI_RANKS=8,2-3 PMI_RANK={rank}")).output;
+        (output.traces_this_rank(), output.is_first_traced_rank())
+    });
+    assert_eq!(
+        roles,
+        [(false, false), (true, true), (true, false), (true, false)]
+    );
+}
+
+#[test]
 fn shipped_configs_say_what_their_names_do() {
     let config = |name| format!("ROCFETTO_CONFIG={name}");
     assert_eq!(categories(&config("default")), categories(""));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use regex_lite::Regex;
 
-use super::units::parse_size;
+use super::units::{Numbers, parse_size};
 use super::{Options, Setting, Takes, setting};
 
 const BUFFER_BYTES: RangeInclusive<u64> = 1 << 20..=2 << 30;
@@ -40,7 +40,7 @@ impl Default for ThreadTrace {
             gpus: None,
             include: None,
             exclude: None,
-            iterations: Numbers(vec![1..=1]),
+            iterations: Numbers::only(1),
             folder: "rocfetto.att".into(),
         }
     }
@@ -70,28 +70,6 @@ impl ThreadTrace {
     /// A kernel's first launch is 1.
     pub(crate) fn chooses_iteration(&self, iteration: u64) -> bool {
         self.iterations.contains(iteration)
-    }
-}
-
-#[derive(Clone, Debug)]
-struct Numbers(Vec<RangeInclusive<u64>>);
-
-impl Numbers {
-    /// Reads `1,4-6`, also in rocprofv3's brackets: `[1, [4-6]]`.
-    fn parse(text: &str, least: u64) -> Result<Self, String> {
-        let range = |part: &str| {
-            let (first, last) = part.split_once('-').unwrap_or((part, part));
-            let (first, last) = (first.parse().ok()?, last.parse().ok()?);
-            (least <= first && first <= last).then_some(first..=last)
-        };
-        let parts = text.split([',', ' ', '[', ']']);
-        let ranges: Option<Vec<_>> = parts.filter(|part| !part.is_empty()).map(range).collect();
-        (ranges.filter(|ranges| !ranges.is_empty()).map(Self))
-            .ok_or_else(|| format!("expected numbers from {least} up, such as 1,4-6"))
-    }
-
-    fn contains(&self, number: u64) -> bool {
-        self.0.iter().any(|range| range.contains(&number))
     }
 }
 

@@ -1,5 +1,6 @@
-//! Sizes and durations as users write them.
+//! Sizes, durations and lists of numbers, as users write them.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// `64M`, `1.5 GB`, `512KiB`, or a bare number of `bare_unit` bytes. Units are powers of 1,024.
@@ -44,6 +45,37 @@ fn scaled(text: &str, unit: impl Fn(&str) -> Option<u64>) -> Option<u64> {
     let product = digits.checked_mul(unit(suffix.trim_start())?.into())?;
     let divisor = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
     (product / divisor).try_into().ok()
+}
+
+/// A set of ranks, GPUs or launches.
+#[derive(Clone, Debug)]
+pub(super) struct Numbers(Vec<RangeInclusive<u64>>);
+
+impl Numbers {
+    pub(super) fn only(number: u64) -> Self {
+        Self(vec![number..=number])
+    }
+
+    /// Reads `1,4-6`, also in rocprofv3's brackets: `[1, [4-6]]`.
+    pub(super) fn parse(text: &str, least: u64) -> Result<Self, String> {
+        let range = |part: &str| {
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+            (least <= first && first <= last).then_some(first..=last)
+        };
+        let parts = text.split([',', ' ', '[', ']']);
+        let ranges: Option<Vec<_>> = parts.filter(|part| !part.is_empty()).map(range).collect();
+        (ranges.filter(|ranges| !ranges.is_empty()).map(Self))
+            .ok_or_else(|| format!("expected numbers from {least} up, such as 1,4-6"))
+    }
+
+    pub(super) fn contains(&self, number: u64) -> bool {
+        self.0.iter().any(|range| range.contains(&number))
+    }
+
+    pub(super) fn lowest(&self) -> Option<u64> {
+        self.0.iter().map(|range| *range.start()).min()
+    }
 }
 
 #[cfg(test)]
