@@ -7,8 +7,8 @@ HTA_DISABLE_NS_ROUNDING=1 python tests/analysis/hta_split.py TRACE...
 import sys
 from pathlib import Path
 
-from hta.analyzers.breakdown_analysis import BreakdownAnalysis  # type: ignore[import-not-found]
-from hta.common.trace import Trace  # type: ignore[import-not-found]
+from hta.analyzers.breakdown_analysis import BreakdownAnalysis
+from hta.common.trace import Trace
 
 COLUMNS = ["kernel_time(us)", "compute_time(us)", "non_compute_time(us)", "idle_time(us)"]
 

@@ -143,3 +143,22 @@ fn contents_with_headers(source: &Path) -> Vec<String> {
     }
     contents
 }
+
+#[cfg(test)]
+mod tests {
+    use super::contents_with_headers;
+    use crate::Run;
+
+    #[test]
+    fn the_key_of_a_program_follows_headers_in_other_folders() {
+        let run = Run::new();
+        std::fs::create_dir(run.path("programs")).unwrap();
+        let (main, outer) = ("#include \"../outer.h\"", "#include \"inner.h\"");
+        let source = run.write("programs/main.c", main);
+        run.write("outer.h", outer);
+        for inner in ["before", "#include \"outer.h\""] {
+            run.write("inner.h", inner);
+            assert_eq!(contents_with_headers(&source), [main, outer, inner]);
+        }
+    }
+}

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <thread>
 
+#include "../../check.h"
+
 extern "C" __global__ void one() {}
 extern "C" __global__ void two() {}
 
@@ -21,12 +23,13 @@ void hold_back(void*) {
 
 int main() {
   hipStream_t first, second;
-  if (hipStreamCreate(&first) || hipStreamCreate(&second)) return 1;
-  if (hipLaunchHostFunc(first, hold_back, nullptr)) return 1;
+  CHECK(hipStreamCreate(&first));
+  CHECK(hipStreamCreate(&second));
+  CHECK(hipLaunchHostFunc(first, hold_back, nullptr));
   std::thread other([&] {
     for (int index = 0; index < kLaunches; index++, launched++) two<<<1, 1, 0, second>>>();
   });
   for (int index = 0; index < kLaunches; index++, launched++) one<<<1, 1, 0, first>>>();
   other.join();
-  return hipDeviceSynchronize();
+  CHECK(hipDeviceSynchronize());
 }

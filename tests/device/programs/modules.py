@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hip import hip, hiprtc  # type: ignore[import-not-found]
+from hip import hip, hiprtc
 
 
 def check(result: tuple[Any, ...]) -> Any:

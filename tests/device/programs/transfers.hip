@@ -5,8 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#define CHECK(call) \
-  if ((call) != hipSuccess) return std::fprintf(stderr, "failed: %s\n", #call), 1
+#include "../../check.h"
 
 extern "C" __global__ void spill(float* values, int index) {
   __shared__ float tile[100];

@@ -6,16 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "require.h"
+#include "../../check.h"
 
 static void* load(const char* name) {
   void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-  NO_ERROR(library == NULL && fputs(dlerror(), stderr) != EOF);
+  if (library == NULL) fprintf(stderr, "%s\n", dlerror());
+  EXPECT(library != NULL);
   return library;
 }
 
 #define CALL(library, function, ...) \
-  NO_ERROR(((__typeof__(&function))dlsym(load(library), #function))(__VA_ARGS__))
+  CHECK(((__typeof__(&function))dlsym(load(library), #function))(__VA_ARGS__))
 #define HSA(...) CALL("libhsa-runtime64.so.1", __VA_ARGS__)
 #define HIP(...) CALL("libamdhip64.so", __VA_ARGS__)
 

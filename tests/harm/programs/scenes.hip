@@ -1,12 +1,12 @@
 // Small programs that end badly or use the runtime roughly: `scenes NAME [ARGUMENT...]`.
 
-#include <hip/hip_runtime.h>
-
 #include <fcntl.h>
+#include <hip/hip_runtime.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -18,7 +18,7 @@
 #include <thread>
 #include <vector>
 
-#include "require.h"
+#include "../../check.h"
 
 extern "C" __global__ void step() {}
 extern "C" __global__ void stuck() {}
@@ -41,12 +41,12 @@ static void launch(int count, hipStream_t stream = nullptr) {
 
 static void work(int count) {
   launch(count);
-  NO_ERROR(hipDeviceSynchronize());
+  CHECK(hipDeviceSynchronize());
 }
 
 static hipStream_t new_stream() {
   hipStream_t stream;
-  NO_ERROR(hipStreamCreate(&stream));
+  CHECK(hipStreamCreate(&stream));
   return stream;
 }
 
@@ -65,16 +65,16 @@ static void in_threads(int count, const std::function<void(int)>& body) {
 
 static void reap(pid_t child) {
   int status;
-  NO_ERROR(waitpid(child, &status, 0) != child || status != 0);
+  EXPECT(waitpid(child, &status, 0) == child && status == 0);
 }
 
 static hipGraphExec_t capture(int count, hipStream_t stream) {
   hipGraph_t graph;
   hipGraphExec_t runnable;
-  NO_ERROR(hipStreamBeginCapture(stream, hipStreamCaptureModeThreadLocal));
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeThreadLocal));
   launch(count, stream);
-  NO_ERROR(hipStreamEndCapture(stream, &graph));
-  NO_ERROR(hipGraphInstantiate(&runnable, graph, nullptr, nullptr, 0));
+  CHECK(hipStreamEndCapture(stream, &graph));
+  CHECK(hipGraphInstantiate(&runnable, graph, nullptr, nullptr, 0));
   return runnable;
 }
 
@@ -82,28 +82,28 @@ static hipGraphExec_t capture(int count, hipStream_t stream) {
 static void launch_and_wait(int count, hipStream_t stream, std::string how) {
   if (how.rfind("graph-", 0) == 0) {
     how.erase(0, 6);
-    NO_ERROR(hipGraphLaunch(capture(count, stream), stream));
+    CHECK(hipGraphLaunch(capture(count, stream), stream));
   } else {
     launch(count, stream);
   }
   if (how == "device") {
-    NO_ERROR(hipDeviceSynchronize());
+    CHECK(hipDeviceSynchronize());
   } else if (how == "stream") {
-    NO_ERROR(hipStreamSynchronize(stream));
+    CHECK(hipStreamSynchronize(stream));
   } else if (how == "event" || how == "record") {
     hipEvent_t event;
-    NO_ERROR(hipEventCreateWithFlags(&event, hipEventDisableTiming));
-    NO_ERROR(hipEventRecord(event, stream));
-    NO_ERROR(how == "event" ? hipEventSynchronize(event) : hipSuccess);
+    CHECK(hipEventCreateWithFlags(&event, hipEventDisableTiming));
+    CHECK(hipEventRecord(event, stream));
+    CHECK(how == "event" ? hipEventSynchronize(event) : hipSuccess);
   } else if (how == "query") {
     while (hipStreamQuery(stream) == hipErrorNotReady) {
       usleep(100);
     }
   } else if (how == "copy") {
     int *source, target;
-    NO_ERROR(hipMalloc(&source, sizeof target));
+    CHECK(hipMalloc(&source, sizeof target));
     launch(1, stream);
-    NO_ERROR(hipMemcpyWithStream(&target, source, sizeof target, hipMemcpyDeviceToHost, stream));
+    CHECK(hipMemcpyWithStream(&target, source, sizeof target, hipMemcpyDeviceToHost, stream));
   }
 }
 
@@ -146,8 +146,7 @@ static void scene_hang() {
   static std::atomic<pid_t> waiter;
   std::thread([=] {
     waiter = gettid();
-    NO_ERROR(arguments.at(1) == "destroy" ? hipStreamDestroy(stream)
-                                          : hipStreamSynchronize(stream));
+    CHECK(arguments.at(1) == "destroy" ? hipStreamDestroy(stream) : hipStreamSynchronize(stream));
   }).detach();
   // It is inside the call once it has slept, or has spun for a while.
   for (bool inside = false; !inside; usleep(1000)) {
@@ -155,8 +154,8 @@ static void scene_hang() {
     long ticks = 0;
     std::string path = "/proc/self/task/" + std::to_string(waiter) + "/stat";
     if (FILE* stat = std::fopen(path.c_str(), "r")) {
-      NO_ERROR(std::fscanf(stat, "%*d %*s %c %*d %*d %*d %*d %*d %*u %*u %*u %*u %*u %ld", &state,
-                           &ticks) != 2);
+      EXPECT(std::fscanf(stat, "%*d %*s %c %*d %*d %*d %*d %*d %*u %*u %*u %*u %*u %ld", &state,
+                         &ticks) == 2);
       inside = state == 'S' || ticks > 2;
       std::fclose(stat);
     }
@@ -170,7 +169,7 @@ static void scene_streams() {
     for (int i = 0; i < 25; i++) {
       hipStream_t stream = new_stream();
       launch_and_wait(5, stream, arguments.at(0));
-      NO_ERROR(hipStreamDestroy(stream));
+      CHECK(hipStreamDestroy(stream));
     }
   });
 }
@@ -180,16 +179,16 @@ static void scene_destroy_in_capture() {
   hipStream_t idle = new_stream(), captured = new_stream(), abandoned = new_stream();
   hipGraph_t graph;
   launch_and_wait(1, idle, "stream");
-  NO_ERROR(hipStreamBeginCapture(captured, hipStreamCaptureModeGlobal));
+  CHECK(hipStreamBeginCapture(captured, hipStreamCaptureModeGlobal));
   launch(1, captured);
-  NO_ERROR(hipStreamDestroy(idle));
-  NO_ERROR(hipStreamEndCapture(captured, &graph));
-  NO_ERROR(hipStreamBeginCapture(abandoned, hipStreamCaptureModeRelaxed));
-  NO_ERROR(hipStreamDestroy(abandoned));
-  NO_ERROR(hipGetLastError());
+  CHECK(hipStreamDestroy(idle));
+  CHECK(hipStreamEndCapture(captured, &graph));
+  CHECK(hipStreamBeginCapture(abandoned, hipStreamCaptureModeRelaxed));
+  CHECK(hipStreamDestroy(abandoned));
+  CHECK(hipGetLastError());
   hipStreamCaptureMode mode = hipStreamCaptureModeGlobal;
-  NO_ERROR(hipThreadExchangeStreamCaptureMode(&mode));
-  NO_ERROR(mode != hipStreamCaptureModeGlobal);
+  CHECK(hipThreadExchangeStreamCaptureMode(&mode));
+  EXPECT(mode == hipStreamCaptureModeGlobal);
 }
 
 // WAIT. HIP destroys a thread's own stream as the thread ends.
@@ -206,7 +205,7 @@ static void scene_stuck_callback() {
     entered = true;
     pause();
   };
-  NO_ERROR(hipLaunchHostFunc(new_stream(), callback, nullptr));
+  CHECK(hipLaunchHostFunc(new_stream(), callback, nullptr));
   while (!entered) {
     usleep(1000);
   }
@@ -251,7 +250,7 @@ static void scene_calls() {
 // returned on each of two threads, and how many kernels it has waited for.
 static void scene_endless() {
   int file = open("progress", O_RDWR | O_CREAT, 0600);
-  NO_ERROR(ftruncate(file, 16));
+  CHECK(ftruncate(file, 16));
   auto* progress =
       static_cast<std::atomic<int>*>(mmap(nullptr, 16, PROT_WRITE, MAP_SHARED, file, 0));
   numbered_call(-1);
@@ -260,7 +259,7 @@ static void scene_endless() {
     for (int done = 0;; progress[1 + thread] = ++done) {
       if (thread == 2) {
         step<<<done + 1, 1>>>();
-        NO_ERROR(hipDeviceSynchronize());
+        CHECK(hipDeviceSynchronize());
         continue;
       }
       numbered_call(2 * done + thread);
@@ -276,7 +275,7 @@ static void scene_replay() {
   hipStream_t stream = new_stream();
   hipGraphExec_t graph = capture(64, stream);
   for (int i = 0; i < 8; i++) {
-    NO_ERROR(hipGraphLaunch(graph, stream));
+    CHECK(hipGraphLaunch(graph, stream));
   }
 }
 
@@ -303,7 +302,7 @@ static void scene_forks() {
       _exit(0);
     }
     reap(child);
-    NO_ERROR(std::system("true"));
+    CHECK(std::system("true"));
   }
   done = true;
   busy.join();
@@ -318,7 +317,7 @@ static void scene_workers() {
   std::vector<pid_t> workers;
   for (int i = 0; i < number(0); i++) {
     int ready[2];
-    NO_ERROR(pipe(ready));
+    CHECK(pipe(ready));
     workers.push_back(fork());
     if (workers.back() == 0) {
       launch_and_wait(10, new_stream(), "stream");
@@ -326,7 +325,7 @@ static void scene_workers() {
       end_by(i == 0 ? "_exit" : "pause");
     }
     close(ready[1]);
-    NO_ERROR(read(ready[0], ready, 1));
+    EXPECT(read(ready[0], ready, 1) == 0);  // The worker has closed its end.
   }
   waitpid(workers[0], nullptr, 0);
   for (size_t i = 1; i < workers.size() && arguments.at(1) == "kill"; i++) {
@@ -353,7 +352,7 @@ static void scene_closer() {
     std::string link = "/proc/self/fd/" + std::to_string(descriptor);
     if (readlink(link.c_str(), path, sizeof path - 1) > 0 &&
         std::string(path).find("perfetto-trace") != std::string::npos) {
-      NO_ERROR(dup2(open("own", O_RDWR | O_CREAT, 0600), descriptor) < 0);
+      EXPECT(dup2(open("own", O_RDWR | O_CREAT, 0600), descriptor) >= 0);
     }
   }
   work(10);

@@ -3,7 +3,9 @@
 // The Nth hipLaunchKernel has N workgroups, and the Nth hipMemcpyAsync moves N MiB. The graph forks
 // and joins over two streams; its launches are the last ones, made while capturing.
 
-#include "check.h"
+#include <hip/hip_runtime.h>
+
+#include "../../check.h"
 
 constexpr int kStreams = 4, kLaunches = 400, kCopies = 16, kGraphNodes = 64, kReplays = 8;
 

@@ -1,9 +1,11 @@
 // Three seconds of steps, ten a second: a few launches, then a wait.
 
+#include <hip/hip_runtime.h>
+
 #include <chrono>
 #include <thread>
 
-#include "check.h"
+#include "../../check.h"
 
 extern "C" __global__ void step() {}
 

@@ -9,7 +9,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "check.h"
+#include "../../check.h"
 
 constexpr size_t kMiB = 1 << 20;
 
@@ -32,62 +32,62 @@ static hsa_amd_memory_pool_t first_pool(hsa_agent_t agent) {
   return pools.at(0);
 }
 
-static void expect(const char* what, size_t size, uint64_t key) {
+static void tell(const char* what, size_t size, uint64_t key) {
   printf("%s %zu %lu\n", what, size, key);
 }
 
-static void expect(const char* what, size_t size, void* address) {
-  expect(what, size, reinterpret_cast<uint64_t>(address));
+static void tell(const char* what, size_t size, void* address) {
+  tell(what, size, reinterpret_cast<uint64_t>(address));
 }
 
 static void use_pools_and_regions(const std::vector<hsa_agent_t>& all) {
   void *first, *second, *other, *host;
   CHECK(hsa_amd_memory_pool_allocate(first_pool(all[1]), 3 * kMiB, 0, &first));
-  expect("allocate GPU 0", 3 * kMiB, first);
+  tell("allocate GPU 0", 3 * kMiB, first);
   CHECK(hsa_amd_memory_pool_allocate(first_pool(all[1]), 1001, 0, &second));
-  expect("allocate GPU 0", 1001, second);
+  tell("allocate GPU 0", 1001, second);
   CHECK(hsa_amd_memory_pool_allocate(first_pool(all[2]), 5 * kMiB, 0, &other));
-  expect("allocate GPU 1", 5 * kMiB, other);
+  tell("allocate GPU 1", 5 * kMiB, other);
 
   std::vector<hsa_region_t> of_processor;
   CHECK(hsa_agent_iterate_regions(all[0], collect, &of_processor));
   CHECK(hsa_memory_allocate(of_processor.at(0), 4096, &host));
-  expect("allocate CPU", 4096, host);
+  tell("allocate CPU", 4096, host);
 
   void* stale = first;
-  CHECK(!hsa_amd_memory_pool_allocate(first_pool(all[1]), size_t{1} << 50, 0, &stale));
+  EXPECT(hsa_amd_memory_pool_allocate(first_pool(all[1]), size_t{1} << 50, 0, &stale) != 0);
   printf("failed allocate GPU 0 %zu -\n", size_t{1} << 50);
-  CHECK(!hsa_amd_memory_pool_free(&stale));
+  EXPECT(hsa_amd_memory_pool_free(&stale) != 0);
   printf("failed free - - %lu\n", reinterpret_cast<uint64_t>(&stale));
   CHECK(hsa_memory_free(nullptr));
 
   CHECK(hsa_amd_memory_pool_free(first));
-  expect("free GPU 0", 3 * kMiB, first);
+  tell("free GPU 0", 3 * kMiB, first);
   CHECK(hsa_memory_free(host));
-  expect("free CPU", 4096, host);
+  tell("free CPU", 4096, host);
   CHECK(hsa_memory_free(second));
-  expect("free GPU 0", 1001, second);
+  tell("free GPU 0", 1001, second);
 }
 
 static void use_handles(hsa_agent_t gpu) {
   hsa_amd_vmem_alloc_handle_t handle;
   CHECK(hsa_amd_vmem_handle_create(first_pool(gpu), 2 * kMiB, MEMORY_TYPE_NONE, 0, &handle));
-  expect("handle allocate GPU 0", 2 * kMiB, handle.handle);
+  tell("handle allocate GPU 0", 2 * kMiB, handle.handle);
   CHECK(hsa_amd_vmem_handle_release(handle));
-  expect("handle free GPU 0", 2 * kMiB, handle.handle);
+  tell("handle free GPU 0", 2 * kMiB, handle.handle);
 
   // This one outlives both its references, and goes with its mapping.
   void* address;
   hsa_amd_vmem_alloc_handle_t retained;
   CHECK(hsa_amd_vmem_handle_create(first_pool(gpu), 4 * kMiB, MEMORY_TYPE_NONE, 0, &handle));
-  expect("handle allocate GPU 0", 4 * kMiB, handle.handle);
+  tell("handle allocate GPU 0", 4 * kMiB, handle.handle);
   CHECK(hsa_amd_vmem_address_reserve_align(&address, 4 * kMiB, 0, 0, 0));
   CHECK(hsa_amd_vmem_map(address, 4 * kMiB, 0, handle, 0));
   CHECK(hsa_amd_vmem_retain_alloc_handle(&retained, address));
   CHECK(hsa_amd_vmem_handle_release(retained));
   CHECK(hsa_amd_vmem_handle_release(handle));
   CHECK(hsa_amd_vmem_unmap(address, 4 * kMiB));
-  expect("handle free GPU 0", 4 * kMiB, handle.handle);
+  tell("handle free GPU 0", 4 * kMiB, handle.handle);
 }
 
 static hsa_status_t call_and_throw(hsa_agent_t, void*) {
@@ -100,22 +100,22 @@ static void make_calls(hsa_agent_t gpu) {
   // The last two of its eight arguments are on the stack.
   hsa_queue_t* queue = nullptr;
   CHECK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, 0, 0, &queue));
-  CHECK(queue->size != 64);
+  EXPECT(queue->size == 64);
   CHECK(hsa_queue_destroy(queue));
 
   hsa_signal_t signal;
   constexpr hsa_signal_value_t kWide = 0x123456789abcdef;
   CHECK(hsa_signal_create(kWide, 0, nullptr, &signal));
-  CHECK(hsa_signal_load_relaxed(signal) != kWide);
-  CHECK(hsa_signal_wait_relaxed(signal, HSA_SIGNAL_CONDITION_NE, 0, -1, HSA_WAIT_STATE_ACTIVE) !=
-        kWide);
+  EXPECT(hsa_signal_load_relaxed(signal) == kWide);
+  EXPECT(hsa_signal_wait_relaxed(signal, HSA_SIGNAL_CONDITION_NE, 0, -1, HSA_WAIT_STATE_ACTIVE) ==
+         kWide);
   CHECK(hsa_signal_destroy(signal));
-  CHECK(hsa_signal_create(0, 0, nullptr, nullptr) != HSA_STATUS_ERROR_INVALID_ARGUMENT);
-  CHECK(!hsa_ext_sampler_create(gpu, nullptr, nullptr));
+  EXPECT(hsa_signal_create(0, 0, nullptr, nullptr) == HSA_STATUS_ERROR_INVALID_ARGUMENT);
+  EXPECT(hsa_ext_sampler_create(gpu, nullptr, nullptr) != 0);
 
   try {
     hsa_iterate_agents(call_and_throw, nullptr);
-    CHECK(1);
+    EXPECT(false);
   } catch (const std::range_error&) {
   }
 }
@@ -131,5 +131,5 @@ int main() {
   CHECK(hsa_init());
   void* again;
   CHECK(hsa_amd_memory_pool_allocate(first_pool(agents()[2]), 7 * kMiB, 0, &again));
-  expect("allocate GPU 1", 7 * kMiB, again);
+  tell("allocate GPU 1", 7 * kMiB, again);
 }

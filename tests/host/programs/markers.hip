@@ -7,7 +7,7 @@
 
 #include <thread>
 
-#include "check.h"
+#include "../../check.h"
 
 __global__ void before() {}
 __global__ void first() {}

@@ -2,7 +2,7 @@
 
 #include <hsa/hsa.h>
 
-#include "check.h"
+#include "../../check.h"
 
 void send_odd_scratch_events(const hsa_queue_t* queue);
 

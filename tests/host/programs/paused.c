@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <hsa/hsa.h>
 
-#include "check.h"
+#include "../../check.h"
 
 static hsa_status_t first_agent(hsa_agent_t agent, void* out) {
   *(hsa_agent_t*)out = agent;
@@ -28,14 +28,14 @@ int main(void) {
   hsa_iterate_agents(first_agent, &processor);
   hsa_agent_iterate_regions(processor, first_region, &region);
 
-  CHECK(push("outer"));
+  EXPECT(push("outer") == 0);
   CHECK(pause(0));
-  CHECK(push("hidden") != 1);
+  EXPECT(push("hidden") == 1);
   CHECK(hsa_memory_allocate(region, 1000, &hidden));
   CHECK(resume(0));
-  CHECK(pop() != 1);
+  EXPECT(pop() == 1);
   CHECK(hsa_memory_allocate(region, 20, &shown));
   CHECK(hsa_memory_free(hidden));
-  CHECK(pop());
-  CHECK(pop() != -1);
+  EXPECT(pop() == 0);
+  EXPECT(pop() == -1);
 }

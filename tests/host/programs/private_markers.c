@@ -4,16 +4,17 @@
 
 #include <dlfcn.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "check.h"
+#include "../../check.h"
 
 static void* function(const char* library, const char* name) {
   void* handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
   void* address = handle ? dlsym(handle, name) : NULL;
-  CHECK(address == NULL);
+  EXPECT(address != NULL);
   return address;
 }
 
@@ -22,7 +23,7 @@ static void start_runtime(void) {
 }
 
 int main(int count, char** words) {
-  CHECK(count != 3);
+  EXPECT(count == 3);
   const int is_late = strcmp(words[1], "late") == 0;
   if (is_late) start_runtime();
   int (*push)(const char*) = function("libroctx64.so.4", "roctxRangePushA");
@@ -39,7 +40,7 @@ int main(int count, char** words) {
     exit(EXIT_SUCCESS);
   }
   int ending;
-  CHECK(wait(&ending) < 0 || ending != 0);
+  EXPECT(wait(&ending) >= 0 && ending == 0);
   for (int i = 0; i < 200; ++i) push("deep");
   for (int i = 0; i < 200; ++i) pop();
   uint64_t (*start)(const char*) = function("libroctx64.so.4", "roctxRangeStartA");

@@ -2,7 +2,7 @@
 
 #include <hip/hip_runtime.h>
 
-#include "check.h"
+#include "../../check.h"
 
 __global__ void tick() {}
 

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "check.h"
+#include "../../check.h"
 
 namespace demo {
 

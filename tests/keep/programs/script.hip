@@ -16,18 +16,17 @@
 #include <cstdlib>
 #include <string>
 
+#include "../../check.h"
+
 template <int Number>
 __global__ void k() {}
 __global__ void filler() {}
 
-static void check(bool holds) {
-  if (!holds) std::abort();
-}
-
 // libroctx64 lacks these calls.
 static void ask_profiler(const char* function) {
   void* address = dlsym(RTLD_DEFAULT, function);
-  check(address != nullptr && reinterpret_cast<int (*)(uint64_t)>(address)(0) == 0);
+  EXPECT(address != nullptr);
+  CHECK(reinterpret_cast<int (*)(uint64_t)>(address)(0));
 }
 
 static void run(const std::string& verb, const std::string& text) {
@@ -35,7 +34,7 @@ static void run(const std::string& verb, const std::string& text) {
   static long marks = 0;
   const long number = std::atol(text.c_str());
   if (verb == "sync") {
-    check(hipDeviceSynchronize() == hipSuccess);
+    CHECK(hipDeviceSynchronize());
   } else if (verb == "many") {
     for (long i = 0; i < number; ++i) filler<<<1, 1>>>();
   } else if (verb == "marks") {
@@ -63,7 +62,7 @@ static void run(const std::string& verb, const std::string& text) {
 }
 
 int main(int count, char** words) {
-  check(hipFree(nullptr) == hipSuccess);
+  CHECK(hipFree(nullptr));
   for (int i = 1; i < count; ++i) {
     const std::string word = words[i];
     const size_t equals = word.find('=');

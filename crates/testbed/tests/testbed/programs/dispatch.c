@@ -6,8 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define CHECK(call) \
-  if ((call) != HSA_STATUS_SUCCESS) return fprintf(stderr, "failed: %s\n", #call), 1
+#include "../../../../../tests/check.h"
 
 static hsa_status_t keep_last(hsa_agent_t agent, void* out) {
   *(hsa_agent_t*)out = agent;

@@ -6,13 +6,13 @@
 #include <cstring>
 #include <vector>
 
+#include "../../../../../tests/check.h"
+
 static int failures;
 
 static void expect(bool holds, const char* what) {
   if (!holds) std::printf("wrong: %s\n", what), ++failures;
 }
-
-#define CHECK(call) expect((call) == hipSuccess, #call)
 
 using Bytes = std::vector<unsigned char>;
 
