@@ -51,6 +51,11 @@ impl Address {
         unsafe { std::ptr::copy(source.pointer::<u8>(), self.pointer(), bytes as usize) }
     }
 
+    pub fn write_bytes(self, bytes: &[u8]) {
+        // SAFETY: see the type.
+        unsafe { std::ptr::copy(bytes.as_ptr(), self.pointer(), bytes.len()) }
+    }
+
     pub fn fill_words(self, value: u32, count: u64) {
         (0..count).for_each(|index| self.at(4 * index).write(value));
     }

@@ -1,8 +1,7 @@
 //! The kernels with which the runtimes copy and fill memory: the only ones that have an effect.
 
 use crate::address::Address;
-use crate::code_object::PAGE_BYTES;
-use crate::memory::Memory;
+use crate::memory::{Memory, PAGE_BYTES};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Builtin {

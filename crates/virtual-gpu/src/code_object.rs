@@ -2,10 +2,10 @@
 
 use crate::address::Address;
 use crate::builtin::Builtin;
+use crate::memory::PAGE_BYTES;
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 use std::collections::BTreeMap;
 
-pub(crate) const PAGE_BYTES: u64 = 4096;
 const DT_HASH: u64 = 4;
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;

@@ -3,6 +3,7 @@
 use crate::address::Address;
 use crate::device::{self, device};
 use crate::memory::{self, VRAM_BYTES};
+use crate::node::Node;
 use crate::queue::{AqlQueue, Queue, Ring, SdmaQueue};
 use crate::settings::SETTINGS;
 use crate::topology::FIRST_GPU_ID;
@@ -61,7 +62,7 @@ pub(crate) fn ioctl(number: u8, argument: Address) -> Result<(), Errno> {
             device.kernels.forget();
         }
         MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU => serve::<Map>(argument)?,
-        EXPORT_DMABUF if SETTINGS.virtual_memory => crate::entry::buffers::export(argument),
+        EXPORT_DMABUF if SETTINGS.virtual_memory => export_buffer(argument),
         AVAILABLE_MEMORY => argument.write(VRAM_BYTES),
         SET_XNACK_MODE => argument.write(0_i32),
         ACQUIRE_VM
@@ -81,6 +82,12 @@ pub(crate) fn ioctl(number: u8, argument: Address) -> Result<(), Errno> {
         }
     }
     Ok(())
+}
+
+/// Answers with a descriptor for the caller to close.
+fn export_buffer(request: Address) {
+    const DESCRIPTOR: u64 = 12;
+    request.at(DESCRIPTOR).write(Node::Render.open());
 }
 
 /// An ioctl's argument, which carries the reply too.

@@ -20,6 +20,7 @@ mod driver;
 mod entry;
 mod events;
 mod memory;
+mod node;
 mod queue;
 mod settings;
 mod signal;

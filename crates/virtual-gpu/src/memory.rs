@@ -2,6 +2,7 @@
 
 use crate::address::Address;
 
+pub(crate) const PAGE_BYTES: u64 = 4096;
 pub(crate) const VRAM_BYTES: u64 = 64 << 30;
 
 struct Pin {

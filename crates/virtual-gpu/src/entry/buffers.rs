@@ -1,19 +1,12 @@
 //! libdrm's buffer objects, as far as the runtime needs them to map a virtual-memory handle.
 //! A buffer has no content of its own, so two mappings of one handle do not share their bytes.
 
-use super::Node;
 use crate::address::Address;
 use crate::memory;
 use libc::{c_int, c_ulong, c_void};
 
 /// An `amdgpu_bo_handle`.
 type Buffer = usize;
-
-/// Answers the driver's request to export memory, with a descriptor for the caller to close.
-pub(crate) fn export(request: Address) {
-    const DESCRIPTOR: u64 = 12;
-    request.at(DESCRIPTOR).write(Node::Render.open());
-}
 
 #[unsafe(no_mangle)]
 extern "C" fn amdgpu_bo_import(_device: isize, _kind: c_int, _fd: u32, out: *mut c_void) -> c_int {

@@ -3,8 +3,8 @@
 //! Each has the contract of its namesake. `open` and `ioctl` are variadic in C; on x86-64 their
 //! last argument arrives in the same register as a fixed one.
 
-use super::Node;
 use crate::address::Address;
+use crate::node::Node;
 use crate::{driver, topology};
 use libc::{DIR, FILE, c_char, c_int, c_long, c_ulong, c_void, mode_t, off_t};
 use std::ffi::CStr;

@@ -1,9 +1,9 @@
 //! The few libdrm functions that the runtime calls, each with the contract of its namesake.
 
-use super::Node;
 use super::c_library::close;
 use crate::address::Address;
 use crate::clock::DEVICE_KHZ;
+use crate::node::Node;
 use crate::topology::FIRST_RENDER_NODE;
 use libc::{c_char, c_int};
 

@@ -50,7 +50,7 @@ impl Engine {
         let length = (line.len() as u64 + padding + 1).next_multiple_of(BLOCK_BYTES);
         let length = length.min(self.capacity.saturating_sub(self.written));
         at.fill_words(u32::from_ne_bytes(*b"\n\n\n\n"), length / 4);
-        at.copy_from(Address(line.as_ptr() as u64), length.min(line.len() as u64));
+        at.write_bytes(&line.as_bytes()[..line.len().min(length as usize)]);
         self.written += length;
     }
 }
