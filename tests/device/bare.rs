@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use testbed::Rocm;
 
-use crate::common::{CLOCK_ERROR_NS, Traced, VERSIONS, example};
+use crate::common::{CLOCK_ERROR_NS, Traced, case, example};
 
 #[test]
 fn the_example_shows_its_kernels_and_copies() {
@@ -42,7 +42,7 @@ fn barriers_show_on_request() {
 
 #[test]
 fn the_program_is_told_the_times_of_its_own_work_and_cannot_stop_ours() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let traced = Traced::case(rocm, "times");
         assert_eq!(traced.has_every_kernel(), 4);
         let (kernels, copies) = (
@@ -63,7 +63,7 @@ fn the_program_is_told_the_times_of_its_own_work_and_cannot_stop_ours() {
 
 #[test]
 fn a_kernel_at_a_reused_address_gets_its_own_name() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let traced = Traced::case(rocm, "reload");
         let addresses: Vec<_> = traced.output.stdout.lines().collect();
         let [even, odd] =
@@ -77,7 +77,7 @@ fn a_kernel_at_a_reused_address_gets_its_own_name() {
 
 #[test]
 fn a_full_queue_loses_nothing() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let traced = Traced::case(rocm, "deep");
         traced.trace.check();
         assert_eq!(traced.has_every_kernel(), 5000);
@@ -86,7 +86,7 @@ fn a_full_queue_loses_nothing() {
 
 #[test]
 fn a_callback_on_the_event_thread_can_wait_for_a_kernel() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let traced = Traced::case(rocm, "blocking-callback");
         assert_eq!(traced.has_every_kernel(), 1);
     }
@@ -98,4 +98,12 @@ fn a_queue_that_cannot_be_intercepted_works_and_is_reported_once() {
     assert_eq!(traced.run.truth().program_kernels().count(), 2);
     let stderr = &traced.output.stderr;
     assert_eq!(stderr.matches("cannot be intercepted").count(), 1);
+}
+
+#[test]
+fn a_paused_tracer_lets_all_work_pass() {
+    let words = case(Rocm::V7_2, "shared-signal");
+    let traced = Traced::new(&["--start-paused"], &words);
+    assert_eq!(traced.run.truth().program_kernels().count(), 3);
+    assert_eq!(traced.trace.count("slice WHERE category != 'rocfetto'"), 0);
 }

@@ -2,22 +2,14 @@
 
 use std::ffi::OsString;
 
-use testbed::{Command, Output, Perfetto, Rocm, Row, Run, Work};
+use testbed::{Command, Output, Perfetto, Rocm, Row, Run, TRACE, Work};
 
-pub const TRACE: &str = "out.perfetto-trace";
-pub const VERSIONS: [Rocm; 2] = [Rocm::V7_2, Rocm::V6_4];
 /// How far ROCr's conversion of a stamp may be off, when its clock pairs were taken under load.
 pub const CLOCK_ERROR_NS: i64 = 200_000;
 
 /// `rocfetto run` with these options, up to the program.
 pub fn tracer(run: &Run, options: &[&str]) -> Command {
-    let mut command = run.command(env!("CARGO_BIN_EXE_rocfetto"));
-    command
-        .env("ROCFETTO_SPOOL_DIR", run.folder())
-        .args(["run", "-o", TRACE])
-        .args(options)
-        .arg("--");
-    command
+    run.launcher(env!("CARGO_BIN_EXE_rocfetto"), options)
 }
 
 fn kernels() -> OsString {

@@ -1,10 +1,12 @@
 //! Asynchronous copies.
 
-use crate::common::{CLOCK_ERROR_NS, Traced, VERSIONS};
+use testbed::Rocm;
+
+use crate::common::{CLOCK_ERROR_NS, Traced};
 
 #[test]
 fn each_kind_of_copy_shows_and_failed_or_empty_ones_leave_nothing() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let traced = Traced::case(rocm, "copies");
         traced.trace.check();
         let keys = ["copy_bytes", "src_agent", "dst_agent", "bandwidth_gbps"];
@@ -41,7 +43,7 @@ fn each_kind_of_copy_shows_and_failed_or_empty_ones_leave_nothing() {
 
 #[test]
 fn a_shared_signal_counts_down() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let traced = Traced::case(rocm, "shared-signal");
         assert_eq!(traced.has_every_kernel(), 3);
         let copies = traced.slices("memory_copy", &["copy_bytes"]);

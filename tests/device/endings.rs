@@ -2,13 +2,13 @@
 
 use std::process::Stdio;
 
-use testbed::Run;
+use testbed::{Rocm, Run};
 
-use crate::common::{Traced, VERSIONS, case, tracer};
+use crate::common::{Traced, case, tracer};
 
 #[test]
 fn what_the_program_has_waited_for_survives_a_kill() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let run = Run::new();
         let output = tracer(&run, &[]).args(case(rocm, "killed")).output();
         assert!(!output.status.success());
@@ -21,7 +21,7 @@ fn what_the_program_has_waited_for_survives_a_kill() {
 #[test]
 fn kernels_that_nobody_waited_for_survive_an_exit() {
     let endings = ["unsynchronised", "unsynchronised-then-shut-down"];
-    for (rocm, ending) in VERSIONS
+    for (rocm, ending) in Rocm::RECENT
         .into_iter()
         .flat_map(|rocm| endings.map(|ending| (rocm, ending)))
     {
@@ -40,19 +40,18 @@ fn kernels_that_nobody_waited_for_survive_an_exit() {
 
 #[test]
 fn kernels_that_never_end_hold_nothing_up_and_are_named() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         for ending in ["stuck", "stuck-then-destroyed"] {
             let traced = Traced::case(rocm, ending);
             assert_eq!(traced.has_every_kernel(), 2);
-            let stderr = &traced.output.stderr;
-            assert!(stderr.contains("reverse_tiles"), "{stderr}");
+            traced.output.assert_says("reverse_tiles");
         }
     }
 }
 
 #[test]
 fn queues_and_the_runtime_can_end_and_start_again() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let traced = Traced::case(rocm, "restart");
         traced.trace.check();
         assert_eq!(traced.has_every_kernel(), 24);
@@ -65,7 +64,7 @@ fn queues_and_the_runtime_can_end_and_start_again() {
 
 #[test]
 fn a_fork_leaves_the_kernels_to_the_parent() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         assert_eq!(Traced::case(rocm, "forks").has_every_kernel(), 100);
     }
 }

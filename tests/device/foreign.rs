@@ -1,12 +1,12 @@
 //! Programs and bindings that others wrote.
 
-use testbed::Run;
+use testbed::{Rocm, Run, SOURCES};
 
-use crate::common::{Traced, VERSIONS, tracer};
+use crate::common::{Traced, tracer};
 
 #[test]
 fn an_opencl_benchmark_shows_every_kernel() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let root = rocm.with_packages(&["rocm-opencl-icd", "clpeak"]);
         let run = Run::new();
         let output = tracer(&run, &[])
@@ -24,14 +24,14 @@ fn an_opencl_benchmark_shows_every_kernel() {
 
 #[test]
 fn python_launches_run_time_compiled_kernels_through_modules() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let mut words = rocm.wrap(testbed::python(&["hip-python==6.4.3.555.40"]));
         words.push(
             testbed::workspace()
                 .join("tests/device/programs/modules.py")
                 .into(),
         );
-        for source in ["hip", "hsa"] {
+        for source in SOURCES {
             let traced = Traced::new(&["--device-source", source], &words);
             assert_eq!(traced.output.stdout, "done\n");
             assert_eq!(traced.has_every_kernel(), 6);
@@ -44,7 +44,7 @@ fn python_launches_run_time_compiled_kernels_through_modules() {
 
 #[test]
 fn rocffts_own_kernels_show() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         rocm.with_packages(&["libhipfft0"]);
         let run = Run::new();
         let output = tracer(&run, &["--device-source", "hsa", "-M"])

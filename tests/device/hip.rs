@@ -2,7 +2,7 @@
 
 use testbed::{Rocm, Run};
 
-use crate::common::{Traced, VERSIONS, tracer};
+use crate::common::{Traced, tracer};
 
 fn transfers(rocm: Rocm, source: &str) -> Traced {
     let program = rocm.compile("tests/device/programs/transfers.hip", &[]);
@@ -59,7 +59,7 @@ fn hips_records_give_each_copy_its_direction_and_size() {
 
 #[test]
 fn events_time_a_kernel_under_our_signals() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let traced = transfers(rocm, "hsa");
         traced.has_every_kernel();
         let kernel = check_resources(&traced);
@@ -73,7 +73,7 @@ fn events_time_a_kernel_under_our_signals() {
 
 #[test]
 fn arrows_are_right_when_threads_share_a_full_queue() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let run = Run::new();
         let output = tracer(&run, &["--device-source", "hsa"])
             .arg(rocm.compile("tests/device/programs/backlog.hip", &[]))
@@ -89,12 +89,4 @@ fn arrows_are_right_when_threads_share_a_full_queue() {
         );
         assert_eq!((joined.int("arrows"), joined.int("launches")), (600, 600));
     }
-}
-
-#[test]
-fn a_paused_tracer_lets_all_work_pass() {
-    let words = crate::common::case(Rocm::V7_2, "shared-signal");
-    let traced = Traced::new(&["--start-paused"], &words);
-    assert_eq!(traced.run.truth().program_kernels().count(), 3);
-    assert_eq!(traced.trace.count("slice WHERE category != 'rocfetto'"), 0);
 }

@@ -4,9 +4,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use testbed::Rocm;
+use testbed::{Rocm, TRACE};
 
-use crate::common::{TRACE, Traced, case, example};
+use crate::common::{Traced, case, example};
 
 /// The only version that comes with aqlprofile.
 const ROCM: Rocm = Rocm::V7_2;

@@ -1,4 +1,4 @@
-//! The scripts. Where a time is corrected, the expected one is worked out by hand.
+//! The scripts. Where a time is corrected, a comment works out the expected one.
 
 use rocfetto::{Arg, Ticks, Unit, Value};
 

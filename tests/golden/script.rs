@@ -2,13 +2,13 @@
 //!
 //! tests/conformance uses this file too, so it needs only the library without its features.
 
-use std::io::{self, Write};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::mpsc;
 use std::thread;
 
 use rocfetto::event::Event;
 use rocfetto::{Category, CorrelationId, DeviceTime, Queue, SliceBuilder, Timestamp, Tracer};
+use testbed::SharedBytes;
 
 /// A script's times are nanoseconds after this reading of the clock.
 pub const ORIGIN: u64 = 1_000_000_000;
@@ -78,8 +78,7 @@ impl Script {
         };
         let thread = thread::Builder::new().name("main".into()).spawn(play);
         let expected = thread.unwrap().join().unwrap();
-        let bytes = file.0.lock().unwrap().clone();
-        (bytes, expected)
+        (file.to_vec(), expected)
     }
 
     pub fn gpu_queue(&self, device: u16, queue: u32) -> Queue {
@@ -129,18 +128,5 @@ impl Script {
         work.record(stamps);
         self.expect(name, shown);
         self.expected.arrows.push((launch.name.into(), name.into()));
-    }
-}
-
-#[derive(Clone, Default)]
-struct SharedBytes(Arc<Mutex<Vec<u8>>>);
-
-impl Write for SharedBytes {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -18,8 +18,8 @@ fn assert_shows_the_hang(trace: &Trace, output: &Output, keeps_waited_work: bool
     assert_eq!(trace.calls("hipLaunchKernel"), 8, "{output}");
     assert_eq!(trace.calls("hipDeviceSynchronize"), 1);
     assert_eq!(trace.unfinished(), ["hipStreamSynchronize"]);
-    assert_says(output, "1 launch of stuck on stream 1");
-    assert_says(output, "2 launches of step on stream 1");
+    output.assert_says("1 launch of stuck on stream 1");
+    output.assert_says("2 launches of step on stream 1");
     // What HIP had not yet delivered is listed instead.
     let listed = trace
         .lines("no record of")
@@ -85,7 +85,7 @@ fn work_that_never_ends_does_not_hold_up_a_normal_exit() {
         let output = from_module(&run, Rocm::V6_4, source, "hung-module")
             .env("VGPU_NS_PER_ITEM", "1000000")
             .succeeds();
-        assert_says(&output, "1 launch of step on stream 1");
+        output.assert_says("1 launch of step on stream 1");
         assert_eq!(Trace::of(&run).kernels(), 0);
     }
 }
@@ -137,14 +137,14 @@ fn exit_ms(rocm: Rocm) -> &'static str {
 
 #[test]
 fn a_normal_exit_keeps_unsynchronised_work_with_or_without_the_launcher() {
-    for rocm in [Rocm::V7_2, Rocm::V6_4] {
+    for rocm in Rocm::RECENT {
         for source in SOURCES {
             for start in [traced, alone] {
                 let run = Run::new();
                 let mut command = start(&run, rocm, source, "work 400 none exit");
                 let output = command.env("VGPU_EXIT_MS", exit_ms(rocm)).succeeds();
                 assert_eq!(Trace::of(&run).kernels(), 400, "{rocm} {source}: {output}");
-                assert_says(&output, "400 kernels");
+                output.assert_says("400 kernels");
             }
         }
     }
@@ -159,8 +159,8 @@ fn from_module(run: &Run, rocm: Rocm, source: &str, step: &str) -> Command {
 }
 
 #[test]
-fn so_it_does_where_nothing_synchronises_at_exit() {
-    for rocm in [Rocm::V7_2, Rocm::V6_4] {
+fn a_normal_exit_keeps_the_work_where_nothing_synchronises_at_exit() {
+    for rocm in Rocm::RECENT {
         for source in SOURCES {
             let run = Run::new();
             let child = with_stdin(from_module(&run, rocm, source, "module").arg("read"));
@@ -185,15 +185,15 @@ fn recover_finishes_the_file_when_the_launcher_died_too() {
     let program = ready(&child, 1)[0];
     let refusal = recover(&run).output();
     assert!(!refusal.status.success());
-    assert_says(&refusal, "is still running");
+    refusal.assert_says("is still running");
 
     child.signal_group(SIGTERM);
     child.signal_group(SIGKILL);
     child.wait();
     wait_for_death(program);
-    assert_says(&recover(&run).succeeds(), "60000 host slices");
+    recover(&run).succeeds().assert_says("60000 host slices");
     let once = fs::read(run.path(TRACE)).unwrap();
-    assert_says(&recover(&run).succeeds(), "nothing to recover");
+    recover(&run).succeeds().assert_says("nothing to recover");
     assert!(fs::read(run.path(TRACE)).unwrap() == once);
     let serials = Trace::checked(&run).serials();
     assert_eq!(serials.len(), 60000);
@@ -214,7 +214,7 @@ fn the_next_run_finishes_what_nobody_recovered_so_spools_do_not_pile_up() {
         .arg(scenes(Rocm::V6_4))
         .args(["calls", "3", "exit"])
         .succeeds();
-    assert_eq!(spools(&run), 0, "{:?}", leftovers(&run));
+    assert_eq!(spools(&run).len(), 0, "{:?}", run.spool_files());
     for (name, calls) in [("first", 100), ("second", 100), ("overwritten", 3)] {
         let trace = Trace::read(run.path(format!("{name}.perfetto-trace")));
         assert_eq!(trace.serials().len(), calls);

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use testbed::{Rocm, Run, virtual_gpu};
+use testbed::{Output, Rocm, Run, virtual_gpu};
 
 use crate::trace::{Trace, assert_consecutive};
 use crate::*;
@@ -17,7 +17,7 @@ struct Batches {
 
 impl Batches {
     fn start(run: &Run, size: usize, end: &str) -> Self {
-        let disk = compile(Rocm::V6_3, "bad_disk.c", &["-shared", "-fPIC"]);
+        let disk = compile(Rocm::V6_3, "bad_disk.c", SHARED);
         let mut command = traced(run, Rocm::V7_2, "hip", &format!("calls {size} {end}"));
         command.env(
             "LD_PRELOAD",
@@ -52,7 +52,7 @@ fn assert_losses_are_exact(trace: &Trace, output: &Output, made: usize) {
     assert!(serials.is_sorted_by(|a, b| a < b), "a duplicate");
     assert!(trace.lost() > 0, "{output}");
     assert_eq!(serials.len() + trace.lost(), made, "{output}");
-    assert_says(output, &format!(" {} lost", trace.lost()));
+    output.assert_says(&format!(" {} lost", trace.lost()));
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn a_recovery_that_finds_the_disk_full_can_be_repeated() {
     let batches = Batches::start(&run, 1000, "kill");
     run.write("full", "");
     let (output, made) = batches.end();
-    assert_says(&output, "rocfetto recover");
+    output.assert_says("rocfetto recover");
     recover(&run).succeeds();
     let trace = Trace::of(&run);
     assert_eq!(trace.serials().len() + trace.lost(), made);
@@ -93,10 +93,7 @@ fn a_disk_that_hangs_neither_stops_the_program_nor_fills_its_memory() {
     batches
         .child
         .wait_until("a write", || run.path("hit").exists());
-    let spool = leftovers(&run)
-        .into_iter()
-        .find(|path| path.extension().unwrap() == "spool");
-    let name = spool.unwrap().file_name().unwrap().display().to_string();
+    let name = spools(&run)[0].file_name().unwrap().display().to_string();
     let heap_kib = || -> i64 {
         let pid = name.split('-').nth(1).unwrap();
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
@@ -140,7 +137,7 @@ fn a_disk_that_really_fills_up_keeps_a_loadable_file() {
     let run = Run::new();
     let script = format!("\"$@\" -o small/{TRACE} -- \"$0\" calls 60000 exit; cp small/* .");
     if let Some(output) = with_small_disk(&run, "64k", &script) {
-        assert_says(&output, "No space left");
+        output.assert_says("No space left");
         assert_losses_are_exact(&Trace::of(&run), &output, 60000);
     }
 }
@@ -152,8 +149,8 @@ fn a_tiny_or_full_spool_folder_loses_nothing_at_a_normal_exit() {
         let script =
             format!("{fill}; \"$@\" -o {TRACE} --spool-dir small -- \"$0\" calls 1000 exit");
         if let Some(output) = with_small_disk(&run, "64k", &script) {
-            assert_says(&output, "cannot make a spool file");
-            assert_says(&output, "1000 host slices");
+            output.assert_says("cannot make a spool file");
+            output.assert_says("1000 host slices");
             assert_eq!(Trace::of(&run).serials().len(), 1000);
         }
     }
@@ -182,7 +179,7 @@ fn a_limit_on_file_sizes_does_not_kill_the_program() {
         .args(["sh", "-c", script])
         .arg(scenes(Rocm::V7_2))
         .succeeds();
-    assert_says(&output, "File too large");
+    output.assert_says("File too large");
     assert_losses_are_exact(&Trace::of(&run), &output, 60000);
 }
 
@@ -193,7 +190,7 @@ fn with_an_unwritable_folder_the_program_runs_untraced() {
     let output = command
         .env("ROCFETTO_OUTPUT", "/proc/out.perfetto-trace")
         .succeeds();
-    assert_says(&output, "cannot write /proc/out.perfetto-trace");
-    assert_says(&output, "the program runs untraced");
+    output.assert_says("cannot write /proc/out.perfetto-trace");
+    output.assert_says("the program runs untraced");
     assert_eq!(run.truth().program_kernels().count(), 3);
 }

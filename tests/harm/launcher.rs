@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::ptr::null_mut;
 
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGWINCH};
 use testbed::{Rocm, Run};
@@ -20,11 +20,7 @@ fn listener(run: &Run) -> Command {
 
 /// The signals that the listener has printed.
 fn heard(child: &Child) -> Vec<i32> {
-    let stdout = child.stdout();
-    let lines = stdout.split_inclusive('\n');
-    lines
-        .filter_map(|line| line.strip_prefix("got ")?.strip_suffix('\n')?.parse().ok())
-        .collect()
+    numbers_after("got ", child)
 }
 
 /// The launcher takes low numbers first, so any echo of the signal comes before our marker.
@@ -53,30 +49,33 @@ fn dismiss(child: Child) {
 
 /// Makes the command a session's leader, on a new terminal. Returns the terminal's keyboard.
 fn on_a_terminal(command: &mut Command) -> File {
-    let (mut keyboard, mut terminal) = (0, 0);
-    // SAFETY: the two descriptors are new, and the closure makes only system calls.
-    unsafe {
-        let opened = libc::openpty(
-            &mut keyboard,
-            &mut terminal,
-            null_mut(),
-            null_mut(),
-            null_mut(),
-        );
-        assert_eq!(opened, 0);
-        libc::fcntl(keyboard, libc::F_SETFD, libc::FD_CLOEXEC);
-        command.configure(|it| {
-            it.stdin(File::from_raw_fd(terminal)).pre_exec(|| {
-                // A group's leader cannot start a session.
-                libc::setpgid(0, libc::getpgid(libc::getppid()));
-                if libc::setsid() < 0 || libc::ioctl(0, libc::TIOCSCTTY, 0) < 0 {
-                    return Err(io::Error::last_os_error());
-                }
-                Ok(())
-            })
-        });
-        File::from_raw_fd(keyboard)
+    // Unlike `openpty`, this leaks no descriptor to the children of other tests, which would keep
+    // the terminal from hanging up.
+    let mut options = File::options();
+    options.read(true).write(true).custom_flags(libc::O_NOCTTY);
+    let keyboard = options.open("/dev/ptmx").unwrap();
+    let (descriptor, mut number) = (keyboard.as_raw_fd(), 0_u32);
+    // SAFETY: the descriptor is open.
+    assert_eq!(unsafe { libc::unlockpt(descriptor) }, 0);
+    // SAFETY: this request writes one `u32`.
+    let status = unsafe { libc::ioctl(descriptor, libc::TIOCGPTN, &mut number) };
+    assert_eq!(status, 0);
+    let terminal = options.open(format!("/dev/pts/{number}")).unwrap();
+    // SAFETY: `lead_a_session` makes only system calls.
+    command.configure(|it| unsafe { it.stdin(terminal).pre_exec(lead_a_session) });
+    keyboard
+}
+
+/// Starts a session whose terminal is stdin.
+fn lead_a_session() -> io::Result<()> {
+    // A group's leader cannot start a session.
+    // SAFETY: these calls touch no memory.
+    unsafe { libc::setpgid(0, libc::getpgid(libc::getppid())) };
+    // SAFETY: nor do these.
+    if unsafe { libc::setsid() < 0 || libc::ioctl(0, libc::TIOCSCTTY, 0) < 0 } {
+        return Err(io::Error::last_os_error());
     }
+    Ok(())
 }
 
 #[test]
@@ -220,7 +219,7 @@ fn no_signal_handler_is_installed_in_the_program() {
     let untraced = command(&run, scenes(Rocm::V7_2)).arg("handlers").succeeds();
     for source in SOURCES {
         let output = traced(&run, Rocm::V7_2, source, "handlers").succeeds();
-        assert_says(&output, "1 kernel");
+        output.assert_says("1 kernel");
         assert_eq!(output.stdout, untraced.stdout);
     }
 }

@@ -13,16 +13,13 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::LazyLock;
 
-use testbed::{Child, Command, Output, Rocm, Run};
+use testbed::{Child, Command, Rocm, Run, SOURCES, TRACE};
 
 const ROCFETTO: &str = env!("CARGO_BIN_EXE_rocfetto");
-const TRACE: &str = "out.perfetto-trace";
-const SOURCES: [&str; 2] = ["hip", "hsa"];
+/// The flags for a shared library.
+const SHARED: &[&str] = &["-shared", "-fPIC"];
 
-static TOOL_LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let output = Run::new().command(ROCFETTO).arg("lib-path").succeeds();
-    output.stdout.trim_end().into()
-});
+static TOOL_LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| testbed::tool_library(ROCFETTO));
 
 fn compile(rocm: Rocm, name: &str, flags: &[&str]) -> PathBuf {
     rocm.compile(Path::new("tests/harm/programs").join(name), flags)
@@ -32,20 +29,19 @@ fn scenes(rocm: Rocm) -> PathBuf {
     compile(rocm, "scenes.hip", &[])
 }
 
-/// A command with a spool folder of its own.
-fn command(run: &Run, program: impl AsRef<Path>) -> Command {
-    let mut command = run.command(program.as_ref());
-    command.env("ROCFETTO_SPOOL_DIR", run.path("spools"));
-    // The runtime's own allocations would blur the counts.
+/// The runtime's own allocations would blur the counts.
+fn without_allocations(mut command: Command) -> Command {
     command.env("ROCFETTO_MEMORY_ALLOCATION_TRACE", "0");
     command
 }
 
+fn command(run: &Run, program: impl AsRef<Path>) -> Command {
+    without_allocations(run.command(program.as_ref()))
+}
+
 /// `rocfetto run`, up to the program.
 fn launcher(run: &Run, source: &str) -> Command {
-    let mut command = command(run, ROCFETTO);
-    command.args(["run", "-o", TRACE, "--device-source", source, "--"]);
-    command
+    without_allocations(run.launcher(ROCFETTO, &["--device-source", source]))
 }
 
 /// A scene of scenes.hip under the launcher.
@@ -57,11 +53,9 @@ fn traced(run: &Run, rocm: Rocm, source: &str, scene: &str) -> Command {
 
 /// A scene that only HSA's own list of tools has us trace.
 fn alone(run: &Run, rocm: Rocm, source: &str, scene: &str) -> Command {
-    let mut command = command(run, scenes(rocm));
+    let mut command = without_allocations(run.without_launcher(&TOOL_LIBRARY, scenes(rocm)));
     command
         .args(scene.split(' '))
-        .env("HSA_TOOLS_LIB", &*TOOL_LIBRARY)
-        .env("ROCFETTO_OUTPUT", TRACE)
         .env("ROCFETTO_DEVICE_SOURCE", source);
     command
 }
@@ -76,34 +70,22 @@ fn recover(run: &Run) -> Command {
     command
 }
 
-/// What is left in the spool folder.
-fn leftovers(run: &Run) -> Vec<PathBuf> {
-    let list = |folder: PathBuf| {
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries.map(|entry| entry.path())
-    };
-    list(run.path("spools")).flat_map(list).collect()
+/// The spools that exist now, without the other files of their folder.
+fn spools(run: &Run) -> Vec<PathBuf> {
+    let is_spool = |path: &PathBuf| path.extension().is_some_and(|it| it == "spool");
+    run.spool_files().into_iter().filter(is_spool).collect()
 }
 
-fn spools(run: &Run) -> usize {
-    let is_spool = |path: &PathBuf| path.extension().is_some_and(|it| it == "spool");
-    leftovers(run).into_iter().filter(is_spool).count()
+/// The number on each whole line of stdout that starts with `prefix`.
+fn numbers_after(prefix: &str, child: &Child) -> Vec<i32> {
+    let number = |line: &str| line.strip_prefix(prefix)?.strip_suffix('\n')?.parse().ok();
+    let stdout = child.stdout();
+    stdout.split_inclusive('\n').filter_map(number).collect()
 }
 
 /// Waits for `count` lines of `ready PID`.
 fn ready(child: &Child, count: usize) -> Vec<i32> {
-    let pids = || -> Vec<i32> {
-        let stdout = child.stdout();
-        let lines = stdout.split_inclusive('\n');
-        lines
-            .filter_map(|line| {
-                line.strip_prefix("ready ")?
-                    .strip_suffix('\n')?
-                    .parse()
-                    .ok()
-            })
-            .collect()
-    };
+    let pids = || numbers_after("ready ", child);
     child.wait_until("`ready`", || pids().len() >= count);
     pids()
 }
@@ -135,9 +117,4 @@ fn wait_for_death(pid: i32) {
     eventually("a death", || {
         matches!(state_of(pid), None | Some('Z' | 'X')) && threads() <= 1
     });
-}
-
-#[track_caller]
-fn assert_says(output: &Output, text: &str) {
-    assert!(output.stderr.contains(text), "no {text:?} in {output}");
 }

@@ -43,7 +43,7 @@ fn workers_that_are_killed_as_their_parent_exits_are_all_there() {
             (8, 80)
         );
         assert!(source == "hip" || trace.kernels() == 80, "{output}");
-        assert_says(&output, "96 host slices");
+        output.assert_says("96 host slices");
     }
 }
 
@@ -52,7 +52,7 @@ fn a_dead_worker_is_finished_while_the_run_goes_on() {
     let run = Run::new();
     let child = traced(&run, Rocm::V6_4, "hip", "workers 2 pause").spawn();
     ready(&child, 2);
-    child.wait_until("one spool to go", || spools(&run) == 1);
+    child.wait_until("one spool to go", || spools(&run).len() == 1);
     child.signal_group(SIGTERM);
     child.wait();
     assert_eq!(Trace::of(&run).calls("hipLaunchKernel"), 20);
@@ -66,7 +66,7 @@ fn a_worker_that_lives_on_does_not_hold_up_the_launcher() {
     let output = child.wait();
     kill(worker, SIGKILL);
     assert!(output.status.success());
-    assert_says(&output, &format!("process {worker} still runs"));
+    output.assert_says(&format!("process {worker} still runs"));
     wait_for_death(worker);
     recover(&run).succeeds();
     assert_eq!(Trace::checked(&run).calls("hipLaunchKernel"), 20);

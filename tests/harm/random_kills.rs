@@ -77,7 +77,7 @@ fn kill_at_random(seed: u64) {
         recover(&run).succeeds();
     }
 
-    assert_eq!(spools(&run), 0);
+    assert_eq!(spools(&run).len(), 0);
     let (trace, done) = (Trace::read(run.path(TRACE)), progress(&run));
     assert_eq!((trace.processes().len(), trace.lost()), (1, 0));
     let serials = trace.serials();
@@ -112,12 +112,13 @@ fn kill_for_each(seeds: std::ops::Range<u64>) {
     }
 }
 
+// Two tests, so that they run side by side.
 #[test]
 fn a_hundred_kills_leave_no_gap_or_duplicate() {
     kill_for_each(0..100);
 }
 
 #[test]
-fn nor_do_a_hundred_more() {
+fn a_hundred_more_kills_leave_no_gap_or_duplicate() {
     kill_for_each(100..200);
 }

@@ -5,8 +5,6 @@ use testbed::{Rocm, Run};
 use crate::trace::Trace;
 use crate::*;
 
-const SHARED: &[&str] = &["-shared", "-fPIC"];
-
 fn loader(run: &Run, source: &str) -> Command {
     let mut command = launcher(run, source);
     command.arg(compile(Rocm::V7_2, "loader.c", &[]));
@@ -36,7 +34,7 @@ fn streams_can_be_destroyed_before_their_records_arrive() {
 }
 
 #[test]
-fn that_wait_spoils_no_capture() {
+fn the_wait_in_destroying_a_stream_spoils_no_capture() {
     for rocm in Rocm::ALL {
         let run = Run::new();
         traced(&run, rocm, "hip", "destroy-in-capture").succeeds();
@@ -111,10 +109,10 @@ fn the_user_is_told_who_has_hips_one_callback() {
     }
     let run = Run::new();
     let output = traced(&run, Rocm::V7_2, "hsa", "rival after").succeeds();
-    assert_says(&output, "took HIP's one tracer callback");
+    output.assert_says("took HIP's one tracer callback");
     assert_eq!(Trace::of(&run).kernels(), 7);
     let output = traced(&run, Rocm::V7_2, "hip", "rival before").succeeds();
-    assert_says(&output, "scenes) gets no more HIP events");
+    output.assert_says("scenes) gets no more HIP events");
     assert_eq!(Trace::of(&run).kernels(), 4);
 }
 

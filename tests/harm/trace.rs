@@ -3,9 +3,7 @@
 use std::path::Path;
 
 use rocfetto::dump::{Detail, Dump};
-use testbed::{Perfetto, Run};
-
-use crate::{TRACE, leftovers};
+use testbed::{Perfetto, Run, TRACE};
 
 pub struct Trace(String);
 
@@ -25,7 +23,7 @@ impl Trace {
     /// The trace of a run, which must have left nothing else behind.
     #[track_caller]
     pub fn of(run: &Run) -> Self {
-        assert!(leftovers(run).is_empty(), "{:?}", leftovers(run));
+        assert!(run.spool_files().is_empty(), "{:?}", run.spool_files());
         Self::read(run.path(TRACE))
     }
 

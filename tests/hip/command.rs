@@ -1,25 +1,17 @@
 //! The ways of starting a trace, and what is said when one cannot start.
 
-use testbed::{Perfetto, Rocm, Run};
+use testbed::{Perfetto, Rocm, Run, TRACE};
 
-use crate::{ROCFETTO, TRACE, kernels, pair_up, traced};
+use crate::{ROCFETTO, kernels, pair_up, traced};
 
 #[test]
 fn the_tool_library_works_without_the_launcher() {
+    let library = testbed::tool_library(ROCFETTO);
     for rocm in Rocm::ALL {
         let run = Run::new();
-        let library = run.command(ROCFETTO).arg("lib-path").succeeds().stdout;
-        let output = run
-            .command(rocm.compile("examples/hip/pipeline.hip", &[]))
-            .env("HSA_TOOLS_LIB", library.trim_end())
-            .env("ROCFETTO_OUTPUT", TRACE)
-            .env("ROCFETTO_SPOOL_DIR", run.path("spools"))
-            .succeeds();
-        let ours: Vec<_> = output
-            .stderr
-            .lines()
-            .filter(|line| line.starts_with("rocfetto"))
-            .collect();
+        let program = rocm.compile("examples/hip/pipeline.hip", &[]);
+        let output = run.without_launcher(&library, program).succeeds();
+        let ours = output.said();
         assert!(
             matches!(ours[..], [line] if line.contains(TRACE) && line.contains("32 kernels, 17 copies")),
             "{ours:?}"
@@ -42,11 +34,8 @@ fn a_missing_program_costs_no_earlier_trace() {
     ] {
         let output = traced(&run, "auto", program.as_ref()).output();
         assert_eq!(output.status.code(), Some(status));
-        assert!(
-            output.stderr.contains(program) && output.stderr.contains(cause),
-            "{}",
-            output.stderr
-        );
+        output.assert_says(program);
+        output.assert_says(cause);
     }
     assert_eq!(std::fs::read(run.path(TRACE)).unwrap(), b"yesterday's");
 }
@@ -68,11 +57,8 @@ fn an_output_that_cannot_be_written_stops_the_run_before_it_starts() {
             (output.status.code(), output.stdout.as_str()),
             (Some(1), "")
         );
-        assert!(
-            output.stderr.contains("cannot") && output.stderr.contains(path),
-            "{}",
-            output.stderr
-        );
+        output.assert_says("cannot");
+        output.assert_says(path);
     }
 }
 
@@ -89,10 +75,6 @@ fn a_program_that_never_touches_the_gpu_gets_a_hint_and_no_file() {
             .starts_with(testbed::virtual_gpu().to_str().unwrap()),
         "the preload was not kept"
     );
-    assert!(
-        output.stderr.contains("never started the ROCm runtime"),
-        "{}",
-        output.stderr
-    );
+    output.assert_says("never started the ROCm runtime");
     assert!(!run.path(TRACE).exists());
 }

@@ -1,8 +1,8 @@
 //! Every kernel and copy appears once, at its time, with an arrow from its own launch.
 
-use testbed::{Perfetto, Rocm, Run};
+use testbed::{Perfetto, Rocm, Run, SOURCES, TRACE};
 
-use crate::{SOURCES, TRACE, kernels, pair_up, traced};
+use crate::{kernels, pair_up, traced};
 
 fn each_runtime_and_source(check: impl Fn(Rocm, &str)) {
     for rocm in Rocm::ALL.into_iter().chain([Rocm::V5_7]) {
@@ -21,11 +21,7 @@ fn the_example_is_traced_as_the_device_ran_it() {
         let run = Run::new();
         let output = traced(&run, source, &program).succeeds();
         assert_eq!(output.stdout, untraced.stdout);
-        let ours: Vec<_> = output
-            .stderr
-            .lines()
-            .filter(|line| line.starts_with("rocfetto"))
-            .collect();
+        let ours = output.said();
         assert!(
             matches!(ours[..], [line] if line.contains(TRACE) && line.ends_with(" copies, 0 lost")),
             "{ours:?}"
@@ -135,7 +131,7 @@ fn each_arrow_joins_its_own_pair() {
 /// HIP 6.4 loses whole batches of records when its event thread runs late, as it does on one core.
 #[test]
 fn no_batch_is_lost_when_the_runtime_reports_late() {
-    for rocm in [Rocm::V7_2, Rocm::V6_4] {
+    for rocm in Rocm::RECENT {
         let run = Run::new();
         let output = traced(&run, "hip", "taskset".as_ref())
             .args(["--cpu-list", &first_cpu()])
@@ -144,11 +140,7 @@ fn no_batch_is_lost_when_the_runtime_reports_late() {
             .env("VGPU_KERNEL_NS", "100")
             .succeeds();
         assert_eq!(run.truth().program_kernels().count(), 20_001);
-        assert!(
-            output.stderr.contains(" 20001 kernels, 0 copies, 0 lost\n"),
-            "{}",
-            output.stderr
-        );
+        output.assert_says(" 20001 kernels, 0 copies, 0 lost\n");
     }
 }
 

@@ -6,19 +6,14 @@ mod skew;
 
 use std::path::Path;
 
-use testbed::{Command, Perfetto, Run, Work};
+use testbed::{Command, PROGRAM_KERNELS, Perfetto, Run, Work};
 
 const ROCFETTO: &str = env!("CARGO_BIN_EXE_rocfetto");
-const TRACE: &str = "out.perfetto-trace";
-const SOURCES: [&str; 2] = ["hip", "hsa"];
 
-/// `rocfetto run` on a program, with a spool folder of its own.
+/// `rocfetto run` on a program.
 fn traced(run: &Run, source: &str, program: &Path) -> Command {
-    let mut command = run.command(ROCFETTO);
-    command.env("ROCFETTO_SPOOL_DIR", run.path("spools"));
-    command
-        .args(["run", "-o", TRACE, "--device-source", source, "--"])
-        .arg(program);
+    let mut command = run.launcher(ROCFETTO, &["--device-source", source]);
+    command.arg(program);
     command
 }
 
@@ -37,19 +32,18 @@ struct Kernel {
 
 /// The program's own kernels in order of time. Each must have exactly one arrow.
 fn kernels(trace: &Perfetto) -> Vec<Kernel> {
-    let own = "kernel.category = 'kernel_dispatch' AND kernel.name NOT GLOB '__amd_*' AND kernel.name NOT GLOB '(*'";
     let rows = trace.query(&format!(
         "WITH call AS (SELECT *, row_number() OVER (PARTITION BY name ORDER BY ts) AS number
                        FROM slice WHERE category = 'hip_api')
          SELECT kernel.name, kernel.ts, kernel.dur, track.name AS track, count(*) AS arrows,
                 call.name AS launch, call.ts AS launch_ts, call.number
-         FROM slice kernel JOIN track ON track.id = kernel.track_id
+         FROM (SELECT * FROM {PROGRAM_KERNELS}) kernel JOIN track ON track.id = kernel.track_id
               JOIN flow ON slice_in = kernel.id JOIN call ON call.id = slice_out
-         WHERE {own} GROUP BY kernel.id ORDER BY kernel.ts"
+         GROUP BY kernel.id ORDER BY kernel.ts"
     ));
     assert_eq!(
         rows.len(),
-        trace.count(&format!("slice kernel WHERE {own}")),
+        trace.count(PROGRAM_KERNELS),
         "a kernel has no arrow"
     );
     let kernel = |row: &testbed::Row| {

@@ -1,8 +1,8 @@
 //! A device whose stamps are off by an error that its driver does not reveal.
 
-use testbed::{Perfetto, Rocm, Run, Work};
+use testbed::{Perfetto, Rocm, Run, SOURCES, TRACE, Work};
 
-use crate::{Kernel, SOURCES, TRACE, kernels, traced};
+use crate::{Kernel, kernels, traced};
 
 const KERNELS: usize = 300;
 const KERNELS_A_STEP: usize = 10;
@@ -21,7 +21,7 @@ fn hidden_error(skew: i64, trace: &Perfetto, kernels: &[Kernel], truth: &[&Work]
 }
 
 fn corrects(skew: i64) {
-    for rocm in [Rocm::V7_2, Rocm::V6_4] {
+    for rocm in Rocm::RECENT {
         let program = rocm.compile("tests/hip/programs/steady.hip", &[]);
         // The program mostly sleeps, so both sources run at once.
         let runs = SOURCES.map(|source| (source, Run::new()));

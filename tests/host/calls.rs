@@ -1,6 +1,8 @@
+//! HSA calls, and the patterns that choose among calls.
+
 use testbed::{Perfetto, Rocm, Run};
 
-use crate::{VERSIONS, bare, compile, counter, earlier_tool, load, texts, trace};
+use crate::{bare, compile, counter, earlier_tool, load, texts, trace};
 
 fn calls(trace: &Perfetto, category: &str) -> Vec<String> {
     let sql = format!("SELECT name AS x FROM slice WHERE category = '{category}' ORDER BY ts");
@@ -9,7 +11,7 @@ fn calls(trace: &Perfetto, category: &str) -> Vec<String> {
 
 #[test]
 fn a_bare_program_shows_its_own_calls_and_no_others() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let run = Run::new();
         let output = bare(rocm, &run, &["--hsa-trace"])
             .env("HSA_TOOLS_LIB", earlier_tool(rocm))

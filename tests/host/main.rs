@@ -8,10 +8,9 @@ mod slices;
 
 use std::path::{Path, PathBuf};
 
-use testbed::{Command, Output, Perfetto, Rocm, Run};
+use testbed::{Command, Output, Perfetto, Rocm, Run, TRACE};
 
-const TRACE: &str = "out.perfetto-trace";
-const VERSIONS: [Rocm; 2] = [Rocm::V7_2, Rocm::V6_4];
+const ROCFETTO: &str = env!("CARGO_BIN_EXE_rocfetto");
 
 fn compile(rocm: Rocm, name: &str, flags: &[&str]) -> PathBuf {
     rocm.compile(Path::new("tests/host/programs").join(name), flags)
@@ -19,13 +18,8 @@ fn compile(rocm: Rocm, name: &str, flags: &[&str]) -> PathBuf {
 
 /// `rocfetto run` with these flags, ready for the program's arguments.
 fn traced(run: &Run, flags: &[&str], program: &Path) -> Command {
-    let mut command = run.command(env!("CARGO_BIN_EXE_rocfetto"));
-    command
-        .env("ROCFETTO_SPOOL_DIR", run.folder())
-        .args(["run", "-o", TRACE])
-        .args(flags)
-        .arg("--")
-        .arg(program);
+    let mut command = run.launcher(ROCFETTO, flags);
+    command.arg(program);
     command
 }
 
@@ -43,7 +37,7 @@ fn earlier_tool(rocm: Rocm) -> PathBuf {
 }
 
 fn dump(run: &Run) -> String {
-    let mut command = run.command_without_gpu(env!("CARGO_BIN_EXE_rocfetto"));
+    let mut command = run.command_without_gpu(ROCFETTO);
     command.args(["dump", TRACE]).succeeds().stdout
 }
 

@@ -1,13 +1,15 @@
+//! roctx, by each way in which a program can reach it.
+
 use testbed::{Rocm, Run};
 
-use crate::{VERSIONS, compile, dump, load, texts, trace, traced};
+use crate::{compile, dump, load, texts, trace, traced};
 
 const INNER: &str = "inner \"é\" \u{fffd}";
 const LIBRARIES: &[&str] = &["-lroctx64", "-lhsa-runtime64"];
 
 #[test]
 fn linked_markers_appear_once_and_are_drawn_over_their_kernels() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let program = compile(rocm, "markers.hip", LIBRARIES);
         let untraced = Run::new().command(&program).succeeds();
         let run = Run::new();
@@ -100,7 +102,7 @@ fn a_private_library_is_heard_whenever_it_is_loaded() {
             ]
         );
         // 200 ranges inside the first, where a thread keeps 128.
-        assert!(output.stderr.contains("73 "), "{}", output.stderr);
+        output.assert_says("73 ");
     }
 }
 

@@ -1,6 +1,8 @@
-use testbed::{Perfetto, Rocm, Run};
+//! Allocations, frees and their counters.
 
-use crate::{VERSIONS, bare, compile, counter, load, texts, trace, traced};
+use testbed::{Perfetto, Rocm, Run, TRACE};
+
+use crate::{ROCFETTO, bare, compile, counter, load, texts, trace, traced};
 
 const MIB: i64 = 1 << 20;
 
@@ -21,7 +23,7 @@ fn gpu_bytes(trace: &Perfetto) -> Vec<i64> {
 
 #[test]
 fn allocations_and_frees_are_what_the_program_did() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let run = Run::new();
         let output = bare(rocm, &run, &[]).succeeds();
         let trace = load(&run);
@@ -39,8 +41,8 @@ fn allocations_and_frees_are_what_the_program_did() {
         assert_eq!(trace.count("slice WHERE category = 'hsa_api'"), 0);
 
         let summary = run
-            .command(env!("CARGO_BIN_EXE_rocfetto"))
-            .args(["summary", "--format", "json", crate::TRACE])
+            .command(ROCFETTO)
+            .args(["summary", "--format", "json", TRACE])
             .succeeds();
         let summary: serde_json::Value = serde_json::from_str(&summary.stdout).unwrap();
         let of_gpu = &summary["memory"][1];

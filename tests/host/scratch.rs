@@ -1,6 +1,8 @@
+//! Scratch memory, from the runtime and from a tool that sends odd events.
+
 use testbed::{Rocm, Run};
 
-use crate::{VERSIONS, compile, counter, earlier_tool, load, texts, traced};
+use crate::{compile, counter, earlier_tool, load, texts, traced};
 
 const EVENTS: &str = "
     SELECT depth || ' ' || name || ' ' || ifnull(extract_arg(arg_set_id, 'debug.agent'), '-')
@@ -10,7 +12,7 @@ const EVENTS: &str = "
 
 #[test]
 fn a_kernel_that_spills_gives_slices_and_a_counter() {
-    for (rocm, source) in VERSIONS.into_iter().zip(["hsa", "hip"]) {
+    for (rocm, source) in Rocm::RECENT.into_iter().zip(["hsa", "hip"]) {
         let run = Run::new();
         let program = compile(rocm, "work.hip", &[]);
         let output = traced(&run, &["--device-source", source], &program)

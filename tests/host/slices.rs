@@ -2,7 +2,7 @@
 
 use testbed::{Perfetto, Rocm, Run};
 
-use crate::{VERSIONS, compile, dump, load, texts, trace, traced};
+use crate::{compile, dump, load, texts, trace, traced};
 
 const SPILLS: &str = "SELECT name AS x FROM slice
     WHERE category = 'kernel_dispatch' AND name GLOB '*spill*' ORDER BY ts";
@@ -20,7 +20,7 @@ fn arguments(trace: &Perfetto, name: &str, keys: &[&str]) -> String {
 
 #[test]
 fn calls_and_kernels_show_the_arguments_that_matter() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let (trace, output) = trace(&[], &compile(rocm, "work.hip", &[]));
         let (device, host) = output.stdout.trim().split_once(' ').unwrap();
         let shown = |name, keys: &[&str]| arguments(&trace, name, keys);
@@ -66,7 +66,7 @@ fn kernel_names_can_be_mangled_or_truncated() {
 
 #[test]
 fn gpus_have_their_hip_ordinals() {
-    for rocm in VERSIONS {
+    for rocm in Rocm::RECENT {
         let run = Run::new();
         traced(&run, &[], &compile(rocm, "work.hip", &[]))
             .env("VGPU_COUNT", "3")

@@ -40,6 +40,7 @@ fn survivors(flags: &str, seed: u64) -> BTreeMap<u64, Vec<u64>> {
     all
 }
 
+/// `KEEP_DEATHS` asks for more, for a longer search.
 fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("KEEP_DEATHS").map_or(3, |count| count.parse().unwrap())
 }

@@ -1,15 +1,16 @@
+//! Rotation, the flight recorder, size limits and periods through the Rust API.
+
 use std::io::ErrorKind;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rocfetto::{Builder, Timestamp, Tracer};
-use testbed::Run;
+use testbed::{Run, SharedBytes};
 
 use crate::{TRACE, checked, files, without_arrow};
 
 fn to_file(run: &Run) -> Builder {
     let builder = Tracer::builder().file(run.path(TRACE));
-    builder.spool_dir(run.path("spools"))
+    builder.spool_dir(run.spool_dir())
 }
 
 /// Fills some files while one launch is in progress and another's work is yet to come.
@@ -75,22 +76,9 @@ fn a_flight_recorder_keeps_every_arrow_that_has_both_ends() {
     assert_eq!(report.host_slices, trace.count("slice") as u64 - 2);
 }
 
-#[derive(Clone, Default)]
-struct Shared(Arc<Mutex<Vec<u8>>>);
-
-impl std::io::Write for Shared {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
 #[test]
 fn a_writer_takes_a_size_limit_but_no_parts() {
-    let written = Shared::default();
+    let written = SharedBytes::default();
     let builder = || Tracer::builder().writer(written.clone());
     for refused in [builder().flight_recorder(1), builder().rotate(1, None)] {
         assert_eq!(refused.build().unwrap_err().kind(), ErrorKind::InvalidInput);
@@ -98,10 +86,10 @@ fn a_writer_takes_a_size_limit_but_no_parts() {
     let tracer = builder().size_limit(64 << 10).build().unwrap();
     straddle(&tracer, || {});
     let report = tracer.finish().unwrap();
-    let written = written.0.lock().unwrap();
+    let written = written.to_vec();
     assert!(written.len() <= 64 << 10);
     let run = Run::new();
-    let kept = checked(run.write(TRACE, &*written)).count("slice WHERE category != 'rocfetto'");
+    let kept = checked(run.write(TRACE, written)).count("slice WHERE category != 'rocfetto'");
     assert_eq!(kept as u64 + report.lost, 10_006);
 }
 

@@ -6,6 +6,7 @@ mod recorder;
 mod rotation;
 mod windows;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -13,17 +14,16 @@ use std::sync::LazyLock;
 use testbed::{Command, Output, Perfetto, Rocm, Run};
 
 const ROCFETTO: &str = env!("CARGO_BIN_EXE_rocfetto");
+/// Its extension is not the default one, and parts and snapshots must keep it.
 const TRACE: &str = "out.pftrace";
 
 static SCRIPT: LazyLock<PathBuf> =
     LazyLock::new(|| Rocm::V7_2.compile("tests/keep/programs/script.hip", &["-lroctx64"]));
 
-/// `rocfetto` with these words, and the run's own spool folder.
+/// `rocfetto` with these words.
 fn rocfetto(run: &Run, words: &str) -> Command {
     let mut command = run.command(ROCFETTO);
-    command
-        .env("ROCFETTO_SPOOL_DIR", run.path("spools"))
-        .args(words.split_whitespace());
+    command.args(words.split_whitespace());
     command
 }
 
@@ -36,13 +36,10 @@ fn traced(run: &Run, flags: &str, line: &str) -> Command {
 
 /// The script with the tool library and no launcher.
 fn alone(run: &Run, script: &str) -> Command {
-    let library = rocfetto(run, "lib-path").succeeds().stdout;
-    let mut command = run.command(&*SCRIPT);
+    let mut command = run.without_launcher(&testbed::tool_library(ROCFETTO), &*SCRIPT);
     command
         .args(script.split_whitespace())
-        .env("HSA_TOOLS_LIB", library.trim())
-        .env("ROCFETTO_OUTPUT", TRACE)
-        .env("ROCFETTO_SPOOL_DIR", run.path("spools"));
+        .env("ROCFETTO_OUTPUT", TRACE);
     command
 }
 
@@ -66,17 +63,13 @@ fn without_arrow(trace: &Perfetto) -> usize {
         .count("slice WHERE category = 'kernel_dispatch' AND id NOT IN (SELECT slice_in FROM flow)")
 }
 
-/// What the run has left in its folder, less its spool folder, which must be empty.
+/// The traces that the run has left in its folder. Its spool folder must be empty.
 fn files(run: &Run) -> Vec<String> {
-    let list = |folder: &Path| {
-        let entries = fs::read_dir(folder).into_iter().flatten();
-        entries.map(|entry| entry.unwrap().path())
-    };
-    let spools: Vec<_> = list(&run.path("spools")).flat_map(|it| list(&it)).collect();
-    assert!(spools.is_empty(), "{spools:?}");
-    let mut names: Vec<String> = list(run.folder())
-        .map(|path| path.file_name().unwrap().to_str().unwrap().into())
-        .filter(|name: &String| name.starts_with("out"))
+    assert!(run.spool_files().is_empty(), "{:?}", run.spool_files());
+    let mut names: Vec<String> = fs::read_dir(run.folder())
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .filter(|name| name.starts_with("out"))
         .collect();
     names.sort();
     names
@@ -87,17 +80,16 @@ fn bytes(run: &Run, name: &str) -> u64 {
 }
 
 fn last_line(output: &Output) -> &str {
-    let mut lines = output.stderr.lines();
-    lines.rfind(|line| line.starts_with("rocfetto")).unwrap()
+    output.said().pop().unwrap()
 }
 
 /// The numbers of the marks in a finished file, for each process. It is far quicker than Perfetto.
-fn marks(run: &Run, name: &str) -> std::collections::BTreeMap<u64, Vec<u64>> {
+fn marks(run: &Run, name: &str) -> BTreeMap<u64, Vec<u64>> {
     let output = rocfetto(run, &format!("convert {name} -o marks.json")).succeeds();
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);
     let json: serde_json::Value =
         serde_json::from_slice(&fs::read(run.path("marks.json")).unwrap()).unwrap();
-    let mut marks = std::collections::BTreeMap::<_, Vec<_>>::new();
+    let mut marks = BTreeMap::<_, Vec<_>>::new();
     for event in json["traceEvents"].as_array().unwrap() {
         if let Some(number) = event["name"].as_str().and_then(|it| it.strip_prefix('#')) {
             let own = marks.entry(event["pid"].as_u64().unwrap()).or_default();

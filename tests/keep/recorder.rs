@@ -1,3 +1,5 @@
+//! The flight recorder and its snapshots.
+
 use testbed::Run;
 
 use crate::{
@@ -95,11 +97,11 @@ fn slow_ranges_give_one_snapshot_in_an_interval() {
 
 #[test]
 fn without_a_launcher_the_process_or_a_recovery_writes_the_file() {
-    for ending in ["", "kill"] {
+    for (ending, recoveries) in [("", 0), ("kill", 2)] {
         let run = Run::new();
         let mut program = alone(&run, &format!("marks=30000 {ending}"));
         program.env("ROCFETTO_FLIGHT_RECORDER", "128K").output();
-        for _ in 0..2 * ending.len().min(1) {
+        for _ in 0..recoveries {
             rocfetto(&run, &format!("recover {TRACE}")).succeeds();
         }
         assert_eq!(files(&run), [TRACE]);

@@ -1,3 +1,5 @@
+//! Rotation and size limits.
+
 use testbed::Run;
 
 use crate::{TRACE, assert_consecutive, bytes, checked, files, last_line, marks, traced};

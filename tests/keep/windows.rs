@@ -1,6 +1,8 @@
+//! Windows, as flags, the program and `rocfetto start` open them.
+
 use std::fs;
 
-use testbed::Run;
+use testbed::{Run, SOURCES};
 
 use crate::{TRACE, checked, files, kernels, rocfetto, traced, without_arrow};
 
@@ -19,7 +21,7 @@ const STEPS: &str =
 
 #[test]
 fn a_window_has_the_work_that_it_launched_however_late_that_is_reported() {
-    for source in ["hip", "hsa"] {
+    for source in SOURCES {
         let flags = format!("--device-source {source} --range st*:2-3");
         assert_eq!(kept(&flags, STEPS), "24", "{source}");
     }

@@ -8,7 +8,7 @@ use std::process::Command;
 
 /// Installs Debian packages on this machine, if they are missing. That takes root; anyone else is
 /// told the command to run.
-pub fn install(packages: &[&str]) {
+pub(crate) fn install(packages: &[&str]) {
     if packages.iter().all(|package| is_installed(package)) {
         return;
     }

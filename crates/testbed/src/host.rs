@@ -51,7 +51,7 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 /// A program on `PATH`. If it is not there, this installs the Debian package that has it.
 pub fn require(program: &str, package: &str) -> PathBuf {
     find_program(program).unwrap_or_else(|| {
-        crate::install(&[package]);
+        crate::apt::install(&[package]);
         find_program(program).unwrap_or_else(|| panic!("{package} did not put {program} on PATH"))
     })
 }

@@ -1,16 +1,15 @@
 //! Real ROCm runtimes, the virtual GPU and Perfetto's importer, for tests and `cargo xtask`.
 //!
 //! ```no_run
-//! use testbed::{Perfetto, Rocm, Run};
+//! use testbed::{PROGRAM_KERNELS, Perfetto, Rocm, Run, TRACE};
 //!
 //! let program = Rocm::V7_2.compile("examples/hip/pipeline.hip", &[]);
 //! let run = Run::new();
-//! run.command("rocfetto").args(["run", "-o", "out.perfetto-trace", "--"]).arg(program).succeeds();
+//! run.launcher("rocfetto", &["--hsa-trace"]).arg(program).succeeds();
 //!
-//! let trace = Perfetto::load(run.path("out.perfetto-trace"));
+//! let trace = Perfetto::load(run.path(TRACE));
 //! trace.check();
-//! let traced = trace.count("slice WHERE category = 'kernel_dispatch'");
-//! assert_eq!(traced, run.truth().program_kernels().count());
+//! assert_eq!(trace.count(PROGRAM_KERNELS), run.truth().program_kernels().count());
 //! ```
 //!
 //! Whatever is missing is fetched into [`cache`] on first use, safely from many threads and
@@ -26,9 +25,10 @@ mod perfetto;
 mod python;
 mod rocm;
 mod run;
+mod shared_bytes;
+mod tracer;
 mod truth;
 
-pub use apt::install;
 pub use cache::cache;
 pub use command::{Child, Command, Output};
 pub use conda::conda;
@@ -37,7 +37,9 @@ pub use perfetto::{Perfetto, Row, Value};
 pub use python::python;
 pub use rocm::Rocm;
 pub use run::Run;
-pub use truth::{Truth, Work};
+pub use shared_bytes::SharedBytes;
+pub use tracer::{SOURCES, TRACE, tool_library};
+pub use truth::{PROGRAM_KERNELS, Truth, Work};
 
 /// Turns an I/O error into a panic that names the file.
 trait OrFail<T> {

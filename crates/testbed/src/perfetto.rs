@@ -1,4 +1,4 @@
-//! Perfetto's real importer and UI, through tools/perfetto.
+//! Perfetto's real importer, through tools/perfetto.
 
 use crate::OrFail;
 use crate::host::{require, run_tool, try_tool, workspace};
@@ -87,22 +87,11 @@ impl Perfetto {
         self
     }
 
-    /// Takes a picture of a trace in Perfetto's UI. `options` are those of `perfetto-shot.js`.
-    #[track_caller]
-    pub fn screenshot(trace: impl AsRef<Path>, png: impl AsRef<Path>, options: &[&str]) {
-        run_tool(
-            Self::script("perfetto-shot.js")
-                .arg(trace.as_ref())
-                .arg(png.as_ref())
-                .args(options),
-        );
-    }
-
     /// Fetches the importer, ahead of its first use.
     pub fn prepare() {
         let mut pip = Command::new(require("python3", "python3"));
         if try_tool(pip.args(["-c", "import pip"])).is_err() {
-            crate::install(&["python3-pip"]);
+            crate::apt::install(&["python3-pip"]);
         }
         run_tool(&mut Self::script("lib/install.js"));
     }

@@ -17,7 +17,7 @@ pub fn python(requirements: &[&str]) -> PathBuf {
             ));
             let system = require("python3", "python3");
             if try_tool(Command::new(&system).args(["-c", "import ensurepip"])).is_err() {
-                crate::install(&["python3-venv"]);
+                crate::apt::install(&["python3-venv"]);
             }
             run_tool(Command::new(system).args(["-m", "venv"]).arg(folder));
             if !requirements.is_empty() {

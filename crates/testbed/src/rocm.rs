@@ -22,9 +22,9 @@ pub enum Rocm {
     V7_2,
     /// From Debian sid.
     V6_4,
-    /// From conda-forge. It has no roctx, and is compiled for with the headers of 6.4.
+    /// From conda-forge. It has no roctx. Its programs are compiled with the headers of 6.4.
     V6_3,
-    /// From Debian 13, where HIP 5.7 runs on ROCr 6.1. It is compiled for with the headers of 6.4.
+    /// From Debian 13: HIP 5.7 on ROCr 6.1. Its programs are compiled with the headers of 6.4.
     V5_7,
 }
 
@@ -40,8 +40,10 @@ impl fmt::Display for Rocm {
 }
 
 impl Rocm {
-    /// The versions that can run every test, the newest first.
+    /// All versions but 5.7, which only a few tests add. The newest is first.
     pub const ALL: [Self; 3] = [Self::V7_2, Self::V6_4, Self::V6_3];
+    /// The versions that can run every test: they have roctx, and take further packages.
+    pub const RECENT: [Self; 2] = [Self::V7_2, Self::V6_4];
 
     /// The folder that holds this version, fetched if need be.
     pub fn root(self) -> PathBuf {

@@ -69,6 +69,9 @@ impl Run {
     }
 
     /// A command with nothing preloaded.
+    ///
+    /// Every command gets the run's own spool folder. In a shared one, a launcher would recover the
+    /// spools of other tests, and of the user.
     pub fn command_without_gpu(&self, program: impl AsRef<OsStr>) -> Command {
         let number = self.commands.fetch_add(1, Ordering::Relaxed);
         let mut command = Command::new(program.as_ref(), self.root.join(number.to_string()));
@@ -80,8 +83,26 @@ impl Run {
                 command.env_remove(name);
             }
         }
-        command.env_remove("LD_PRELOAD").current_dir(&self.folder);
         command
+            .env_remove("LD_PRELOAD")
+            .env("ROCFETTO_SPOOL_DIR", self.spool_dir())
+            .current_dir(&self.folder);
+        command
+    }
+
+    /// The spool folder of this run's commands, which is outside [`folder`](Self::folder).
+    pub fn spool_dir(&self) -> PathBuf {
+        self.root.join("spools")
+    }
+
+    /// The files that are in the spool folder now.
+    pub fn spool_files(&self) -> Vec<PathBuf> {
+        let list = |folder: PathBuf| {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            entries.map(|entry| entry.path())
+        };
+        // They are in a folder for each user.
+        list(self.spool_dir()).flat_map(list).collect()
     }
 
     /// What the virtual GPU has done so far, for all commands of this run.

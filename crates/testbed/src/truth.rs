@@ -3,6 +3,11 @@
 use crate::OrFail;
 use std::path::Path;
 
+/// The slices of [`Truth::program_kernels`], as [`Perfetto::count`](crate::Perfetto::count) takes
+/// them.
+pub const PROGRAM_KERNELS: &str =
+    "slice WHERE category = 'kernel_dispatch' AND name NOT GLOB '__amd_*' AND name NOT GLOB '(*'";
+
 /// One kernel or copy. Times are nanoseconds of `CLOCK_BOOTTIME`, signed like Perfetto's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -42,7 +47,7 @@ pub struct Truth {
 
 impl Truth {
     /// Reads a `VGPU_TRUTH` file. A last line that is still being written is left out.
-    pub fn read(path: impl AsRef<Path>) -> Self {
+    pub(crate) fn read(path: impl AsRef<Path>) -> Self {
         let text = std::fs::read_to_string(&path).or_fail(&path);
         let mut truth = Self::default();
         for line in text

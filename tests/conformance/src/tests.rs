@@ -1,13 +1,14 @@
-use std::{env, fs, process};
+//! The fields of a trace, by the names that Perfetto gives them.
 
 use rocfetto::{Arg, Timestamp, Tracer, Unit, Value};
+use testbed::{Run, TRACE};
 
 use super::fields_of;
 
 /// A trace that uses every field of `proto/trace.proto`.
 fn rich_trace() -> Vec<u8> {
-    let path = env::temp_dir().join(format!("conformance-{}.perfetto-trace", process::id()));
-    let tracer = Tracer::to_file(&path).unwrap();
+    let run = Run::new();
+    let tracer = Tracer::to_file(run.path(TRACE)).unwrap();
     let (calls, at) = (tracer.category("calls"), Timestamp::from_nanos);
     let queue = tracer.device(0, "GPU").queue(0, "queue");
     let args = [
@@ -32,9 +33,7 @@ fn rich_trace() -> Vec<u8> {
     counter.set(1.0);
     counter.set(1.5);
     tracer.finish().unwrap();
-    let file = fs::read(&path).unwrap();
-    fs::remove_file(path).unwrap();
-    file
+    std::fs::read(run.path(TRACE)).unwrap()
 }
 
 /// A wrong number would often be some other field of Perfetto's, so the names are checked too.

@@ -1,3 +1,5 @@
+//! Commands, their time limit and their process group.
+
 use std::io::Read;
 use std::panic::catch_unwind;
 use std::time::Duration;

@@ -1,10 +1,12 @@
+//! The virtual GPU under each runtime.
+
 use std::collections::BTreeSet;
 use testbed::{Rocm, Run, Work};
 
 const PIPELINE: &str = "examples/hip/pipeline.hip";
 const BATCH: u64 = 1 << 20;
 
-fn pipeline_matches_hand_calculation(rocm: Rocm) {
+fn pipeline_takes_the_documented_times(rocm: Rocm) {
     let run = Run::new();
     let output = run.command(rocm.compile(PIPELINE, &[])).arg("3").succeeds();
     assert_eq!(
@@ -53,17 +55,17 @@ fn pipeline_matches_hand_calculation(rocm: Rocm) {
 
 #[test]
 fn pipeline_on_7_2() {
-    pipeline_matches_hand_calculation(Rocm::V7_2);
+    pipeline_takes_the_documented_times(Rocm::V7_2);
 }
 
 #[test]
 fn pipeline_on_6_4() {
-    pipeline_matches_hand_calculation(Rocm::V6_4);
+    pipeline_takes_the_documented_times(Rocm::V6_4);
 }
 
 #[test]
 fn pipeline_on_6_3() {
-    pipeline_matches_hand_calculation(Rocm::V6_3);
+    pipeline_takes_the_documented_times(Rocm::V6_3);
 }
 
 fn program(name: &str) -> String {

@@ -1,4 +1,4 @@
-//! The testbed and the virtual GPU, checked against hand calculations. Nothing here is traced.
+//! The testbed and the virtual GPU, held against their documentation. Nothing here is traced.
 
 mod command;
 mod device;

@@ -1,3 +1,5 @@
+//! The connection to Perfetto's importer.
+
 use testbed::{Perfetto, Run};
 
 #[test]

@@ -5,10 +5,9 @@ use super::pack::{COMMAND, LIBRARY, Release};
 use super::release_name;
 use crate::Outcome;
 use std::path::PathBuf;
-use testbed::{Perfetto, Rocm, Run};
+use testbed::{PROGRAM_KERNELS, Perfetto, Rocm, Run, TRACE};
 
 const PROGRAM: &str = "examples/hip/pipeline.hip";
-const TRACE: &str = "out.perfetto-trace";
 
 pub(super) fn install_and_trace(release: &Release) -> Outcome {
     for install in [extract, pip_install] {
@@ -17,7 +16,6 @@ pub(super) fn install_and_trace(release: &Release) -> Outcome {
         let rocfetto = || {
             let mut command = run.command(prefix.join(COMMAND));
             command.env("XDG_CACHE_HOME", run.path("cache"));
-            command.env("ROCFETTO_SPOOL_DIR", run.path("spools"));
             command
         };
         let found = rocfetto().arg("lib-path").succeeds().stdout;
@@ -59,7 +57,6 @@ pub(super) fn trace_on(glibc: &OldGlibc, release: &Release) -> Outcome {
         .env("LD_PRELOAD", virtual_gpu.join("libvirtual_gpu.so"))
         .env("LD_BIND_NOW", "1")
         .env("XDG_CACHE_HOME", run.path("cache"))
-        .env("ROCFETTO_SPOOL_DIR", run.path("spools"))
         .succeeds();
     has_every_kernel(&run)
 }
@@ -85,9 +82,7 @@ fn pip_install(run: &Run, release: &Release) -> PathBuf {
 fn has_every_kernel(run: &Run) -> Outcome {
     let trace = Perfetto::load(run.path(TRACE));
     trace.check();
-    let traced = trace.count(
-        "slice WHERE category = 'kernel_dispatch' AND name NOT GLOB '__amd_*' AND name NOT GLOB '(*'",
-    );
+    let traced = trace.count(PROGRAM_KERNELS);
     match run.truth().program_kernels().count() {
         ran if ran == traced && ran > 0 => Ok(()),
         ran => Err(format!("{ran} kernels ran, and the trace has {traced}")),
