@@ -1,11 +1,13 @@
 //! `cargo xtask bindings`
+//!
+//! Each argument holds `hip/` of another version, for which the table of arguments must hold too.
 
 use crate::{Outcome, Task};
 use testbed::Rocm;
 
 pub(crate) const TASK: Task = Task {
     name: "bindings",
-    arguments: "",
+    arguments: "[FOLDER...]",
     about: "generate hsa-sys and roctracer-sys from the headers of ROCm 7.2",
     run,
 };

@@ -58,8 +58,8 @@ fn hipcc_for_real_gpu() -> Option<PathBuf> {
 }
 
 fn compile_with(hipcc: &Path) -> Result<PathBuf, String> {
-    let folder = workspace().join("target/demo");
-    std::fs::create_dir_all(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+    let folder = crate::target_dir().join("demo");
+    std::fs::create_dir_all(&folder).map_err(crate::about(&folder))?;
     let program = folder.join("pipeline");
     let mut compiler = Command::new(hipcc);
     compiler

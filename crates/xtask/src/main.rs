@@ -8,7 +8,7 @@ mod lint;
 mod sanitize;
 mod test;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 /// A task's failure is a message for the user.
@@ -79,7 +79,12 @@ fn run(command: &mut Command) -> Outcome {
     }
 }
 
-/// `cargo VERB` for a package outside the workspace. It shares what the workspace has built.
+/// An I/O error's message, with the file that it is about.
+fn about(path: &Path) -> impl FnOnce(std::io::Error) -> String {
+    move |error| format!("{}: {error}", path.display())
+}
+
+/// `cargo VERB` for the package in `folder`. It shares what the workspace has built.
 fn on_package(verb: &str, folder: &str) -> Command {
     let mut cargo = testbed::cargo();
     cargo

@@ -13,8 +13,11 @@ const WHEEL_SHA256 = '92b27f3be8d956bb04c3c773916a8861a1e4ec0f8001ea736ace168c4f
 const PLAYWRIGHT =
   `playwright-core@${require('../package.json').devDependencies['playwright-core']}`;
 
+// Inside the cache of crates/testbed, which ignores a relative XDG_CACHE_HOME too.
+const {XDG_CACHE_HOME = ''} = process.env;
 const CACHE = path.join(
-  process.env.XDG_CACHE_HOME || path.join(os.homedir(), '.cache'), 'rocfetto-testbed', 'perfetto');
+  path.isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : path.join(os.homedir(), '.cache'),
+  'rocfetto-testbed', 'perfetto');
 
 /**
  * @param {string} command

@@ -4,7 +4,7 @@ mod check;
 mod glibc;
 mod pack;
 
-use crate::{Outcome, TARGET, Task};
+use crate::{Outcome, TARGET, Task, about};
 use glibc::OldGlibc;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -97,9 +97,4 @@ fn check_with_oldest_rust(any_file: &Path) -> Outcome {
 
 fn release_name() -> String {
     format!("rocfetto-{VERSION}-{TARGET}")
-}
-
-/// An I/O error's message, with the file that it is about.
-fn about(path: &Path) -> impl FnOnce(std::io::Error) -> String {
-    move |error| format!("{}: {error}", path.display())
 }

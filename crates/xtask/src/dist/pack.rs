@@ -1,7 +1,7 @@
 //! Lays out a prefix around a command, and packs it as an archive and as a wheel.
 
-use super::{VERSION, about, glibc, release_name};
-use crate::Outcome;
+use super::{VERSION, glibc, release_name};
+use crate::{Outcome, about};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
