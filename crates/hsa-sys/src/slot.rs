@@ -65,7 +65,7 @@ mod tests {
     }
 
     #[test]
-    fn slots_match_signatures_counted_by_hand() {
+    fn slots_match_their_signatures() {
         let shape = |slots: &[Slot], offset: usize| {
             let slot = slots[(offset - 16) / 8];
             (slot.name, slot.words, slot.returns)

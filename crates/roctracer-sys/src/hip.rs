@@ -177,7 +177,7 @@ mod tests {
     }
 
     #[test]
-    fn a_launch_matches_offsets_worked_out_by_hand() {
+    fn a_launch_has_the_offsets_of_its_c_struct() {
         let expected = [
             parameter("function_address", 0, Class::Pointer),
             parameter("numBlocks", 8, Class::Dim3),
