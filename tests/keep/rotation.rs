@@ -31,7 +31,8 @@ fn each_file_of_two_processes_opens_alone_and_no_kernel_is_lost() {
 fn only_the_newest_files_stay_and_none_of_an_earlier_run() {
     let run = Run::new();
     let bystander = run.write("out.part0099.pftrace", "not a trace");
-    let output = traced(&run, "--rotate 128K --max-files 3", "$S marks=60000").succeeds();
+    // About six files, so that several go even if the marks compress better than usual.
+    let output = traced(&run, "--rotate 128K --max-files 3", "$S marks=90000").succeeds();
     assert!(last_line(&output).contains("older files are gone"));
     std::fs::remove_file(bystander).unwrap();
     let names = files(&run);
@@ -42,7 +43,7 @@ fn only_the_newest_files_stay_and_none_of_an_earlier_run() {
         .flat_map(|name| marks(&run, name).into_values());
     let all: Vec<_> = all.flatten().collect();
     assert_consecutive(&all);
-    assert_eq!(all.last(), Some(&59_999));
+    assert_eq!(all.last(), Some(&89_999));
 
     traced(&run, "--rotate 128K", "$S marks=10").succeeds();
     assert_eq!(files(&run), [TRACE]);
