@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use rustc_hash::FxHashMap;
 
-use super::{Edge, Occurrences, Selection, Span};
+use super::{Edge, Occurrences, Selection, Span, Time};
 use crate::edit::tree::{Hull, Tree};
 use crate::event::vocabulary::category::MARKER_API;
 use crate::event::{Event, Process, Slice};
@@ -133,6 +133,11 @@ impl<'a> Survey<'a> {
         let extent = self.tree.extent.0.context("the trace has no events")?;
         let resolve = |edge: Option<&Edge>, marker: Hull| match edge {
             None => Ok((0, u64::MAX)),
+            // `--start 10` would keep everything, where ten seconds were meant.
+            Some(&Edge::Time(Time::Absolute(time @ 1..))) if time < extent.0 / 1000 => bail!(
+                "a bare {time} is a timestamp in ns, far before the first event; for seconds write {time}s{}",
+                self.extent_hint()
+            ),
             Some(Edge::Time(time)) => Ok((time.resolve(extent), time.resolve(extent))),
             Some(Edge::Marker(name)) => marker.0.with_context(|| self.no_such("marker", name)),
         };

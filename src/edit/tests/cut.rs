@@ -186,6 +186,14 @@ fn a_selection_that_misses_says_what_there_is() {
         refusal(&[], between("10", "20")),
         format!("nothing happens in that part of the trace; {extent}")
     );
+    let late = trace(|script| {
+        let process = script.process("app", Process::default());
+        let main = script.track(process, "main", TrackKind::Thread(1));
+        script.slice(slice(main, "marker_api", "epoch", 1 << 40, 1 << 41));
+    });
+    let bare = part(&late, &[], between("10", "100%")).unwrap_err();
+    assert!(bare.to_string().contains("for seconds write 10s"), "{bare}");
+    assert!(part(&late, &[], between("0", "100%")).is_ok());
     assert_eq!(
         refusal(&[], between("60%", "50%")),
         format!("the start is not before the end; {extent}")
