@@ -8,10 +8,11 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::input;
-use super::output::{FileFormat, Output};
+use super::output::Output;
 use crate::chrome::{JsonWriter, Slim};
 use crate::event::{Event, Report, Sink, Slice};
 use crate::os;
+use crate::output::FileFormat;
 use crate::perfetto::TraceWriter;
 
 /// Convert between Perfetto traces and Chrome JSON, such as the PyTorch profiler writes
@@ -43,7 +44,7 @@ pub(super) fn convert(
     output: &Path,
     all_args: bool,
 ) -> anyhow::Result<Option<Report>> {
-    let format = FileFormat::of(output)?;
+    let format = FileFormat::of(output).map_err(anyhow::Error::msg)?;
     let mut file = Output::create(output, &[input])?;
     let report = match format {
         FileFormat::Perfetto => {

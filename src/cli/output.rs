@@ -9,36 +9,11 @@ use anyhow::{Context, bail, ensure};
 use tempfile::TempPath;
 
 use crate::event::Sink;
+use crate::output::FileFormat;
 use crate::perfetto::TraceWriter;
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
-
-/// What the name of an output asks for.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum FileFormat {
-    Perfetto,
-    Json,
-    GzippedJson,
-}
-
-impl FileFormat {
-    pub(super) fn of(path: &Path) -> anyhow::Result<Self> {
-        let name = path.as_os_str().as_encoded_bytes().to_ascii_lowercase();
-        if name.ends_with(b".json") {
-            Ok(Self::Json)
-        } else if name.ends_with(b".json.gz") {
-            Ok(Self::GzippedJson)
-        } else if name.ends_with(b".gz") {
-            bail!(
-                "a Perfetto trace is compressed already; drop the .gz from {}, or end it in .json.gz",
-                path.display()
-            )
-        } else {
-            Ok(Self::Perfetto)
-        }
-    }
-}
 
 /// A buffered file that gets its name at [`Output::commit`], and vanishes if dropped before.
 pub(super) struct Output {
@@ -109,7 +84,7 @@ impl Output {
 /// For a command that writes only Perfetto files.
 pub(super) fn refuse_json_name(path: &Path) -> anyhow::Result<()> {
     ensure!(
-        FileFormat::of(path)? == FileFormat::Perfetto,
+        FileFormat::of(path).map_err(anyhow::Error::msg)? == FileFormat::Perfetto,
         "the output is a Perfetto trace, not {}; `rocfetto convert` makes JSON from it",
         path.display()
     );

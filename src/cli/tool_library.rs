@@ -12,6 +12,7 @@ use std::process::Command;
 
 use anyhow::Context;
 
+use crate::rocm::library::is_tool_library;
 use crate::spool::directory::SpoolFolders;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocfetto.so"));
@@ -77,12 +78,6 @@ fn unpack(folder: &Path) -> io::Result<PathBuf> {
         draft.persist(&path)?;
     }
     Ok(path)
-}
-
-/// Whether an entry of `LD_PRELOAD` or `HSA_TOOLS_LIB` is the tool library of any rocfetto.
-pub(super) fn is_tool_library(entry: &[u8]) -> bool {
-    let name = entry.rsplit(|byte| *byte == b'/').next().unwrap_or(entry);
-    name == b"librocfetto.so" || (name.starts_with(b"librocfetto-") && name.ends_with(b".so"))
 }
 
 /// The preload gives us roctx and `_exit`. ROCr's own list works where a child clears the preload.

@@ -1,4 +1,7 @@
 //! The corrected events that a trace consists of: what a [`Sink`] receives.
+//!
+//! Some of these types implement serde's traits, for the spool's checkpoints. What they serialise
+//! to may gain fields in any release, so it is no format to store.
 
 mod report;
 mod slice;

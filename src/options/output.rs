@@ -86,7 +86,7 @@ impl OutputOptions {
                 || folder.is_some()
                 || self.template().is_some_and(Template::has_key_in_folder),
         };
-        place.check_name()?;
+        crate::output::FileFormat::of(&place.path)?;
         let templates: Vec<_> = folder.into_iter().chain(self.template()).collect();
         Ok(match Template::differs_by_rank(&templates) {
             true => place,

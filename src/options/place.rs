@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::output::{TraceFile, with_tag};
+use crate::output::{FileFormat, TraceFile, with_tag};
 
 pub(super) const EXTENSION: &str = "perfetto-trace";
 const MAX_NAMES_TRIED: u32 = 1000;
@@ -17,23 +17,8 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    fn ends_with(&self, suffix: &str) -> bool {
-        let name = self.path.as_os_str().as_encoded_bytes();
-        name.to_ascii_lowercase().ends_with(suffix.as_bytes())
-    }
-
-    pub(super) fn check_name(&self) -> Result<(), String> {
-        if self.ends_with(".gz") && !self.is_json() {
-            return Err(format!(
-                "a Perfetto trace is compressed already; drop the .gz from {}, or end it in .json.gz",
-                self.path.display()
-            ));
-        }
-        Ok(())
-    }
-
     pub(crate) fn is_json(&self) -> bool {
-        self.ends_with(".json") || self.ends_with(".json.gz")
+        FileFormat::of(&self.path).is_ok_and(|format| format != FileFormat::Perfetto)
     }
 
     /// The file that is written during the run. JSON is made from it afterwards.
@@ -51,7 +36,8 @@ impl Place {
 
     /// With the tag before the extension, which may be `.json.gz`.
     pub(super) fn tagged(&self, tag: &str) -> Self {
-        let path = match self.path.extension().filter(|_| self.ends_with(".json.gz")) {
+        let is_gzipped = FileFormat::of(&self.path) == Ok(FileFormat::GzippedJson);
+        let path = match self.path.extension().filter(|_| is_gzipped) {
             Some(gz) => with_tag(&self.path.with_extension(""), tag).with_added_extension(gz),
             None => with_tag(&self.path, tag),
         };

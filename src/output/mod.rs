@@ -1,6 +1,7 @@
 //! Where commits go.
 
 mod file;
+mod format;
 mod parts;
 mod ring;
 mod series;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use file::{Receipt, TraceFile, inode_at};
+pub(crate) use format::FileFormat;
 pub(crate) use parts::{Layout, Parts};
 pub(crate) use ring::{Tail, assemble};
 pub(crate) use series::Series;

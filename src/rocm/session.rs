@@ -51,7 +51,7 @@ impl Session {
             kernel_names: KernelNames::new(&recorder, &content),
             gpus: Gpus::default(),
             device: super::device::State::new(&recorder, options),
-            host: super::host::State::new(&recorder, options),
+            host: super::host::State::new(&recorder),
             windows: super::windows::Windows::new(&recorder.spool, options),
             hip: OnceCell::new(),
             device_source: OnceCell::new(),

@@ -81,7 +81,7 @@ extern "C" fn finish(_: *mut c_void) {
     };
     late_records::wait();
     hip::check_slot();
-    shielded((), || crate::rocm::device::at_exit(running.session));
+    shielded((), crate::rocm::device::at_exit);
     shielded((), || match running.tracer.end() {
         Ok((ending, _)) if ending.launcher_knows => {}
         Ok((ending, _)) => os::say(&ending.kept.describe(&running.path, &ending.report)),

@@ -1,8 +1,5 @@
 //! Traces that the PyTorch profiler recorded on AMD hardware.
 
-use std::io::Write;
-use std::path::PathBuf;
-
 use crate::{Traced, assert_tables_equal_sql, int, list};
 
 /// The whole, compute, other work and idle time in µs, as printed by hta_split.py.
@@ -15,17 +12,7 @@ const HTA: [(&str, [f64; 4]); 5] = [
 ];
 
 fn recorded(name: &str) -> Option<Traced> {
-    let folder = std::env::var_os("ROCFETTO_TEST_TRACES")
-        .map_or(testbed::workspace().join("../shared/traces"), PathBuf::from);
-    if !folder.is_dir() {
-        // Written past the harness, which hides what a passing test prints.
-        let folder = folder.display();
-        let warning = format!("SKIPPED {name}: no {folder}; set ROCFETTO_TEST_TRACES\n");
-        std::io::stderr().write_all(warning.as_bytes()).unwrap();
-        return None;
-    }
-    let file = folder.join(format!("kineto_{name}.json.gz"));
-    Some(Traced::existing(file))
+    testbed::recorded_trace(name).map(Traced::existing)
 }
 
 #[test]

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use testbed::{Perfetto, Run};
+use testbed::{Perfetto, Run, recorded_trace};
 
 use crate::{arrows, convert, slices};
 
@@ -39,18 +39,6 @@ fn nanos(micros: Option<&RawValue>) -> u64 {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     assert!(fraction.len() <= 3, "{text}");
     format!("{whole}{fraction:0<3}").parse().unwrap()
-}
-
-fn find(name: &str) -> Option<PathBuf> {
-    let beside = || testbed::workspace().join("../shared/traces");
-    let folder = std::env::var_os("ROCFETTO_TEST_TRACES").map_or_else(beside, PathBuf::from);
-    if !folder.is_dir() {
-        // The test harness would swallow `eprintln!`.
-        let notice = format!("SKIPPED {name}: no folder {}\n", folder.display());
-        io::stderr().write_all(notice.as_bytes()).unwrap();
-        return None;
-    }
-    Some(folder.join(format!("kineto_{name}.json.gz")))
 }
 
 /// The slices and arrows that the original holds.
@@ -89,7 +77,9 @@ fn assert_same(found: &[String], expected: &[String]) {
 
 /// Converts the file to each of `outputs` in turn, and compares every slice and arrow.
 fn check(name: &str, outputs: &[&str]) {
-    let Some(original) = find(name) else { return };
+    let Some(original) = recorded_trace(name) else {
+        return;
+    };
     let (run, (expected_slices, expected_arrows)) = (Run::new(), expected(&original));
     let mut input = original.clone();
     for output in outputs {

@@ -20,12 +20,10 @@ fn program() -> PathBuf {
     Rocm::V7_2.compile("tests/config/programs/launches.hip", &[])
 }
 
-/// A command on the virtual GPU, with a spool folder of its own and arguments that hold no space.
+/// A command on the virtual GPU, with arguments that hold no space.
 fn command(run: &Run, program: impl AsRef<Path>, arguments: &str) -> Command {
     let mut command = run.command(program.as_ref());
-    command
-        .env("ROCFETTO_SPOOL_DIR", run.path("../spools"))
-        .args(arguments.split_whitespace());
+    command.args(arguments.split_whitespace());
     command
 }
 

@@ -144,7 +144,6 @@ fn a_launched_embedder_is_told_that_the_launcher_has_the_gpu() {
                 .env("HSA_TOOLS_LIB", library.trim());
         }
         command.env("ROCFETTO_OUTPUT", crate::TRACE);
-        command.env("ROCFETTO_SPOOL_DIR", run.path("spools"));
         let output = command.arg(code_object()).succeeds();
         assert!(output.stderr.contains("its trace gets the GPU's work"));
         assert!(output.stdout.contains("6 host slices, 0 kernels"));

@@ -11,7 +11,7 @@ use super::elf::Elf;
 use super::{Findings, Verdict};
 use crate::cli::run::program;
 use crate::options::{DeviceSource, Options};
-use crate::rocm::hip::layout_of;
+use crate::rocm::hip::{STILL_SHOWN, layout_of};
 
 const HIP: &str = "libamdhip64";
 const HSA: &str = "libhsa-runtime64";
@@ -49,10 +49,9 @@ pub(super) fn examine(findings: &mut Findings, program: Option<&OsString>, optio
                 elf.soname.as_deref(),
                 elf.names("hipGetDevicePropertiesR0600"),
             ),
-            false => {
-                Err("it has no tracer callback; --device-source hsa still shows its kernels".into())
-            }
+            false => Err("it has no tracer callback".into()),
         };
+        let layout = layout.map_err(|reason| format!("{reason}; {STILL_SHOWN}"));
         let (verdict, remark) = match (layout, options.content.device_source) {
             (Ok(_), _) => (Verdict::Fine, "a version that rocfetto knows".into()),
             (Err(reason), Some(DeviceSource::Hsa)) => (Verdict::Warning, reason),

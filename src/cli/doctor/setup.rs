@@ -8,10 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Context, bail, ensure};
 
 use super::{Findings, Verdict};
-use crate::cli::tool_library::{self, is_tool_library};
+use crate::cli::tool_library;
 use crate::options::{Options, environment};
 use crate::os;
 use crate::perfetto::chunk::TraceId;
+use crate::rocm::library::is_tool_library;
 use crate::spool::directory::SpoolFolders;
 
 /// Less would be gone in moments.

@@ -143,7 +143,7 @@ pub(super) fn on_unload(session: &'static Session) {
 }
 
 /// Records what has completed. The process is exiting, perhaps from a signal handler.
-pub(crate) fn at_exit(_session: &'static Session) {
+pub(crate) fn at_exit() {
     if let Some(source) = Source::current().filter(|source| source.is_ours()) {
         source.collector.flush();
     }

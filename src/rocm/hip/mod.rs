@@ -28,6 +28,8 @@ use crate::os;
 use callback_slot::CallbackSlot;
 
 const LIBRARY: &str = "libamdhip64";
+/// Ends a message about a HIP that we decline.
+pub(crate) const STILL_SHOWN: &str = "rocfetto run --device-source hsa still shows its kernels";
 
 /// The HIP that the program has loaded.
 pub(crate) struct Hip {
@@ -82,7 +84,7 @@ pub(crate) fn attach(session: &'static Session) -> bool {
             .and_then(|_| Hip::new(session, &library));
         hip.inspect_err(|reason| {
             os::say(&format!(
-                "cannot trace the HIP in {}: {reason}",
+                "cannot trace the HIP in {}: {reason}; {STILL_SHOWN}",
                 library.path
             ))
         })
@@ -133,7 +135,7 @@ pub(crate) fn layout_of(
         (Some("5"), false) => Ok(ApiLayout::HIP_5),
         (Some("6" | "7"), true) => Ok(ApiLayout::HIP_6),
         _ => Err(format!(
-            "this rocfetto knows HIP 5.7 to 7.x, and this is {}; --device-source hsa still shows its kernels",
+            "this rocfetto knows HIP 5.7 to 7.x, and this is {}",
             soname.unwrap_or("a library without a version")
         )),
     }

@@ -6,7 +6,7 @@ mod scratch;
 
 use super::table::Tables;
 use super::{Session, lock, markers};
-use crate::options::Options;
+
 use crate::tracer::Recorder;
 
 /// This module's part of the session.
@@ -18,7 +18,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(super) fn new(recorder: &Recorder, _options: &Options) -> Self {
+    pub(super) fn new(recorder: &Recorder) -> Self {
         Self {
             markers: markers::State::new(recorder),
             calls: calls::Calls::new(recorder),
