@@ -30,6 +30,13 @@ static long long nanos(clockid_t clock) {
   return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
+// Returns this thread's CPU time in the wait, most of which is spinning until the device is done.
+static long long wait_for(hipStream_t stream) {
+  const long long before = nanos(CLOCK_THREAD_CPUTIME_ID);
+  CHECK(hipStreamSynchronize(stream));
+  return nanos(CLOCK_THREAD_CPUTIME_ID) - before;
+}
+
 static hipGraphExec_t capture_graph(hipStream_t stream) {
   CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
   for (int i = 0; i < kGraphKernels; ++i) nothing<<<1, 64, 0, stream>>>(i);
@@ -75,23 +82,23 @@ int main(int argc, char** argv) {
   const hipGraphExec_t graph = mode == "graphs" ? capture_graph(stream) : nullptr;
 
   const long long wall = nanos(CLOCK_BOOTTIME), process = nanos(CLOCK_PROCESS_CPUTIME_ID);
-  long long thread = -nanos(CLOCK_THREAD_CPUTIME_ID);
+  long long thread = -nanos(CLOCK_THREAD_CPUTIME_ID), waits = 0;
   if (mode == "calls") {
     for (long i = 0; i < count; ++i) CHECK(hipGetDevice(&device));
   } else if (mode == "launches") {
     for (long i = 1; i <= count; ++i) {
       nothing<<<1, 64, 0, stream>>>(0);
-      if (i % kLaunchesPerSync == 0 || i == count) CHECK(hipStreamSynchronize(stream));
+      if (i % kLaunchesPerSync == 0 || i == count) waits += wait_for(stream);
     }
   } else {
     for (long i = 0; i < count; ++i) {
       CHECK(hipGraphLaunch(graph, stream));
-      CHECK(hipStreamSynchronize(stream));
+      waits += wait_for(stream);
     }
   }
   thread += nanos(CLOCK_THREAD_CPUTIME_ID);
   std::printf("wall %lld\nthread_cpu %lld\ncpu_before %lld\n", nanos(CLOCK_BOOTTIME) - wall, thread,
               process);
-  std::printf("memory_kib %ld\n", memory_kib());
+  std::printf("wait_cpu %lld\nmemory_kib %ld\n", waits, memory_kib());
   std::printf("ended %lld\n", nanos(CLOCK_BOOTTIME));
 }

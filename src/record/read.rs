@@ -99,7 +99,7 @@ impl<'a> RawLabel<'a> {
         StoredLabel {
             category: self.category,
             name: self.name,
-            words: self.words.into(),
+            words: SmallVec::from_slice(self.words),
         }
     }
 

@@ -1,12 +1,12 @@
 //! The arguments of a kernel's slice, which are the same whichever source knows them.
 
-use smallvec::SmallVec;
+use arrayvec::ArrayVec;
 
 use super::Session;
-use crate::record::{Arg, Name};
+use crate::record::{Arg, MAX_ARGS, Name};
 
-/// The arguments of one slice. It has room for all that the hooks add, so it never allocates.
-pub(crate) type Args<'a> = SmallVec<[Arg<'a>; 16]>;
+/// The arguments of one slice. The most that a hook adds is 16.
+pub(crate) type Args<'a> = ArrayVec<Arg<'a>, MAX_ARGS>;
 pub(crate) type ArgList = Args<'static>;
 
 pub(crate) struct KernelKeys {
@@ -27,20 +27,19 @@ impl KernelKeys {
     }
 
     /// Both are in work-items. The axes show only where there is more than one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_shape(&self, grid: [u64; 3], workgroup: [u64; 3], list: &mut Args<'_>) {
-        for ([total, axes @ ..], sizes) in [(self.grid, grid), (self.workgroup, workgroup)] {
-            list.push(Arg::new(
-                total,
-                sizes.into_iter().fold(1, u64::saturating_mul),
-            ));
-            if sizes[1..] != [1, 1] {
-                list.extend(
-                    axes.into_iter()
-                        .zip(sizes)
-                        .map(|(key, size)| Arg::new(key, size)),
-                );
-            }
+        add_sizes(&self.grid, grid, list);
+        add_sizes(&self.workgroup, workgroup, list);
+    }
+}
+
+#[inline(always)]
+fn add_sizes([total, axes @ ..]: &[Name; 4], [x, y, z]: [u64; 3], list: &mut Args<'_>) {
+    list.push(Arg::new(*total, x.saturating_mul(y).saturating_mul(z)));
+    if (y, z) != (1, 1) {
+        for (key, size) in axes.iter().zip([x, y, z]) {
+            list.push(Arg::new(*key, size));
         }
     }
 }

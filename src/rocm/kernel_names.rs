@@ -15,9 +15,27 @@ use crate::tracer::Recorder;
 /// A symbol can be made to demangle to gigabytes.
 const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 
+/// A kernel's symbol, which is known by its hash: its address may be reused for another.
+#[derive(Clone, Copy)]
+pub(crate) struct Symbol<'a> {
+    text: &'a [u8],
+    pub(crate) hash: u64,
+}
+
+impl<'a> Symbol<'a> {
+    /// That of a kernel's descriptor counts as the kernel's.
+    #[inline]
+    pub(crate) fn new(text: &'a [u8]) -> Self {
+        let text = text.strip_suffix(b".kd").unwrap_or(text);
+        Self {
+            text,
+            hash: FxBuildHasher.hash_one(text),
+        }
+    }
+}
+
 pub(crate) struct KernelNames {
     spool: Arc<Spool>,
-    /// By a hash of the symbol: its address may be reused for another.
     known: NameTable,
     mangled: bool,
     truncated: bool,
@@ -51,17 +69,15 @@ impl KernelNames {
     }
 
     #[inline]
-    pub(crate) fn of_symbol(&self, symbol: &[u8]) -> KernelName {
-        let key = FxBuildHasher.hash_one(symbol);
+    pub(crate) fn of_symbol(&self, symbol: Symbol<'_>) -> KernelName {
         self.known
-            .get(key)
-            .map_or_else(|| self.learn(key, symbol), KernelName::Interned)
+            .get(symbol.hash)
+            .map_or_else(|| self.learn(symbol), KernelName::Interned)
     }
 
     #[cold]
-    fn learn(&self, key: u64, symbol: &[u8]) -> KernelName {
-        let symbol = String::from_utf8_lossy(symbol);
-        let symbol = symbol.strip_suffix(".kd").unwrap_or(&symbol);
+    fn learn(&self, Symbol { text, hash }: Symbol<'_>) -> KernelName {
+        let symbol = &*String::from_utf8_lossy(text);
         let full = if self.mangled {
             symbol.into()
         } else {
@@ -78,7 +94,7 @@ impl KernelNames {
         let name = self
             .spool
             .try_intern(shown)
-            .inspect(|&name| self.known.insert(key, name));
+            .inspect(|&name| self.known.insert(hash, name));
         name.map_or_else(|| KernelName::Spelled(shown.into()), KernelName::Interned)
     }
 }

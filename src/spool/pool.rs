@@ -223,8 +223,8 @@ impl Drain {
 
     /// Maps the pages of the blocks that will be leased next. A short run never touches the rest.
     pub(crate) fn prefault(&mut self, spool: &Spool) {
-        let wanted = (self.cursor.next_ticket.saturating_mul(8).saturating_add(32))
-            .min(BLOCKS as u64) as usize;
+        let leased = spool.pool().state.head.load(Relaxed);
+        let wanted = (leased.saturating_mul(8).saturating_add(32)).min(BLOCKS as u64) as usize;
         if wanted > self.prefaulted {
             spool.mapping.prefault_blocks(self.prefaulted..wanted);
             self.prefaulted = wanted;

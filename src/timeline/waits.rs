@@ -34,6 +34,9 @@ pub(super) struct Waits {
     waits: VecDeque<Wait>,
     /// On which stream each event was last marked, and from when to when.
     events: FxHashMap<u64, (StreamKey, u64, u64)>,
+    /// Where the last search began. Most launches have the same wait after them as the one before.
+    #[serde(skip)]
+    last_first: usize,
 }
 
 impl Waits {
@@ -74,13 +77,23 @@ impl Waits {
         );
     }
 
+    /// The index of the first wait that did not return before this time.
+    fn first_after(&mut self, time: u64) -> usize {
+        let is_before = |index| self.waits.get(index).map(|wait| wait.returned < time);
+        let known = self.last_first;
+        if is_before(known.wrapping_sub(1)) != Some(true) || is_before(known) == Some(true) {
+            self.last_first = self.waits.partition_point(|wait| wait.returned < time);
+        }
+        self.last_first
+    }
+
     /// When the first call returned that waited for this launch's work on this queue.
-    pub(super) fn deadline(&self, launch: Launch<'_>, queue: QueueKey) -> Option<u64> {
+    pub(super) fn deadline(&mut self, launch: Launch<'_>, queue: QueueKey) -> Option<u64> {
         let launched = launch.returned()?;
         if launch.waits_for_own_work() {
             return Some(launched);
         }
-        let first = self.waits.partition_point(|wait| wait.returned < launched);
+        let first = self.first_after(launched);
         let covers = |wait: &&Wait| {
             launched <= wait.covers_until
                 && match wait.scope {

@@ -18,6 +18,8 @@ use crate::spool::directory::SpoolFolders;
 
 /// The writer polls, so that a traced call never has to wake it.
 const POLL: Duration = Duration::from_millis(10);
+/// A thread that records at full speed from the start would take the whole pool's page faults.
+const FIRST_POLL: Duration = Duration::from_micros(500);
 const CLOCK_PAIR_NANOS: u64 = 8_000_000;
 /// A request is given up when the writer has shown no life for this long.
 const MAX_STALL: Duration = Duration::from_secs(10);
@@ -226,12 +228,13 @@ fn run(
         super::recover::sweep(&schedule.folders);
     }
     let (mut last_pair, mut last_commit) = (0, clock::boottime());
-    let mut is_behind = false;
+    let (mut is_behind, mut poll) = (false, FIRST_POLL);
     let end = loop {
         let limit = match is_behind {
             true => Duration::ZERO,
-            false => POLL.min(duties.leisure(clock::boottime())),
+            false => poll.min(duties.leisure(clock::boottime())),
         };
+        poll = POLL.min(poll * 2);
         let requests = mailbox.wait(limit, |requests| {
             requests.finish || requests.flushes_asked > requests.flushes_done
         });
@@ -268,8 +271,8 @@ fn run(
             });
             continue;
         }
-        is_behind = writer.read();
         writer.drain.prefault(&writer.spool);
+        is_behind = writer.read();
         let is_due = writer.outputs.has_news()
             && now - last_commit >= clock::nanos_of(schedule.flush_period);
         if is_due || writer.outputs.has_enough() || writer.drain.should_return_blocks(&writer.spool)

@@ -1,7 +1,7 @@
 //! The kernels of the loaded executables, by the address that packets name and by symbol.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::hash::BuildHasher;
+
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -9,19 +9,17 @@ use std::sync::{Arc, Mutex, OnceLock};
 use hsa_sys::{
     HSA_STATUS_SUCCESS, hsa_agent_t, hsa_executable_symbol_t, hsa_executable_t, hsa_status_t,
 };
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::resources::Resources;
 use super::runtime::call_next;
+use super::symbols::Symbols;
 use super::{Source, lock};
 use crate::options::DeviceSource;
 use crate::record::Text;
-use crate::rocm::kernel_names::KernelName;
+use crate::rocm::kernel_names::{KernelName, Symbol};
 use crate::rocm::table::{Next, Tables, slot};
 use crate::rocm::{Session, shielded};
-
-/// HIP's records can come after the unload, so symbols are kept for good, up to this many.
-const MAX_SYMBOLS: usize = 1 << 17;
 
 /// It outlives its executable for as long as work in flight refers to it.
 #[derive(Default)]
@@ -40,7 +38,7 @@ impl Kernel {
     #[inline]
     pub(super) fn name(&self, session: &Session) -> Text<'_> {
         self.name
-            .get_or_init(|| session.kernel_names.of_symbol(&self.symbol))
+            .get_or_init(|| session.kernel_names.of_symbol(Symbol::new(&self.symbol)))
             .text()
     }
 }
@@ -49,8 +47,6 @@ impl Kernel {
 struct Loaded {
     kernels: FxHashMap<u64, Arc<Kernel>>,
     kernel_objects: FxHashMap<u64, Vec<u64>>,
-    /// By a hash of the symbol. `None` where kernels of one symbol differ.
-    by_symbol: FxHashMap<u64, Option<Resources>>,
 }
 
 #[derive(Default)]
@@ -58,17 +54,11 @@ pub(super) struct CodeObjects {
     loaded: Mutex<Loaded>,
     /// Counts the changes, as another kernel may then have taken a known address.
     generation: AtomicU64,
-}
-
-fn symbol_key(symbol: &[u8]) -> u64 {
-    FxBuildHasher.hash_one(symbol.strip_suffix(b".kd").unwrap_or(symbol))
+    /// In place of `loaded`, for the `hip` source.
+    pub(super) by_symbol: Symbols,
 }
 
 impl CodeObjects {
-    pub(super) fn resources_of(&self, symbol: &[u8]) -> Option<Resources> {
-        *lock(&self.loaded).by_symbol.get(&symbol_key(symbol))?
-    }
-
     fn change(&self, change: impl FnOnce(&mut Loaded)) {
         change(&mut lock(&self.loaded));
         self.generation.fetch_add(1, Release);
@@ -76,21 +66,17 @@ impl CodeObjects {
 
     fn add(&self, session: &Session, executable: hsa_executable_t) {
         let kernels = read_kernels(executable);
-        self.change(|loaded| {
-            if session.device_source() == Some(DeviceSource::Hsa) {
-                let addresses = kernels.iter().map(|(address, _)| *address).collect();
-                loaded.kernel_objects.insert(executable.handle, addresses);
-                let shared = |(address, kernel)| (address, Arc::new(kernel));
-                return loaded.kernels.extend(kernels.into_iter().map(shared));
-            }
+        if session.device_source() != Some(DeviceSource::Hsa) {
             for (_, kernel) in kernels {
-                let key = symbol_key(&kernel.symbol);
-                if let Some(known) = loaded.by_symbol.get_mut(&key) {
-                    known.take_if(|known| Some(*known) != kernel.resources);
-                } else if loaded.by_symbol.len() < MAX_SYMBOLS {
-                    loaded.by_symbol.insert(key, kernel.resources);
-                }
+                (self.by_symbol).add(Symbol::new(&kernel.symbol), kernel.resources);
             }
+            return;
+        }
+        self.change(|loaded| {
+            let addresses = kernels.iter().map(|(address, _)| *address).collect();
+            loaded.kernel_objects.insert(executable.handle, addresses);
+            let shared = |(address, kernel)| (address, Arc::new(kernel));
+            loaded.kernels.extend(kernels.into_iter().map(shared));
         });
     }
 

@@ -15,6 +15,7 @@ mod resources;
 mod runtime;
 mod shut_down;
 mod signal;
+mod symbols;
 mod thread_trace;
 mod work;
 
@@ -22,6 +23,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::kernel_args::{ArgList, KernelKeys};
+use super::kernel_names::Symbol;
 use super::table::Tables;
 use super::{Session, lock};
 use crate::options::thread_trace::ThreadTrace;
@@ -52,8 +54,8 @@ impl State {
     }
 
     /// Adds the registers, LDS and scratch of the kernel with this symbol, if they are known.
-    pub(super) fn add_resources(&self, symbol: &[u8], list: &mut ArgList) {
-        if let Some(resources) = self.code_objects.resources_of(symbol) {
+    pub(super) fn add_resources(&self, symbol: Symbol<'_>, list: &mut ArgList) {
+        if let Some(resources) = self.code_objects.by_symbol.get(symbol) {
             self.vocabulary.add_resources(resources, list);
         }
     }

@@ -26,7 +26,9 @@ pub(super) struct Vocabulary {
     submit_barrier: Name,
     kernel: Name,
     barrier: Name,
-    registers: [Name; 3],
+    vgprs: Name,
+    accum_vgprs: Name,
+    sgprs: Name,
     lds_bytes: Name,
     scratch_bytes: Name,
     source_agent: Name,
@@ -46,7 +48,9 @@ impl Vocabulary {
             submit_barrier: name("SubmitBarrier"),
             kernel: name("kernel"),
             barrier: name("Barrier"),
-            registers: ["vgpr_count", "accum_vgpr_count", "sgpr_count"].map(name),
+            vgprs: name("vgpr_count"),
+            accum_vgprs: name("accum_vgpr_count"),
+            sgprs: name("sgpr_count"),
             lds_bytes: name("lds_bytes"),
             scratch_bytes: name("scratch_bytes"),
             source_agent: name("src_agent"),
@@ -59,16 +63,16 @@ impl Vocabulary {
 
     /// What is zero is left out.
     pub(super) fn add_resources(&self, resources: Resources, list: &mut Args<'_>) {
-        let registers = [resources.vgprs, resources.accum_vgprs, resources.sgprs].map(u32::from);
-        let memory = [
-            (self.lds_bytes, resources.lds_bytes),
-            (self.scratch_bytes, resources.scratch_bytes),
-        ];
-        let all = self.registers.into_iter().zip(registers).chain(memory);
-        list.extend(
-            all.filter(|(_, amount)| *amount != 0)
-                .map(|(key, amount)| Arg::new(key, amount)),
-        );
+        let mut add = |key: Name, amount: u32| {
+            if amount != 0 {
+                list.push(Arg::new(key, amount));
+            }
+        };
+        add(self.vgprs, resources.vgprs.into());
+        add(self.accum_vgprs, resources.accum_vgprs.into());
+        add(self.sgprs, resources.sgprs.into());
+        add(self.lds_bytes, resources.lds_bytes);
+        add(self.scratch_bytes, resources.scratch_bytes);
     }
 }
 

@@ -15,6 +15,7 @@ use crate::options::DeviceSource;
 use crate::record::{Arg, Audience, Name, Text};
 use crate::rocm::Session;
 use crate::rocm::kernel_args::ArgList;
+use crate::rocm::kernel_names::Symbol;
 use crate::tracer::{Category, CorrelationId, Queue};
 
 const RECTANGLES: u64 = 4096;
@@ -170,7 +171,7 @@ pub(super) unsafe fn record(
                     .as_ref()
                     .map(|start| CStr::from_ptr(start))
             };
-            let symbol = symbol.unwrap_or_default().to_bytes();
+            let symbol = Symbol::new(symbol.unwrap_or_default().to_bytes());
             let mut args = ArgList::new();
             session.device.add_resources(symbol, &mut args);
             let name = session.kernel_names.of_symbol(symbol);

@@ -6,7 +6,7 @@ use roctracer_sys::hip::Class;
 
 use crate::record::Name;
 use crate::rocm::Session;
-use crate::rocm::kernel_names::KernelName;
+use crate::rocm::kernel_names::{KernelName, Symbol};
 use crate::rocm::library::Library;
 use crate::rocm::name_table::NameTable;
 
@@ -51,7 +51,8 @@ impl LaunchedKernels {
         };
         // SAFETY: it is null or a C string that lives as long as the kernel.
         let symbol = unsafe { symbol.as_ref().map(|start| CStr::from_ptr(start)) }?;
-        let KernelName::Interned(name) = session.kernel_names.of_symbol(symbol.to_bytes()) else {
+        let symbol = Symbol::new(symbol.to_bytes());
+        let KernelName::Interned(name) = session.kernel_names.of_symbol(symbol) else {
             return None;
         };
         self.known.insert(kernel, name);

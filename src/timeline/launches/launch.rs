@@ -136,6 +136,11 @@ impl<'a> Launch<'a> {
         self.has(PROMISES_WORK)
     }
 
+    /// It promised work, and has had none.
+    pub(super) fn owes_work(self) -> bool {
+        self.promises_work() && self.last_work().is_none()
+    }
+
     pub(in crate::timeline) fn waits_for_own_work(self) -> bool {
         self.has(WAITS_FOR_OWN_WORK)
     }

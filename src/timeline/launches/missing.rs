@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::launch::Launch;
 use crate::event::MissingWork;
-use crate::record::Names;
+use crate::record::{Names, RawLabel};
 
 /// Further names are summed in one entry.
 const MAX_NAMES: usize = 100;
@@ -18,11 +17,11 @@ pub(super) struct Missing {
 
 impl Missing {
     #[inline(always)]
-    pub(super) fn count(&mut self, launch: Launch<'_>, names: &impl Names) {
-        let key = (launch.bequest().name_id()).map(|name| (name, launch.stream_number()));
+    pub(super) fn count(&mut self, bequest: RawLabel<'_>, stream: Option<u32>, names: &impl Names) {
+        let key = bequest.name_id().map(|name| (name, stream));
         let place = match self.last {
             Some((last, place)) if Some(last) == key => place,
-            _ => self.place_of(launch.bequest().decode(names).1, launch.stream_number()),
+            _ => self.place_of(bequest.decode(names).1, stream),
         };
         self.last = key.map(|key| (key, place));
         if let Some(work) = self.list.get_mut(place) {

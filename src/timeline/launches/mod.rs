@@ -1,18 +1,17 @@
 //! The launches whose device work may still come, by correlation id.
 
+mod index;
 mod launch;
 mod missing;
 mod queue;
+#[cfg(test)]
+mod tests;
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::hash::{BuildHasher, BuildHasherDefault, Hasher};
-
-use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{FlowId, MissingWork};
 use crate::record::{Names, RawLabel};
+use index::Index;
 use launch::LaunchMut;
 pub(super) use launch::{Launch, NewLaunch};
 use missing::Missing;
@@ -26,35 +25,12 @@ const OVERDUE: [usize; 2] = [12 << 10, 8 << 10];
 /// What the bequests may take. Past it, launches leave their work nothing.
 const MAX_BEQUEST_WORDS: usize = (1 << 20) / 8;
 
-/// Keeps each eight consecutive ids side by side in the table, which saves most cache misses.
-#[derive(Default)]
-struct NeighbourHasher(u64);
-
-impl Hasher for NeighbourHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        self.write_u64(FxBuildHasher.hash_one(bytes));
-    }
-
-    fn write_u64(&mut self, id: u64) {
-        // The table takes the place from the low bits, and a tag from the top seven.
-        self.0 = (FxBuildHasher.hash_one(id >> 3) << 3 | id & 7) ^ id << 61;
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct LaunchTable {
     recent: Queue,
     /// Older ones that may still be needed; see [`OVERDUE`].
     overdue: [Queue; 2],
-    /// From correlation id to serial. It catches up when work asks, so also after a restore.
-    #[serde(skip)]
-    index: HashMap<u64, u64, BuildHasherDefault<NeighbourHasher>>,
-    #[serde(skip)]
-    indexed_until: u64,
+    index: Index,
     first_flow: u64,
     /// That of the last launch. They count from 1.
     serial: u64,
@@ -83,6 +59,7 @@ impl LaunchTable {
         }
         self.serial += 1;
         let serial = self.serial;
+        self.index.note(launch.correlation, serial);
         self.bequest_words += launch.append_to(serial, self.recent.push(serial));
         serial
     }
@@ -93,7 +70,6 @@ impl LaunchTable {
 
     fn find(&mut self, serial: u64) -> Option<&mut [u64]> {
         let [promised, others] = &mut self.overdue;
-
         (self.recent.find(serial))
             .or_else(|| promised.find(serial))
             .or_else(|| others.find(serial))
@@ -118,25 +94,12 @@ impl LaunchTable {
     /// and whether this is its first work.
     #[inline]
     pub(super) fn claim(&mut self, correlation: u64) -> Option<(u64, Launch<'_>, bool)> {
-        if self.indexed_until < self.serial {
-            self.update_index();
-        }
-        let (serial, now) = (*self.index.get(&correlation)?, self.serial);
+        let now = self.serial;
+        let serial = (self.index).find(correlation, now, &mut self.recent, &self.overdue)?;
         self.last_claimed = self.last_claimed.max(serial);
         let words = self.find(serial)?;
         let is_first = LaunchMut::of(words)?.hold_work(now);
         Some((serial, Launch::of(words)?, is_first))
-    }
-
-    fn update_index(&mut self) {
-        for queue in self.overdue.iter().chain([&self.recent]) {
-            queue.since(self.indexed_until + 1).for_each(|launch| {
-                // Of two launches with one id, the later has the work.
-                let known = self.index.entry(launch.correlation()).or_default();
-                *known = launch.serial().max(*known);
-            });
-        }
-        self.indexed_until = self.serial;
     }
 
     /// Ends a claim. Gives the launch, and the flow if an arrow can be drawn from it.
@@ -179,7 +142,16 @@ impl LaunchTable {
 
     #[inline(never)]
     fn age_oldest(&mut self, names: &impl Names) {
-        for launch in self.recent.pop_page().unwrap_or_default().launches() {
+        let mut page = self.recent.pop_page().unwrap_or_default();
+
+        // So it is whenever the host runs far ahead of the device.
+        if page.launches().all(Launch::owes_work) {
+            if self.overdue[0].len() >= OVERDUE[0] {
+                self.make_room(0, names);
+            }
+            page = self.overdue[0].push_page(page).err().unwrap_or_default();
+        }
+        for launch in page.launches() {
             if self.is_done_with(launch) {
                 self.forget(launch, names);
                 continue;
@@ -229,16 +201,11 @@ impl LaunchTable {
 
     #[inline(always)]
     fn forget(&mut self, launch: Launch<'_>, names: &impl Names) {
-        // A later launch may have the same id.
-        if launch.serial() <= self.indexed_until
-            && let Entry::Occupied(entry) = self.index.entry(launch.correlation())
-            && *entry.get() == launch.serial()
-        {
-            entry.remove();
-        }
-        self.bequest_words = (self.bequest_words).saturating_sub(launch.bequest().word_count());
-        if launch.promises_work() && launch.last_work().is_none() {
-            self.missing.count(launch, names);
+        self.index.forget(launch);
+        let bequest = launch.bequest();
+        self.bequest_words = (self.bequest_words).saturating_sub(bequest.word_count());
+        if launch.owes_work() {
+            self.missing.count(bequest, launch.stream_number(), names);
         }
     }
 }

@@ -71,6 +71,10 @@ impl Queue {
         self.pages.len() * PAGE_LAUNCHES + self.newest.starts.len()
     }
 
+    pub(super) fn first_serial(&self) -> u64 {
+        self.pages.front().unwrap_or(&self.newest).first_serial
+    }
+
     /// Append the words of a launch with this serial, which is above all others, to the result.
     #[inline(always)]
     pub(super) fn push(&mut self, serial: u64) -> &mut Vec<u64> {
@@ -81,6 +85,17 @@ impl Queue {
         &mut self.newest.words
     }
 
+    /// Takes a full page of later launches as it is, if that leaves no page part empty.
+    pub(super) fn push_page(&mut self, page: Page) -> Result<(), Page> {
+        if page.starts.len() != PAGE_LAUNCHES
+            || !self.newest.starts.len().is_multiple_of(PAGE_LAUNCHES)
+        {
+            return Err(page);
+        }
+        self.replace_newest(page);
+        Ok(())
+    }
+
     /// The words of the launch that was pushed last.
     #[inline(always)]
     pub(super) fn last(&mut self) -> Option<&mut [u64]> {
@@ -89,11 +104,14 @@ impl Queue {
 
     #[cold]
     fn start_page(&mut self, first_serial: u64) {
-        let page = Page {
+        self.replace_newest(Page {
             first_serial,
             words: Vec::with_capacity(self.newest.words.len()),
             starts: Vec::with_capacity(PAGE_LAUNCHES),
-        };
+        });
+    }
+
+    fn replace_newest(&mut self, page: Page) {
         let full = std::mem::replace(&mut self.newest, page);
         self.pages.extend((!full.starts.is_empty()).then_some(full));
     }
@@ -109,8 +127,7 @@ impl Queue {
         if serial >= self.newest.first_serial {
             return self.pages.len();
         }
-        let first = self.pages.front().map_or(0, |page| page.first_serial);
-        let without_gaps = serial.saturating_sub(first) as usize / PAGE_LAUNCHES;
+        let without_gaps = serial.saturating_sub(self.first_serial()) as usize / PAGE_LAUNCHES;
         match self.pages.get(without_gaps) {
             Some(page) if page.first_serial <= serial => without_gaps,
             _ => (self

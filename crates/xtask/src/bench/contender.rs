@@ -30,6 +30,8 @@ impl Load {
 pub(super) struct Measurement {
     pub(super) wall: f64,
     pub(super) thread_cpu: f64,
+    /// The part of that which went into waits for the device.
+    pub(super) wait_cpu: f64,
     /// From the start of the load to the end of the last process, a launcher's included.
     pub(super) process_cpu: f64,
     pub(super) start_up: f64,
@@ -143,6 +145,7 @@ impl Contender {
         Ok(Measurement {
             wall: figure("wall")?,
             thread_cpu: figure("thread_cpu")?,
+            wait_cpu: figure("wait_cpu")?,
             process_cpu: cpu - figure("cpu_before")?,
             start_up: figure("started")? - before,
             exit: after - figure("ended")?,

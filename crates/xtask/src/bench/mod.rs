@@ -203,6 +203,11 @@ impl Bench {
             })
             .ratios(1);
         table
+            .row("the same without the waits", |run| {
+                (run.thread_cpu - run.wait_cpu) / each
+            })
+            .ratios(1);
+        table
             .row("whole process's CPU, ns a launch", |run| {
                 run.process_cpu / each
             })
@@ -221,6 +226,11 @@ impl Bench {
         )?;
         table
             .row("µs a replay", |run| run.wall / 1e3 / GRAPHS.count as f64)
+            .ratios(1);
+        table
+            .row("hipGraphLaunch's CPU, µs", |run| {
+                (run.thread_cpu - run.wait_cpu) / 1e3 / GRAPHS.count as f64
+            })
             .ratios(1);
         Ok(())
     }
