@@ -82,6 +82,15 @@ pub(crate) fn start() {
 fn run() {
     // SAFETY: this option takes one integer. The default slack would triple the idle pause.
     unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong) };
+    // A real device waits for no core. From Linux 6.12, a thread with a shorter time slice goes first.
+    let attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_runtime: 100_000,
+        // SAFETY: all of its fields are integers.
+        ..unsafe { std::mem::zeroed() }
+    };
+    // SAFETY: the pointer is to live attributes, which state their size.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
     loop {
         let steps = device().work();
         if steps < BURST {

@@ -98,8 +98,7 @@ impl Collector {
     }
 
     fn run(&self) {
-        // SAFETY: this option takes one integer. The default slack is five of our shortest pauses.
-        unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong) };
+        wake_promptly();
         let mut lanes = Vec::new();
         let (mut swept, mut last_change) = (Instant::now(), Instant::now());
         while !self.is_stopping.load(SeqCst) {
@@ -137,6 +136,23 @@ impl Collector {
             thread::park_timeout(SWEEP_EVERY);
         }
         self.is_asleep.store(false, SeqCst);
+    }
+}
+
+/// Asks that this thread's sleeps end on time, also on a core where the program spins in a wait.
+fn wake_promptly() {
+    // SAFETY: this option takes one integer. The default slack is five of our shortest pauses.
+    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong) };
+    // SAFETY: all of its fields are integers.
+    let mut attributes: libc::sched_attr = unsafe { std::mem::zeroed() };
+    let size = size_of_val(&attributes);
+    // SAFETY: the pointer is to that much room.
+    let status = unsafe { libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) };
+    if status == 0 && attributes.sched_policy == libc::SCHED_OTHER as u32 {
+        // From Linux 6.12, a thread with a shorter time slice goes first. Its share stays the same.
+        attributes.sched_runtime = 100_000;
+        // SAFETY: the pointer is to live attributes, which state their size.
+        unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
     }
 }
 

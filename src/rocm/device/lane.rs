@@ -5,15 +5,16 @@
 //!    ^────── signals ─────┘
 //! ```
 //!
-//! Both channels are fixed arrays, so the submitting thread takes no lock and allocates nothing.
+//! Both ways are fixed rings, so the submitting thread takes no lock and allocates nothing.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
+
 use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
+use rtrb::{Consumer, Producer, PushError, RingBuffer};
 
 use super::signal::Signal;
 use super::work::{Place, Work};
@@ -22,7 +23,7 @@ use super::{Source, lock};
 /// The collector is woken after this many entries, which keeps the pool small.
 const BATCH: u64 = 512;
 /// If it falls this far behind, the submitting thread collects for it.
-const CHANNEL_ENTRIES: usize = 2048;
+const RING_ENTRIES: usize = 2048;
 /// How many of the oldest unfinished entries are looked at each time. Only a sweep sees further.
 const WINDOW: usize = 64;
 
@@ -45,11 +46,11 @@ pub(super) enum Reach {
 }
 
 struct Flight {
-    arrivals: Receiver<Entry>,
+    arrivals: Consumer<Entry>,
     /// Oldest first.
     entries: VecDeque<Entry>,
     /// Back to the feeder.
-    returns: SyncSender<Signal>,
+    returns: Producer<Signal>,
     done: Vec<usize>,
 }
 
@@ -67,8 +68,8 @@ pub(super) struct Lane {
 /// The submitting end of a lane.
 pub(super) struct Feeder {
     pub(super) lane: Arc<Lane>,
-    entries: SyncSender<Entry>,
-    free: Receiver<Signal>,
+    entries: Producer<Entry>,
+    free: Consumer<Signal>,
     /// How many more signals it may create.
     allowance: usize,
 }
@@ -77,8 +78,8 @@ impl Feeder {
     /// A lane for up to `depth` pieces of unfinished work, known to the collector.
     pub(super) fn new(source: &'static Source, place: Place, depth: usize) -> Self {
         let allowance = depth + BATCH as usize;
-        let (entries, arrivals) = sync_channel(CHANNEL_ENTRIES.min(allowance));
-        let (returns, free) = sync_channel(allowance);
+        let (entries, arrivals) = RingBuffer::new(RING_ENTRIES.min(allowance));
+        let (returns, free) = RingBuffer::new(allowance);
         let lane = Arc::new(Lane {
             source,
             place,
@@ -105,7 +106,7 @@ impl Feeder {
     /// A signal for the next entry, or none if the lane is full of unfinished work.
     #[inline]
     pub(super) fn take_signal(&mut self) -> Option<Signal> {
-        self.free.try_recv().ok().or_else(|| self.find_signal())
+        self.free.pop().ok().or_else(|| self.find_signal())
     }
 
     #[cold]
@@ -118,7 +119,7 @@ impl Feeder {
             return Some(signal);
         }
         self.lane.collect(Reach::Window);
-        self.free.try_recv().ok()
+        self.free.pop().ok()
     }
 
     /// Takes back a signal that no work was given.
@@ -131,10 +132,10 @@ impl Feeder {
     #[must_use]
     pub(super) fn send(&mut self, entry: Entry) -> bool {
         let is_first_held = entry.held.is_some() && self.lane.holding.fetch_add(1, AcqRel) == 0;
-        if let Err(TrySendError::Full(entry)) = self.entries.try_send(entry) {
+        if let Err(PushError::Full(entry)) = self.entries.push(entry) {
             self.lane.collect(Reach::Window);
             // There is room now, as nobody else sends.
-            let _ = self.entries.try_send(entry);
+            let _ = self.entries.push(entry);
         }
         let sent = self.lane.sent.load(Relaxed) + 1;
         self.lane.sent.store(sent, Relaxed);
@@ -171,7 +172,7 @@ impl Lane {
         self.holding.load(Acquire) != 0
     }
 
-    fn finish(&self, entry: Entry, flight: &Flight) {
+    fn finish(&self, entry: Entry, flight: &mut Flight) {
         // Whatever happens to the record, the program must get its signal.
         crate::rocm::shielded((), || entry.work.record(self.source, &self.place, &entry));
         if let Some(held) = entry.held {
@@ -210,17 +211,18 @@ impl Flight {
     /// True if any of the new entries holds a signal of the program's.
     fn receive(&mut self) -> bool {
         let known = self.entries.len();
-        self.entries
-            .extend(self.arrivals.try_iter().take(CHANNEL_ENTRIES));
+        if let Ok(entries) = self.arrivals.read_chunk(self.arrivals.slots()) {
+            self.entries.extend(entries);
+        }
         self.entries
             .range(known..)
             .any(|entry| entry.held.is_some())
     }
 
-    fn recycle(&self, signal: Signal) {
+    fn recycle(&mut self, signal: Signal) {
         signal.reset();
-        // There is room for every signal, and a feeder that is gone needs none.
-        let _ = self.returns.try_send(signal);
+        // There is room for every signal.
+        let _ = self.returns.push(signal);
     }
 }
 
