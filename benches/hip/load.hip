@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <string>
 
@@ -64,6 +65,17 @@ static long memory_kib() {
   return total;
 }
 
+// The CPU time so far of rocfetto's writer, or zero.
+static long long writer_cpu() {
+  long long time = 0;
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string name;
+    std::ifstream(thread.path() / "comm") >> name;
+    if (name == "rocfetto") std::ifstream(thread.path() / "schedstat") >> time;
+  }
+  return time;
+}
+
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
   const std::string mode = argv[1];
@@ -99,6 +111,7 @@ int main(int argc, char** argv) {
   thread += nanos(CLOCK_THREAD_CPUTIME_ID);
   std::printf("wall %lld\nthread_cpu %lld\ncpu_before %lld\n", nanos(CLOCK_BOOTTIME) - wall, thread,
               process);
-  std::printf("wait_cpu %lld\nmemory_kib %ld\n", waits, memory_kib());
+  std::printf("wait_cpu %lld\nwriter_cpu %lld\n", waits, writer_cpu());
+  std::printf("memory_kib %ld\n", memory_kib());
   std::printf("ended %lld\n", nanos(CLOCK_BOOTTIME));
 }

@@ -32,12 +32,20 @@ pub(super) struct Measurement {
     pub(super) thread_cpu: f64,
     /// The part of that which went into waits for the device.
     pub(super) wait_cpu: f64,
+    /// Until the end of the load, so it is whole only if the writer kept up.
+    pub(super) writer_cpu: f64,
     /// From the start of the load to the end of the last process, a launcher's included.
     pub(super) process_cpu: f64,
     pub(super) start_up: f64,
     pub(super) exit: f64,
     pub(super) memory_bytes: f64,
     pub(super) output_bytes: f64,
+}
+
+impl Measurement {
+    pub(super) fn memory_mib(&self) -> f64 {
+        self.memory_bytes / f64::from(1 << 20)
+    }
 }
 
 #[derive(Clone)]
@@ -146,6 +154,7 @@ impl Contender {
             wall: figure("wall")?,
             thread_cpu: figure("thread_cpu")?,
             wait_cpu: figure("wait_cpu")?,
+            writer_cpu: figure("writer_cpu")?,
             process_cpu: cpu - figure("cpu_before")?,
             start_up: figure("started")? - before,
             exit: after - figure("ended")?,

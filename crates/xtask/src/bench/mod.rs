@@ -182,6 +182,7 @@ impl Bench {
             })
             .ratios(1);
         table.row("output, bytes a call", |run| run.output_bytes / each);
+        table.row("peak memory, MiB", Measurement::memory_mib);
         table.row("exit, ms", |run| run.exit / 1e6);
         let table = self.measure("One call", &contenders, NOTHING, self.rounds * 3)?;
         table.row("start-up, ms", |run| run.start_up / 1e6);
@@ -212,6 +213,9 @@ impl Bench {
                 run.process_cpu / each
             })
             .ratios(1);
+        table.row("writer's CPU, ns a launch and kernel", |run| {
+            run.writer_cpu / each
+        });
         table.row("output, bytes a launch", |run| run.output_bytes / each);
         table.row("exit, ms", |run| run.exit / 1e6);
         Ok(())
@@ -246,9 +250,7 @@ impl Bench {
         ] {
             let table =
                 self.measure(title, &contenders, Load { mode, count }, self.rounds.min(3))?;
-            table.row("peak memory with the spool, MiB", |run| {
-                run.memory_bytes / f64::from(1 << 20)
-            });
+            table.row("peak memory with the spool, MiB", Measurement::memory_mib);
             table.row("exit, ms", |run| run.exit / 1e6);
         }
         Ok(())
