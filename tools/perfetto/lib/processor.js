@@ -108,11 +108,16 @@ class TraceProcessor {
 
   /**
    * @param {string} engineDir
+   * @param {string} trace The file that will be loaded.
    * @param {(line: string) => void} log Receives the engine's own log lines.
    */
-  static async start(engineDir, log) {
-    // Optimise only very hot code: otherwise small traces mostly wait for the compiler.
+  static async start(engineDir, trace, log) {
+    // Optimise only very hot code, and for a small trace none: that would double its time.
     v8.setFlagsFromString('--wasm-tiering-budget=200000000');
+    if ((fs.statSync(trace, {throwIfNoEntry: false})?.size ?? 0) < 256 << 10) {
+      v8.setFlagsFromString('--no-wasm-tier-up');
+      v8.setFlagsFromString('--no-wasm-dynamic-tiering');
+    }
     /** @type {vm.Context} */
     const worker = {
       console: {log, warn: log, error: log, assert() {}},

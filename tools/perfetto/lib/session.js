@@ -36,7 +36,7 @@ function reply(action) {
 }
 
 async function main() {
-  const processor = await TraceProcessor.start(engineDir(), () => {});
+  const processor = await TraceProcessor.start(engineDir(), process.argv[2], () => {});
   reply(() => {
     processor.load(process.argv[2]);
     return {columns: [], rows: []};
