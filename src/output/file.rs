@@ -145,16 +145,21 @@ impl TraceFile {
                 "another run is writing to it",
             ));
         }
-        if !overwrite && file.metadata()?.len() > 0 {
-            return Err(io::ErrorKind::AlreadyExists.into());
+        if file.metadata()?.len() > 0 {
+            if !overwrite {
+                return Err(io::ErrorKind::AlreadyExists.into());
+            }
+            file.set_len(0)?;
         }
-        file.set_len(0)?;
         file.write_all(&id.header())?;
         Self::over(path, file, id)
     }
 
     /// Opens a trace to add to it. Fails with `InvalidData` if the file is not one of ours.
     pub(crate) fn join(path: &Path) -> io::Result<Self> {
+        // The first close after a truncation makes ext4, XFS and Btrfs flush the whole file. Get
+        // that over with now, or the program's exit would take longer the longer it ran.
+        drop(open_regular(path, &mut OpenOptions::new())?);
         let file = open_regular(path, &mut OpenOptions::new())?;
         let id = read_id(&file).ok_or_else(not_ours)?;
         Self::over(path, file, id)
