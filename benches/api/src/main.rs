@@ -4,10 +4,14 @@
 mod ours;
 #[cfg(feature = "peers")]
 mod peers;
+#[path = "../../../crates/xtask/src/bench/table.rs"]
+mod table;
 
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
+
+use table::Table;
 
 /// A way of tracing. It must panic if its file lacks a slice.
 struct Contender {
@@ -50,12 +54,6 @@ const CONTENDERS: &[Contender] = &[
         slices: 200_000,
         run: peers::tracing_perfetto,
     },
-];
-const FIGURES: [&str; 4] = [
-    "Caller's CPU, ns",
-    "Until the file is closed, ns",
-    "Other threads' CPU, ns",
-    "Bytes",
 ];
 
 /// Nanoseconds from the first slice.
@@ -104,49 +102,42 @@ fn measure(contender: &Contender) {
     }
 }
 
+/// The figures that `measure` prints, from a new process.
+fn measure_apart(contender: &Contender) -> [f64; 4] {
+    let output = Command::new(std::env::current_exe().unwrap())
+        .arg(contender.name)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}: {}",
+        contender.name,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let mut figures = stdout.lines().map(|line| line.parse().unwrap());
+    std::array::from_fn(|_| figures.next().unwrap())
+}
+
 fn compare(rounds: usize) {
-    let mut samples = vec![FIGURES.map(|_| Vec::<f64>::new()); CONTENDERS.len()];
+    let mut columns = vec![Vec::new(); CONTENDERS.len()];
     for _ in 0..rounds {
-        for (contender, figures) in CONTENDERS.iter().zip(&mut samples) {
-            let output = Command::new(std::env::current_exe().unwrap())
-                .arg(contender.name)
-                .output()
-                .unwrap();
-            assert!(
-                output.status.success(),
-                "{}: {}",
-                contender.name,
-                String::from_utf8_lossy(&output.stderr)
-            );
-            for (line, figure) in String::from_utf8_lossy(&output.stdout).lines().zip(figures) {
-                figure.push(line.parse().unwrap());
-            }
+        for (contender, column) in CONTENDERS.iter().zip(&mut columns) {
+            column.push(measure_apart(contender));
         }
     }
-    println!(
-        "\n| One slice | {} | Caller over floor |\n| --- |{}",
-        FIGURES.join(" | "),
-        " --: |".repeat(5)
-    );
-    let mut floor = None;
-    for (contender, figures) in CONTENDERS.iter().zip(samples) {
-        let quartiles = figures.map(|mut values| {
-            values.sort_by(f64::total_cmp);
-            [1, 2, 3].map(|quarter| values[((values.len() - 1) * quarter + 2) / 4])
-        });
-        let cells =
-            quartiles.map(|[low, median, high]| format!("{median:.1} ±{:.1}", (high - low) / 2.0));
-        let ratio = quartiles[0][1] / *floor.get_or_insert(quartiles[0][1]);
-        println!(
-            "| {} | {} | {ratio:.2} |",
-            contender.name,
-            cells.join(" | ")
-        );
-    }
+    let names = CONTENDERS.iter().map(|contender| contender.name);
+    let table = Table::start("One slice", names, columns);
+    table.row("caller's CPU, ns", |[ns, ..]| *ns).ratios(0);
+    table
+        .row("until the file is closed, ns", |[_, ns, ..]| *ns)
+        .ratios(1);
+    table.row("other threads' CPU, ns", |[.., ns, _]| *ns);
+    table.row("bytes", |[.., bytes]| *bytes);
 }
 
 fn main() {
-    let argument = std::env::args().nth(1).unwrap_or_else(|| "7".into());
+    let argument = std::env::args().nth(1).unwrap_or_else(|| "15".into());
     match CONTENDERS
         .iter()
         .find(|contender| contender.name == argument)

@@ -28,7 +28,7 @@ with this command's environment. Whether it lost events is not checked.";
 const PARTS: [&str; 5] = ["calls", "launches", "graphs", "memory", "api"];
 const CALLS: Load = Load {
     mode: "calls",
-    count: 2_000_000,
+    count: 1_000_000,
 };
 const LAUNCHES: Load = Load {
     mode: "launches",
@@ -53,7 +53,7 @@ struct Settings {
 fn parse(arguments: &[String]) -> Result<Settings, String> {
     let mut settings = Settings {
         parts: Vec::new(),
-        rounds: 7,
+        rounds: 15,
         rocm: Rocm::V6_4,
         peers: Vec::new(),
     };
@@ -152,7 +152,7 @@ impl Bench {
         contenders: &[Contender],
         load: Load,
         rounds: usize,
-    ) -> Result<Table, String> {
+    ) -> Result<Table<Measurement>, String> {
         let mut columns = vec![Vec::<Measurement>::new(); contenders.len()];
         for _ in 0..rounds {
             for (contender, column) in contenders.iter().zip(&mut columns) {
@@ -169,7 +169,7 @@ impl Bench {
     fn calls(&self) -> Outcome {
         let contenders = self.contenders(&[("rocfetto", &[]), ("paused", &["--start-paused"])]);
         let each = CALLS.count as f64;
-        let table = self.measure("2 M hipGetDevice", &contenders, CALLS, self.rounds)?;
+        let table = self.measure("1 M hipGetDevice", &contenders, CALLS, self.rounds)?;
         table
             .row("calling thread's CPU, ns a call", |run| {
                 run.thread_cpu / each
@@ -184,7 +184,7 @@ impl Bench {
         table.row("output, bytes a call", |run| run.output_bytes / each);
         table.row("peak memory, MiB", Measurement::memory_mib);
         table.row("exit, ms", |run| run.exit / 1e6);
-        let table = self.measure("One call", &contenders, NOTHING, self.rounds * 3)?;
+        let table = self.measure("One call", &contenders, NOTHING, self.rounds)?;
         table.row("start-up, ms", |run| run.start_up / 1e6);
         table.row("exit, ms", |run| run.exit / 1e6);
         Ok(())

@@ -1,16 +1,15 @@
-//! Prints measurements as a Markdown table, with a column for each contender.
+//! Prints measurements as a Markdown table, with a column for each contender. benches/api uses it too.
 
-use super::contender::Measurement;
-
-pub(super) struct Table {
+/// Each column has one measurement for each round.
+pub(super) struct Table<Measurement> {
     names: Vec<String>,
     columns: Vec<Vec<Measurement>>,
 }
 
-/// The medians of one figure.
+/// One figure, by contender and round.
 pub(super) struct Row<'a> {
     names: &'a [String],
-    medians: Vec<f64>,
+    columns: Vec<Vec<f64>>,
 }
 
 fn print_line(first: &str, cells: impl Iterator<Item = String>) {
@@ -22,7 +21,16 @@ fn print_line(first: &str, cells: impl Iterator<Item = String>) {
     );
 }
 
-impl Table {
+/// The median, and half the interquartile range.
+fn middle(values: impl Iterator<Item = f64>) -> (f64, f64) {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    let [low, median, high] =
+        [1, 2, 3].map(|quarter| values[((values.len() - 1) * quarter + 2) / 4]);
+    (median, (high - low) / 2.0)
+}
+
+impl<Measurement> Table<Measurement> {
     pub(super) fn start<'a>(
         title: &str,
         names: impl Iterator<Item = &'a str>,
@@ -36,32 +44,32 @@ impl Table {
     }
 
     pub(super) fn row(&self, title: &str, figure: impl Fn(&Measurement) -> f64) -> Row<'_> {
-        let quartiles = |column: &Vec<Measurement>| {
-            let mut values: Vec<_> = column.iter().map(&figure).collect();
-            values.sort_by(f64::total_cmp);
-            [1, 2, 3].map(|quarter| values[((values.len() - 1) * quarter + 2) / 4])
-        };
-        let columns: Vec<_> = self.columns.iter().map(quartiles).collect();
-        let cell = |&[low, median, high]: &[f64; 3]| {
+        let columns: Vec<Vec<_>> = (self.columns.iter())
+            .map(|column| column.iter().map(&figure).collect())
+            .collect();
+        let cells = columns.iter().map(|column| {
+            let (median, spread) = middle(column.iter().copied());
             let decimals = usize::from(median < 1000.0);
-            format!("{median:.decimals$} ±{:.decimals$}", (high - low) / 2.0)
-        };
-        print_line(title, columns.iter().map(cell));
+            format!("{median:.decimals$} ±{spread:.decimals$}")
+        });
+        print_line(title, cells);
         Row {
             names: &self.names,
-            medians: columns.iter().map(|[_, median, _]| *median).collect(),
+            columns,
         }
     }
 }
 
 impl Row<'_> {
-    /// Adds a line of the medians over that of one column.
-    pub(super) fn ratios(&self, column: usize) -> &Self {
-        let ratios = self
-            .medians
-            .iter()
-            .map(|median| format!("{:.2}", median / self.medians[column]));
-        print_line(&format!("  over {}", self.names[column]), ratios);
+    /// Adds a line of each column over one of them. It pairs the runs of a round, as a shared
+    /// machine changes its speed from one round to the next.
+    pub(super) fn ratios(&self, base: usize) -> &Self {
+        let cells = self.columns.iter().map(|column| {
+            let pairs = column.iter().zip(&self.columns[base]);
+            let (median, spread) = middle(pairs.map(|(value, base)| value / base));
+            format!("{median:.2} ±{spread:.2}")
+        });
+        print_line(&format!("  over {}", self.names[base]), cells);
         self
     }
 }
