@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{fmt, io, thread};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(180);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
@@ -27,6 +27,8 @@ impl Command {
     pub(crate) fn new(program: &OsStr, logs: PathBuf) -> Self {
         let mut inner = process::Command::new(program);
         inner.process_group(0).stdin(Stdio::null());
+        // SAFETY: `heed_signals` makes only system calls.
+        unsafe { inner.pre_exec(heed_signals) };
         Self {
             inner,
             logs,
@@ -101,6 +103,15 @@ impl Command {
         assert!(output.status.success(), "{:?}\n{output}", self.inner);
         output
     }
+}
+
+/// Tests that run under `nohup` or in a script's background inherit these signals as ignored.
+fn heed_signals() -> io::Result<()> {
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    Ok(())
 }
 
 /// A running command. Dropping it without [`wait`](Self::wait) kills its process group.
