@@ -82,20 +82,33 @@ pub(crate) fn start() {
 fn run() {
     // SAFETY: this option takes one integer. The default slack would triple the idle pause.
     unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong) };
-    // A real device waits for no core. From Linux 6.12, a thread with a shorter time slice goes first.
-    let attributes = libc::sched_attr {
-        size: size_of::<libc::sched_attr>() as u32,
-        sched_runtime: 100_000,
-        // SAFETY: all of its fields are integers.
-        ..unsafe { std::mem::zeroed() }
-    };
-    // SAFETY: the pointer is to live attributes, which state their size.
-    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
+    get_ahead_of_the_program();
     loop {
         let steps = device().work();
         if steps < BURST {
             thread::sleep(IDLE_PAUSE);
         }
+    }
+}
+
+/// A real device waits for no core.
+fn get_ahead_of_the_program() {
+    let mut attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        // SAFETY: all of its fields are integers.
+        ..unsafe { std::mem::zeroed() }
+    };
+    if SETTINGS.real_time {
+        (attributes.sched_policy, attributes.sched_priority) = (libc::SCHED_FIFO as u32, 1);
+    } else {
+        // From Linux 6.12, a thread with a shorter time slice goes first, within its share.
+        attributes.sched_runtime = 100_000;
+    }
+    // SAFETY: the pointer is to live attributes, which state their size.
+    let status = unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
+    if status != 0 && SETTINGS.real_time {
+        let error = std::io::Error::last_os_error();
+        crate::fail(format_args!("VGPU_REAL_TIME needs CAP_SYS_NICE: {error}"));
     }
 }
 

@@ -13,6 +13,7 @@ pub(crate) struct Settings {
     pub skew_ns: i64,
     pub exit_ms: u64,
     pub virtual_memory: bool,
+    pub real_time: bool,
     pub debug: bool,
     pub truth: Option<PathBuf>,
 }
@@ -26,6 +27,7 @@ pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
     skew_ns: number("VGPU_SKEW_NS", "0"),
     exit_ms: number("VGPU_EXIT_MS", "20"),
     virtual_memory: number::<u32>("VGPU_VIRTUAL_MEMORY", "0") != 0,
+    real_time: number::<u32>("VGPU_REAL_TIME", "0") != 0,
     debug: number::<u32>("VGPU_DEBUG", "0") != 0,
     truth: variable("VGPU_TRUTH").map(PathBuf::from),
 });

@@ -3,8 +3,18 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use testbed::Run;
+
+/// Whether the virtual GPU runs ahead of all other threads: where that is allowed, and not declined.
+pub(super) static IS_REAL_TIME: LazyLock<bool> = LazyLock::new(|| {
+    let priority = libc::sched_param { sched_priority: 1 };
+    // SAFETY: the pointer is to a live parameter. Only the calling thread changes, and then ends.
+    let probe = move || unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &priority) == 0 };
+    std::env::var_os("VGPU_REAL_TIME").is_none_or(|value| value != "0")
+        && std::thread::spawn(probe).join().unwrap_or(false)
+});
 
 /// What benches/hip/load.hip is to do.
 #[derive(Clone, Copy)]
@@ -124,7 +134,8 @@ impl Contender {
             .current_dir(run.folder());
         command
             .env("LD_PRELOAD", preload)
-            .envs([("VGPU_KERNEL_NS", "100"), ("VGPU_NS_PER_ITEM", "0")]);
+            .envs([("VGPU_KERNEL_NS", "100"), ("VGPU_NS_PER_ITEM", "0")])
+            .env("VGPU_REAL_TIME", if *IS_REAL_TIME { "1" } else { "0" });
 
         let (cpu_before, before) = (children_cpu(), boottime());
         let output = command

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use testbed::Rocm;
 
 use crate::{Outcome, Task};
-use contender::{Contender, Load, Measurement};
+use contender::{Contender, IS_REAL_TIME, Load, Measurement};
 use table::Table;
 
 pub(crate) const TASK: Task = Task {
@@ -112,6 +112,11 @@ fn run(arguments: &[String]) -> Outcome {
     println!(
         "{rocm:?} on the virtual GPU. Medians of {rounds} rounds, ± half the interquartile range."
     );
+    if !*IS_REAL_TIME {
+        println!(
+            "The virtual GPU has no real-time priority, so waits include its turn for a core."
+        );
+    }
     parts.iter().try_for_each(|part| match part.as_str() {
         "calls" => bench.calls(),
         "launches" => bench.launches(),
