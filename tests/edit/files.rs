@@ -2,7 +2,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use rocfetto::dump::{Detail, Dump};
-use testbed::{Perfetto, Run, workspace};
+use testbed::{Perfetto, Run};
 
 use crate::{ROCFETTO, record, refusal, rocfetto};
 
@@ -58,13 +58,6 @@ fn a_dump_is_its_own_golden_file() {
     assert!(differs.stdout.contains("\n+process 1 "), "{differs}");
     let brief = rocfetto(&run, "dump --no-times late").succeeds().stdout;
     assert!(brief.contains("\n      hip_api launch -> #3\n"), "{brief}");
-}
-
-/// The fuzzer's seed was written when the format was new, and must stay readable.
-#[test]
-fn a_file_of_format_1_is_read() {
-    let dump = Dump::from_file(workspace().join("fuzz/seeds/file"), Detail::Full).unwrap();
-    dump.assert_golden(workspace().join("tests/edit/format-1.txt"));
 }
 
 #[test]

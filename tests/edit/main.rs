@@ -3,6 +3,7 @@
 
 mod files;
 mod open;
+mod released;
 
 use rocfetto::{Timestamp, Tracer};
 use testbed::{Command, Run};
