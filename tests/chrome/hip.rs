@@ -2,7 +2,7 @@
 
 use testbed::{Perfetto, Rocm, Run};
 
-use crate::{ROCFETTO, arrows, convert, lines, slices};
+use crate::{ROCFETTO, arrows, convert, slices};
 
 #[test]
 fn a_traced_program_looks_the_same_in_json() {
@@ -22,7 +22,7 @@ fn a_traced_program_looks_the_same_in_json() {
         run.truth().program_kernels().count()
     );
     let times = "SELECT ts || '+' || dur AS line FROM slice";
-    assert_eq!(lines(&json, times), lines(&ours, times));
+    assert_eq!(json.lines(times), ours.lines(times));
     assert_eq!(arrows(&json), arrows(&ours));
     assert_eq!(slices(back.check(), "true"), slices(&ours, "true"));
     assert_eq!(arrows(&back), arrows(&ours));

@@ -20,27 +20,17 @@ fn convert(run: &Run, input: impl AsRef<Path>, output: &str) -> String {
     command.args(["-o", output]).succeeds().stderr
 }
 
-/// The sorted texts of the column `line`.
-fn lines(trace: &Perfetto, sql: &str) -> Vec<String> {
-    let rows = trace.query(sql);
-    let mut lines: Vec<_> = rows.iter().map(|row| row.text("line").to_owned()).collect();
-    lines.sort();
-    lines
-}
-
 /// As `start+duration name`.
 fn slices(trace: &Perfetto, condition: &str) -> Vec<String> {
     let line = "ts || '+' || dur || ' ' || name";
-    lines(
-        trace,
-        &format!("SELECT {line} AS line FROM slice WHERE {condition}"),
-    )
+    trace.lines(&format!(
+        "SELECT {line} AS line FROM slice WHERE {condition}"
+    ))
 }
 
 /// As `start > start`.
 fn arrows(trace: &Perfetto) -> Vec<String> {
-    lines(
-        trace,
+    trace.lines(
         "SELECT a.ts || ' > ' || b.ts AS line
          FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in",
     )

@@ -5,7 +5,7 @@ use std::fs;
 use rocfetto::{Timestamp, Tracer};
 use testbed::{Perfetto, Run};
 
-use crate::{ROCFETTO, arrows, convert, lines, slices};
+use crate::{ROCFETTO, arrows, convert, slices};
 
 const SAMPLE: &str = include_str!("sample.json");
 
@@ -57,7 +57,7 @@ fn both_formats_show_every_slice_and_arrow() {
     assert_eq!(traces[0].count(copies), 1);
     let streams = "SELECT DISTINCT t.name AS line FROM slice s JOIN track t ON t.id = s.track_id
                    WHERE category = 'kernel_dispatch'";
-    assert_eq!(lines(&traces[0], streams), ["Default stream", "Stream 7"]);
+    assert_eq!(traces[0].lines(streams), ["Default stream", "Stream 7"]);
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn processes_with_equal_pids_devices_and_ids_stay_apart() {
     let devices = "SELECT upid || ': ' || count(*) AS line FROM slice s
                    JOIN thread_track t ON t.id = s.track_id JOIN thread USING (utid)
                    WHERE s.name = 'Memcpy HtoD: CopyHostToDevice' GROUP BY upid";
-    let devices = lines(&json, devices);
+    let devices = json.lines(devices);
     assert!(
         devices.len() == 2 && devices.iter().all(|line| line.ends_with(": 200")),
         "{devices:?}"

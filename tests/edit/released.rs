@@ -7,16 +7,14 @@ use crate::rocfetto;
 
 /// Every slice, argument, arrow and counter value, as Perfetto's importer sees them.
 fn contents(trace: &Perfetto) -> Vec<String> {
-    let rows = trace.query(
+    trace.lines(
         "SELECT printf('%d %d %s %s', ts, dur, category, name) AS line FROM slice
          UNION ALL SELECT printf('%d %s=%s', ts, key, display_value)
              FROM slice JOIN args USING (arg_set_id) WHERE key GLOB 'debug.*'
          UNION ALL SELECT printf('%d -> %d', launch.ts, work.ts)
              FROM flow JOIN slice launch ON launch.id = slice_out JOIN slice work ON work.id = slice_in
-         UNION ALL SELECT printf('%d = %f', ts, value) FROM counter
-         ORDER BY line",
-    );
-    rows.iter().map(|row| row.text("line").into()).collect()
+         UNION ALL SELECT printf('%d = %f', ts, value) FROM counter",
+    )
 }
 
 /// It is of `pipeline 2` (examples/hip) on ROCm 7.2, and the device logged eight kernels.

@@ -59,6 +59,15 @@ impl Perfetto {
         rows.remove(0)
     }
 
+    /// Runs SQL, and returns the sorted texts of its column `line`.
+    #[track_caller]
+    pub fn lines(&self, sql: &str) -> Vec<String> {
+        let rows = self.query(sql);
+        let mut lines: Vec<_> = rows.iter().map(|row| row.text("line").to_owned()).collect();
+        lines.sort();
+        lines
+    }
+
     /// Counts rows, as in `count("slice WHERE name = 'hipMalloc'")`.
     #[track_caller]
     pub fn count(&self, from: &str) -> usize {
