@@ -1,7 +1,6 @@
 //! The kernels of the loaded executables, by the address that packets name and by symbol.
 
 use std::ffi::{CStr, c_char, c_void};
-
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, OnceLock};

@@ -10,7 +10,6 @@
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-
 use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;

@@ -3,9 +3,9 @@ use std::collections::HashMap;
 use super::*;
 use crate::record::{Launches, Links};
 
-struct NoNames;
+struct OneName;
 
-impl Names for NoNames {
+impl Names for OneName {
     fn text(&self, _: u32) -> Option<&str> {
         Some("kernel")
     }
@@ -24,7 +24,7 @@ fn launch(table: &mut LaunchTable, correlation: u64, began: u64) {
         ranges: &[],
         label: RawLabel::EMPTY,
     };
-    let serial = table.add(launch, &NoNames);
+    let serial = table.add(launch, &OneName);
     table.returned(serial, began + 1);
 }
 
@@ -88,7 +88,7 @@ fn a_launch_has_its_work_or_is_missing() {
             }
             done = until;
         }
-        let missing: u64 = table.take_missing(&NoNames).iter().map(|it| it.count).sum();
+        let missing: u64 = table.take_missing(&OneName).iter().map(|it| it.count).sum();
         assert_eq!(missing, launched - answered, "{seed}");
     }
 }
