@@ -37,43 +37,36 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "cli")]
-mod analysis;
-#[cfg(feature = "cli")]
-mod chrome;
+mod offline;
 // Public only for src/main.rs, and no part of the API.
+#[cfg(feature = "rocm")]
+mod capture;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod clock;
 pub mod config;
 #[cfg(feature = "read")]
 pub mod dump;
-#[cfg(feature = "cli")]
-mod edit;
 pub mod event;
 #[cfg(feature = "tracing")]
 pub mod layer;
-#[cfg(feature = "rocm")]
-mod options;
-mod os;
-mod output;
 mod perfetto;
-#[cfg(feature = "read")]
-mod read;
-mod record;
-#[cfg(feature = "rocm")]
-pub mod rocm;
 mod spool;
+mod sys;
 mod timeline;
-#[cfg(feature = "rocm")]
-mod tool;
 mod tracer;
 mod writer;
 
-pub use clock::Timestamp;
 pub use event::{Report, Sink, Unit, Value};
-pub use record::{Arg, Name, Text};
+pub use spool::record::{Arg, Name, Text};
+pub use sys::clock::Timestamp;
 pub use tracer::{
     Builder, Category, CorrelationId, Counter, Device, DeviceTime, Error, ExternalIdGuard,
     OpenRange, OpenSlice, Queue, SliceBuilder, SliceGuard, Ticks, Tracer, WorkBuilder,
 };
+
+/// Tracing of the ROCm runtimes that this process has loaded.
+#[cfg(feature = "rocm")]
+pub mod rocm {
+    pub use crate::capture::hip::embed::{AttachError, Forwarder, Options, attach};
+}

@@ -7,10 +7,10 @@ use anyhow::{Context, bail};
 
 use super::output::refuse_json_name;
 use super::spool_dir::SpoolDir;
-use crate::os;
-use crate::output::describe;
-use crate::writer::control::{self, Run};
-use crate::writer::snapshot;
+use crate::sys;
+use crate::writer::control::run::{self, Run};
+use crate::writer::control::snapshot;
+use crate::writer::file::describe;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -51,7 +51,7 @@ impl Which {
         let folders = self.spool_dir.folders();
         if let Some(file) = &self.file {
             let shown = file.display();
-            return control::find(&folders, file)
+            return run::find(&folders, file)
                 .with_context(|| format!("cannot read {shown}"))?
                 .with_context(|| format!("no run of yours is writing {shown} {HINT}"));
         }
@@ -82,11 +82,11 @@ pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
                     None => format!("cannot take a snapshot of {}", run.path.display()),
                 })?;
             for pid in snapshot.silent {
-                os::say(&format!(
+                sys::say(&format!(
                     "process {pid} did not answer, so its last moments and open calls are missing"
                 ));
             }
-            os::say(&describe(&snapshot.path, &snapshot.report));
+            sys::say(&describe(&snapshot.path, &snapshot.report));
             Ok(ExitCode::SUCCESS)
         }
     }
@@ -103,7 +103,7 @@ fn switch(run: &Run, on: bool) -> anyhow::Result<ExitCode> {
         .switch(on)
         .with_context(|| format!("cannot {verb} {path}"))?;
     for pid in &answers.silent {
-        os::say(&format!(
+        sys::say(&format!(
             "process {pid} did not answer; it will {verb} when it runs again"
         ));
     }
@@ -112,6 +112,6 @@ fn switch(run: &Run, on: bool) -> anyhow::Result<ExitCode> {
         1 => String::new(),
         count => format!(" in {count} processes"),
     };
-    os::say(&format!("{done} recording {path}{reach}"));
+    sys::say(&format!("{done} recording {path}{reach}"));
     Ok(ExitCode::from(u8::from(!answers.silent.is_empty())))
 }

@@ -9,11 +9,11 @@ use flate2::write::GzEncoder;
 
 use super::input;
 use super::output::Output;
-use crate::chrome::{JsonWriter, Slim};
 use crate::event::{Event, Report, Sink, Slice};
-use crate::os;
-use crate::output::FileFormat;
+use crate::offline::formats::chrome_json::{JsonWriter, Slim};
 use crate::perfetto::TraceWriter;
+use crate::sys;
+use crate::writer::file::FileFormat;
 
 /// Convert between Perfetto traces and Chrome JSON, such as the PyTorch profiler writes
 #[derive(clap::Args)]
@@ -32,8 +32,8 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report = convert(&args.input, &args.output, args.all_args)?;
     match report {
-        Some(report) => os::say(&format!("wrote {}: {report}", args.output.display())),
-        None => os::say(&format!("wrote {}", args.output.display())),
+        Some(report) => sys::say(&format!("wrote {}: {report}", args.output.display())),
+        None => sys::say(&format!("wrote {}", args.output.display())),
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -79,7 +79,7 @@ fn feed(input: &Path, sink: &mut dyn Sink, slim: Option<Slim>) -> anyhow::Result
     };
     let outcome = input::read(input, &mut tally)?;
     if let Some(counts) = tally.slim.and_then(|slim| slim.summary()) {
-        os::say(&format!(
+        sys::say(&format!(
             "left out these arguments, which --all-args keeps: {counts}"
         ));
     }

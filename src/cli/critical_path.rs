@@ -6,9 +6,9 @@ use super::input::{self, Replay};
 use super::output::write_trace;
 use super::progress;
 use super::report::{self, Format, Style};
-use crate::analysis::path::{Annotator, CriticalPath};
-use crate::analysis::{Collector, render};
-use crate::edit::Source;
+use crate::offline::analysis::path::{Annotator, CriticalPath};
+use crate::offline::analysis::{Collector, render};
+use crate::offline::edit::Source;
 
 /// Find the chain of work that decides how long the program takes
 ///

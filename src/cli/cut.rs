@@ -7,10 +7,10 @@ use clap::ArgGroup;
 
 use super::input::Replay;
 use super::output::write_trace;
-use crate::clock::nanos_of;
-use crate::edit::cut::{Edge, Occurrences, Selection, Span, Time, cut};
-use crate::options::units::parse_duration;
-use crate::os;
+use crate::capture::options::units::parse_duration;
+use crate::offline::edit::cut::{Edge, Occurrences, Selection, Span, Time, cut};
+use crate::sys;
+use crate::sys::clock::nanos_of;
 
 const BY_TIME: &str = "By time (keeps whatever runs between the two)";
 const BY_RANGE: &str = "By marker range (keeps what starts in it, and the device work launched)";
@@ -109,7 +109,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let kept = write_trace(&args.output, &[&args.input], |out| {
         cut(&Replay::open(&args.input)?, &selection, out)
     })?;
-    os::say(&format!("wrote {}: {kept}", args.output.display()));
+    sys::say(&format!("wrote {}: {kept}", args.output.display()));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -10,11 +10,11 @@ use anyhow::Context;
 use flate2::read::MultiGzDecoder;
 
 use super::progress::Progress;
-use crate::edit::Source;
 use crate::event::{Sink, TrackKind};
-use crate::os;
+use crate::offline::edit::Source;
 use crate::perfetto::TraceWriter;
-use crate::read::{Outcome, starts_a_trace};
+use crate::perfetto::decode::{Outcome, starts_a_trace};
+use crate::sys;
 
 /// Enough to see past the white space before a JSON document.
 const SNIFFED_BYTES: u64 = 4096;
@@ -100,16 +100,16 @@ fn sniff_and_decode(rest: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Find
     let mut input = start.as_slice().chain(rest);
     let (outcome, left_out) = if is_gzipped_trace(&start) {
         let mut input = MultiGzDecoder::new(input);
-        (crate::read::read(&mut input, sink)?, None)
+        (crate::perfetto::decode::read(&mut input, sink)?, None)
     } else if may_be_json(&start) {
-        let imported = crate::chrome::read(&mut input, sink)?;
+        let imported = crate::offline::formats::chrome_json::read(&mut input, sink)?;
         let outcome = Outcome {
             cut_off: imported.cut_off,
             unfinished: Vec::new(),
         };
         (outcome, imported.warning())
     } else {
-        (crate::read::read(&mut input, sink)?, None)
+        (crate::perfetto::decode::read(&mut input, sink)?, None)
     };
     Ok(Findings { outcome, left_out })
 }
@@ -136,7 +136,7 @@ impl Findings {
     fn warn(self, path: &Path) -> Outcome {
         warn_if_incomplete(path, &self.outcome);
         if let Some(line) = self.left_out {
-            os::say(&format!("warning: {}: {line}", path.display()));
+            sys::say(&format!("warning: {}: {line}", path.display()));
         }
         self.outcome
     }
@@ -145,7 +145,7 @@ impl Findings {
 fn warn_if_incomplete(path: &Path, outcome: &Outcome) {
     let path = path.display();
     if outcome.cut_off {
-        os::say(&format!(
+        sys::say(&format!(
             "warning: {path} is cut off; using what comes before the cut"
         ));
     } else if let [first, others @ ..] = &outcome.unfinished[..]
@@ -155,7 +155,7 @@ fn warn_if_incomplete(path: &Path, outcome: &Outcome) {
             0 => String::new(),
             count => format!(" and {count} more"),
         };
-        os::say(&format!(
+        sys::say(&format!(
             "warning: {path} lacks the end of process {}{others}: it is still being \
              written, or was cut off (see `rocfetto recover`)",
             process.pid

@@ -3,8 +3,8 @@ use std::process::ExitCode;
 
 use super::input::Replay;
 use super::output::write_trace;
-use crate::edit::merge::merge;
-use crate::os;
+use crate::offline::edit::merge::merge;
+use crate::sys;
 
 /// Join the traces of several ranks or hosts on one timeline
 ///
@@ -30,14 +30,14 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         merge(&inputs.collect::<Result<Vec<_>, _>>()?, out)
     })?;
     for index in merged.unaligned {
-        os::say(&format!(
+        sys::say(&format!(
             "warning: {} has no wall-clock time, so it may not line up with the others",
             args.inputs[index].display()
         ));
     }
     let count =
         |number: usize, one, many| format!("{number} {}", if number == 1 { one } else { many });
-    os::say(&format!(
+    sys::say(&format!(
         "wrote {}: {} on {}",
         args.output.display(),
         count(merged.processes, "process", "processes"),

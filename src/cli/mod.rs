@@ -25,7 +25,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::os;
+use crate::sys;
 
 /// Traces ROCm programs into files for ui.perfetto.dev
 #[derive(Parser)]
@@ -67,7 +67,7 @@ pub fn main() -> ExitCode {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            os::say(&format!("{error:#}"));
+            sys::say(&format!("{error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -9,8 +9,8 @@ use anyhow::{Context, bail, ensure};
 use tempfile::TempPath;
 
 use crate::event::Sink;
-use crate::output::FileFormat;
 use crate::perfetto::TraceWriter;
+use crate::writer::file::FileFormat;
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;

@@ -5,10 +5,11 @@ use anyhow::Context;
 
 use super::spool_dir::SpoolDir;
 use crate::event::Report;
-use crate::os;
-use crate::output::TraceFile;
+use crate::sys;
+use crate::writer::Kept;
+use crate::writer::control::conclude;
+use crate::writer::file::TraceFile;
 use crate::writer::recover::{Recovery, recover};
-use crate::writer::{Kept, conclude};
 
 /// Finish the trace of a program that was killed
 ///
@@ -28,9 +29,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     trace.repair().with_context(cannot)?;
     let folders = args.spool_dir.folders();
     let outcomes = recover(&trace, &folders);
-    let kept = conclude(&mut trace, &folders);
+    let kept = conclude::conclude(&mut trace, &folders);
     if outcomes.is_empty() && matches!(kept, Kept::Whole) {
-        os::say(&format!(
+        sys::say(&format!(
             "nothing to recover: no spool of {} is left on this machine",
             args.file.display()
         ));
@@ -45,11 +46,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
             Recovery::InUse => format!("process {pid} is still running, or is being recovered"),
             Recovery::Failed(error) => format!("cannot recover process {pid}: {error}"),
         };
-        os::say(&problem);
+        sys::say(&problem);
         status = ExitCode::FAILURE;
     }
     if total.is_some() || !matches!(kept, Kept::Whole) {
-        os::say(&kept.describe(&args.file, &total.unwrap_or_default()));
+        sys::say(&kept.describe(&args.file, &total.unwrap_or_default()));
     }
     if let Kept::Failed(_) = kept {
         status = ExitCode::FAILURE;

@@ -2,7 +2,7 @@
 
 use clap::builder::RangedU64ValueParser;
 
-use crate::analysis::render::Layout;
+use crate::offline::analysis::render::Layout;
 
 pub(super) const DEFAULT_ROWS: usize = 10;
 const DEFAULT_COLUMNS: usize = 100;

@@ -6,8 +6,8 @@ use anyhow::bail;
 
 use super::report::{self, DEFAULT_ROWS, Format, Style};
 use super::{input, progress};
-use crate::analysis::summary::{Options, Summary};
-use crate::analysis::{Collector, render};
+use crate::offline::analysis::summary::{Options, Summary};
+use crate::offline::analysis::{Collector, render};
 
 /// Say where the time went, and why each GPU was idle
 ///

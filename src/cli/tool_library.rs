@@ -12,7 +12,7 @@ use std::process::Command;
 
 use anyhow::Context;
 
-use crate::rocm::library::is_tool_library;
+use crate::capture::runtime::is_tool_library;
 use crate::spool::directory::SpoolFolders;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocfetto.so"));
@@ -69,7 +69,7 @@ fn unpack(folder: &Path) -> io::Result<PathBuf> {
     let path = folder.join(FILE_NAME);
     // Its name is its hash, and it is renamed into place whole.
     if !fs::metadata(&path).is_ok_and(|file| file.len() == LIBRARY.len() as u64) {
-        crate::os::check_file_size(LIBRARY.len() as u64)?;
+        crate::sys::check_file_size(LIBRARY.len() as u64)?;
         fs::create_dir_all(folder)?;
         let mut draft = tempfile::Builder::new()
             .permissions(fs::Permissions::from_mode(0o755))

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::fields::{self, Message};
 use super::syntax::Field;
 use super::{CategoryRule, Error, TraceConfig, Warning, spelling};
-use crate::writer::plan::{MIN_BYTES, Period, Retention};
+use crate::writer::retention::plan::{MIN_BYTES, Period, Retention};
 
 const OUR_SOURCE: &str = "track_event";
 const MAX_U32: u64 = u32::MAX as u64;

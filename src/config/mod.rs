@@ -33,7 +33,7 @@ use std::time::Duration;
 
 use crate::event::vocabulary::category;
 use crate::tracer::{Builder, Filter, glob_matches};
-use crate::writer::plan::Plan;
+use crate::writer::retention::plan::Plan;
 
 /// The launcher hands the text on in one variable, and Linux limits that to 128 KiB.
 const MAX_BYTES: usize = 64 << 10;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::writer::plan::{Period, Retention};
+use crate::writer::retention::plan::{Period, Retention};
 
 const SAMPLE: &str = r#"# A comment { with "noise
 buffers { size_kb: 16 }

@@ -66,7 +66,7 @@ impl Dump {
 
     fn read(input: &mut dyn Read, detail: Detail) -> io::Result<Self> {
         let mut collector = Collector::new(detail);
-        let outcome = crate::read::read(input, &mut collector)?;
+        let outcome = crate::perfetto::decode::read(input, &mut collector)?;
         collector.finish(outcome.cut_off)
     }
 

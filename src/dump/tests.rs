@@ -2,7 +2,7 @@ use std::fs;
 
 use super::{Detail, Dump};
 use crate::event::{Argument, Event, MissingWork, Process, Report, Slice, TrackKind, Unit, Value};
-use crate::read::tests::script::{slice, trace};
+use crate::perfetto::decode::tests::script::{slice, trace};
 
 /// The same program in each run, with other ids, host, clock and order of threads.
 fn run(number: u32) -> Vec<u8> {

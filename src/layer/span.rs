@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::fields::{Fields, Revision};
 use super::sites::Site;
-use crate::record::SliceKey;
+use crate::spool::record::SliceKey;
 use crate::{OpenRange, OpenSlice, Timestamp};
 
 pub(super) struct Span {

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::SPOOL_BYTES;
-use crate::os::{self, Lock, Owner};
 use crate::perfetto::chunk::{TraceId, random};
+use crate::sys::{self, Lock, Owner};
 
 pub(crate) const SPOOL_EXTENSION: &str = "spool";
 const OWNER: Lock = Lock {
@@ -42,7 +42,7 @@ impl SpoolFolders {
             Some(root) => vec![std::path::absolute(root).unwrap_or_else(|_| root.into())],
             None => default_roots(std::env::temp_dir()),
         };
-        let own = |root: &PathBuf| root.join(format!("rocfetto-{}", os::user_id()));
+        let own = |root: &PathBuf| root.join(format!("rocfetto-{}", sys::user_id()));
         Self(roots.iter().map(own).collect())
     }
 
@@ -84,17 +84,17 @@ impl SpoolFolders {
                 0
             };
             let prepare = || {
-                if os::free_bytes(&file)? < SPOOL_BYTES + to_leave {
+                if sys::free_bytes(&file)? < SPOOL_BYTES + to_leave {
                     return Err(io::Error::new(
                         io::ErrorKind::StorageFull,
                         "too little room",
                     ));
                 }
                 // Someone who clears out dead spools may have taken this one for such.
-                if !os::try_lock(&file, OWNER)? || file.metadata()?.nlink() == 0 {
+                if !sys::try_lock(&file, OWNER)? || file.metadata()?.nlink() == 0 {
                     return Err(io::Error::other("the new spool was removed"));
                 }
-                os::allocate(&file, SPOOL_BYTES)
+                sys::allocate(&file, SPOOL_BYTES)
             };
             prepare().inspect_err(|_| drop(fs::remove_file(&path)))?;
             Ok((path, file))
@@ -158,7 +158,7 @@ impl Entry {
 
     /// Whether its owner lives, or someone is recovering it.
     pub(crate) fn is_in_use(&self) -> bool {
-        self.open().is_ok_and(|file| os::is_locked(&file, OWNER))
+        self.open().is_ok_and(|file| sys::is_locked(&file, OWNER))
     }
 
     /// Takes over the spool, unless its owner lives or someone else has.
@@ -167,7 +167,7 @@ impl Entry {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Claim::Gone),
             opened => opened?,
         };
-        Ok(match os::try_lock(&file, OWNER)? {
+        Ok(match sys::try_lock(&file, OWNER)? {
             false => Claim::InUse,
             true if file.metadata()?.nlink() == 0 => Claim::Gone,
             true => Claim::Ours(file),
@@ -192,7 +192,7 @@ fn make_private(folder: &Path) -> io::Result<()> {
 /// The folder's name is easy to guess, and a spool decides which file a recovery writes to.
 fn check_private(folder: &Path) -> io::Result<()> {
     let metadata = fs::symlink_metadata(folder)?;
-    if metadata.is_dir() && metadata.uid() == os::user_id() && metadata.mode() & 0o077 == 0 {
+    if metadata.is_dir() && metadata.uid() == sys::user_id() && metadata.mode() & 0o077 == 0 {
         return Ok(());
     }
     Err(io::Error::new(

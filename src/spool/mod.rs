@@ -14,6 +14,7 @@ mod names;
 mod orders;
 mod pool;
 mod producer;
+pub(crate) mod record;
 #[cfg_attr(loom, path = "loom/sync.rs")]
 mod sync;
 #[cfg(test)]
@@ -40,7 +41,7 @@ pub(crate) use orders::{Gate, Order};
 pub(crate) use pool::{Cursor, Drain};
 pub(crate) use producer::{MAX_DEPTH, Producer, Urgency};
 
-use crate::clock::FastClock;
+use crate::sys::clock::FastClock;
 
 /// The size of a spool.
 pub(crate) const SPOOL_BYTES: u64 = size_of::<Layout>() as u64;

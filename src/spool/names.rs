@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::Spool;
 use super::layout::NAME_BYTES;
+use super::record::{Name, Names};
 use super::sync::Mutex;
-use crate::record::{Name, Names};
 
 const MAX_NAMES: usize = 1 << 15;
 /// One name may not use up the room of all others.

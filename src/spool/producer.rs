@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::Spool;
 use super::layout::{BLOCK_WORDS, BLOCKS, Block};
-use crate::record::{Arg, END_WORDS, Fact, Label, Links, MAX_WORDS, Record, SliceKey, WordSink};
+use super::record::{Arg, END_WORDS, Fact, Label, Links, MAX_WORDS, Record, SliceKey, WordSink};
 
 /// A thread can have this many slices open. Deeper ones are counted as lost.
 pub(crate) const MAX_DEPTH: usize = 180;

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::layout::BLOCKS;
 use super::producer::ThreadState;
+use super::record::{Arg, Fact, Label, Links, Record, Records, SliceKey, Text, Time};
 use super::{Cursor, Drain, NameCache, Producer, Spool, Urgency};
-use crate::clock::FastClock;
-use crate::record::{Arg, Fact, Label, Links, Record, Records, SliceKey, Text, Time};
+use crate::sys::clock::FastClock;
 
 pub(super) fn spool() -> Arc<Spool> {
     Arc::new(Spool::create(None, FastClock::Boottime, &()).unwrap())
@@ -72,7 +72,7 @@ impl Recorder {
             urgency,
             open: Vec::new(),
             log: Log {
-                tid: crate::os::thread_id(),
+                tid: crate::sys::thread_id(),
                 ..Log::default()
             },
         }

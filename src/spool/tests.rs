@@ -13,10 +13,10 @@ use fastrand::Rng;
 
 use super::layout::{BLOCKS, Block};
 use super::producer::ThreadState;
+use super::record::{Fact, MAX_TEXT_BYTES, Subject};
 use super::testing::{Log, Reader, Recorder, assert_all_blocks_are_back, free_blocks, spool};
 use super::{MAX_DEPTH, SPOOL_BYTES, Spool, Urgency};
-use crate::clock::FastClock;
-use crate::record::{Fact, MAX_TEXT_BYTES, Subject};
+use crate::sys::clock::FastClock;
 
 fn random_step(recorder: &mut Recorder, rng: &mut Rng) {
     match rng.u8(..16) {

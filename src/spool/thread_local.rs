@@ -6,9 +6,9 @@ use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::producer::ThreadState;
+use super::record::{Fact, Label, Record, Subject};
 use super::{Producer, Spool, Urgency};
-use crate::os;
-use crate::record::{Fact, Label, Record, Subject};
+use crate::sys;
 
 /// A node of the thread's list, which owns it. The last one used comes first.
 struct Node {
@@ -45,7 +45,7 @@ impl Spool {
     fn bring_to_front(self: &Arc<Self>) -> NonNull<Node> {
         let found = FIRST.with(|first| unlink(first, self.id));
         let pointer = found.unwrap_or_else(|| {
-            let state = ThreadState::new(os::thread_id());
+            let state = ThreadState::new(sys::thread_id());
             let node = Node {
                 spool_id: self.id,
                 state,
@@ -59,7 +59,7 @@ impl Spool {
         node.next.set(FIRST.replace(Some(pointer)));
         if found.is_none() {
             call_at_thread_exit();
-            let name = os::thread_name();
+            let name = sys::thread_name();
             let record = Record {
                 fact: Fact::Named(Subject::Thread),
                 label: Label::named(&name),

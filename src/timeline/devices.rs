@@ -5,15 +5,15 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::arrows::Launch;
 use super::clock_map::ClockMap;
-use super::launches::Launch;
 use super::output::ArgList;
 use super::skew::{Bounds, Skew};
 use super::{Common, Emit, Output};
-use crate::clock::LATEST_NANOS;
 use crate::event::vocabulary::{argument, category};
 use crate::event::{Argument, Event, Slice};
-use crate::record::{ClockPair, Names, RawLabel, StoredLabel, Work};
+use crate::spool::record::{ClockPair, Names, RawLabel, StoredLabel, Work};
+use crate::sys::clock::LATEST_NANOS;
 
 /// Work waits this long for the call that waited for it, which tells how early it really was.
 const HOLD_NANOS: u64 = 300_000_000;

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::launches::NewLaunch;
+use super::arrows::NewLaunch;
 use super::output::ArgList;
 use super::projection::RangeSet;
 use super::{Common, Emit, Output};
 use crate::event::vocabulary::argument;
 use crate::event::{Argument, Event, Slice, TrackId};
-use crate::record::{Audience, Launches, Links, Names, RawLabel};
+use crate::spool::record::{Audience, Launches, Links, Names, RawLabel};
 
 /// A slice that has begun, less its label.
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -4,11 +4,11 @@
 //! to its launch, corrects skew, and gives slices their lanes. All that it holds is bounded, and
 //! serialises into the spool's checkpoint.
 
+mod arrows;
 mod clock_map;
 mod devices;
 mod host_slice;
 mod lanes;
-mod launches;
 mod output;
 mod projection;
 mod ranges;
@@ -23,12 +23,12 @@ mod waits;
 
 use serde::{Deserialize, Serialize};
 
+use arrows::LaunchTable;
 use clock_map::ClockMap;
 use devices::Devices;
 use host_slice::HostSlice;
 #[cfg(feature = "cli")]
 pub(crate) use lanes::Lanes;
-use launches::LaunchTable;
 pub(crate) use output::{Emit, Output};
 use projection::Projections;
 use ranges::Ranges;
@@ -40,7 +40,7 @@ use waits::Waits;
 
 use crate::event::vocabulary::category;
 use crate::event::{Event, Process, Report, Sample, Slice};
-use crate::record::{Entry, Fact, Names, Records, Subject, Time};
+use crate::spool::record::{Entry, Fact, Names, Records, Subject, Time};
 
 /// Who is being traced, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use crate::event::{Argument, Event};
-use crate::record::MAX_ARGS;
+use crate::spool::record::MAX_ARGS;
 
 /// A sink that keeps its errors to itself, so that the timeline's state never depends on them.
 pub(crate) trait Emit {

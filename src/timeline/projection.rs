@@ -9,7 +9,7 @@ use super::tracks::{TrackKey, Tracks};
 use super::{Emit, Output};
 use crate::event::vocabulary::category;
 use crate::event::{Event, Slice};
-use crate::record::{Names, RawLabel, StoredLabel};
+use crate::spool::record::{Names, RawLabel, StoredLabel};
 
 /// Deeper ranges are not drawn on the device.
 pub(super) const MAX_DEPTH: usize = 8;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::host_slice::{Ending, HostSlice};
 use super::tracks::TrackKey;
 use super::{Common, Emit, Output};
-use crate::record::{Names, RawLabel, StoredLabel};
+use crate::spool::record::{Names, RawLabel, StoredLabel};
 
 /// What the halves of ranges may take. Past that, the one with the lowest id is closed.
 const MAX_BYTES: usize = 2 << 20;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Emit, Origin, Output, Timeline};
 use crate::event::{Event, Report, Sink};
-use crate::record::{Fact, Label, NAME_LIMIT, Name, Names, Record};
+use crate::spool::record::{Fact, Label, NAME_LIMIT, Name, Names, Record};
 
 /// Text past this much is no longer interned, and so is cut to a record's limit.
 const MAX_NAME_BYTES: usize = 32 << 20;

@@ -15,7 +15,7 @@ use super::projection::RangeSet;
 use super::tracks::TrackKey;
 use super::{Common, Emit, Output};
 use crate::event::TrackId;
-use crate::record::{Entry, Fact, Names, Records, SliceKey, StoredLabel, Time};
+use crate::spool::record::{Entry, Fact, Names, Records, SliceKey, StoredLabel, Time};
 
 /// Slices told after the fact wait this long for the ones around them.
 const SORT_NANOS: u64 = 300_000_000;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::lanes::Lanes;
 use super::{Emit, Origin};
 use crate::event::{Event, Track, TrackId, TrackKind};
-use crate::record::{CounterKey, QueueKey, StreamKey};
+use crate::spool::record::{CounterKey, QueueKey, StreamKey};
 
 /// A device shows this many streams, and those that the program named. The others share one
 /// track, since frameworks make hundreds.

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::launches::Launch;
-use crate::record::{Links, QueueKey, StreamKey, Sync};
+use super::arrows::Launch;
+use crate::spool::record::{Links, QueueKey, StreamKey, Sync};
 
 const MAX_WAITS: usize = 4096;
 const MAX_EVENTS: usize = 1024;

@@ -8,15 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Error, Filter, FinishOnDrop, Recorder, Tracer, live_files, origin};
-use crate::clock::{self, FastClock};
 use crate::event::Sink;
-use crate::os;
-use crate::output::{Destination, TraceFile};
 use crate::perfetto::chunk::TraceId;
 use crate::spool::Spool;
 use crate::spool::directory::SpoolFolders;
-use crate::writer::control::Run;
-use crate::writer::plan::Plan;
+use crate::sys;
+use crate::sys::clock::{self, FastClock};
+use crate::writer::control::run::Run;
+use crate::writer::destination::Destination;
+use crate::writer::file::TraceFile;
+use crate::writer::retention::plan::Plan;
 use crate::writer::{Duties, Manifest, Outputs, Schedule, Warn, Writer, WriterThread};
 
 /// Where the Perfetto trace goes.
@@ -202,7 +203,7 @@ impl Builder {
             max_files: self.max_files,
             clock,
             first_clock_pair: clock.pair(),
-            boot_id: os::boot_id(),
+            boot_id: sys::boot_id(),
         };
 
         let folders = SpoolFolders::new(self.spool_dir.as_deref());

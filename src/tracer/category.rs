@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Device, OpenSlice, Queue, SliceBuilder, WorkBuilder};
-use crate::clock::Timestamp;
 use crate::event::Unit;
-use crate::record::{Arg, CounterKey, Fact, Label, Name, Record, Text, Time};
+use crate::spool::record::{Arg, CounterKey, Fact, Label, Name, Record, Text, Time};
 use crate::spool::{Spool, Urgency};
+use crate::sys::clock::Timestamp;
 
 /// A kind of event that can be turned off as a whole. Made by [`Tracer::category`].
 ///

@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Category, CorrelationId, Recorder, give_name};
-use crate::clock::Timestamp;
-use crate::record::{Arg, ClockPair, Fact, Label, QueueKey, Record, Subject, Text, Work};
+use crate::spool::record::{Arg, ClockPair, Fact, Label, QueueKey, Record, Subject, Text, Work};
 use crate::spool::{Spool, Urgency};
+use crate::sys::clock::Timestamp;
 
 /// A reading of a device's own clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

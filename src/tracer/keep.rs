@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Builder, Error, Tracer};
 use crate::event::Report;
-use crate::writer::plan::{Period, Retention};
+use crate::writer::retention::plan::{Period, Retention};
 
 impl Builder {
     /// Keeps only about the newest `bytes` of the trace, and writes them to the [file] at the end,

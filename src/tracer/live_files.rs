@@ -4,8 +4,8 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use crate::output::inode_at;
 use crate::spool::Spool;
+use crate::writer::file::inode_at;
 
 /// A device and an inode, with the spool that feeds that file.
 type Files = Vec<((u64, u64), Weak<Spool>)>;

@@ -27,10 +27,10 @@ pub use slice::{OpenRange, OpenSlice, SliceBuilder, SliceGuard};
 #[cfg(feature = "rocm")]
 pub(crate) use source::Source;
 
-use crate::clock::Timestamp;
 use crate::event::Report;
-use crate::record::{Fact, Label, Name, Record, Subject};
+use crate::spool::record::{Fact, Label, Name, Record, Subject};
 use crate::spool::{Spool, Urgency};
+use crate::sys::clock::Timestamp;
 use crate::writer::{Ending, WriterThread};
 
 /// Keeps a type on the thread that made it.

@@ -4,14 +4,14 @@ use std::ffi::OsStr;
 
 use crate::event::Process;
 use crate::perfetto::chunk;
+use crate::sys::{self, clock};
 use crate::timeline::Origin;
-use crate::{clock, os};
 
 /// The process's name and its command line are each cut to this, so that they fit into the spool.
 const MAX_BYTES: usize = 4096;
 
 pub(super) fn of_this_process(name: Option<&str>, rank: Option<u32>, correct_skew: bool) -> Origin {
-    let line = os::command_line().join(OsStr::new("\0"));
+    let line = sys::command_line().join(OsStr::new("\0"));
     // A program that has set its own title leaves zeros after it.
     let command: Vec<_> = (cut(&line.to_string_lossy())
         .trim_end_matches('\0')
@@ -26,7 +26,7 @@ pub(super) fn of_this_process(name: Option<&str>, rank: Option<u32>, correct_ske
     let process = Process {
         pid: std::process::id(),
         command,
-        host: os::host_name(),
+        host: sys::host_name(),
         rank,
         realtime_offset: clock::realtime_offset(),
     };

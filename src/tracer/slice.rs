@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Category, CorrelationId, Device, NotSend, Queue};
-use crate::clock::Timestamp;
-use crate::record::{Arg, Fact, Label, Launches, Links, Record, SliceKey, Sync, Text, Time};
+use crate::spool::record::{Arg, Fact, Label, Launches, Links, Record, SliceKey, Sync, Text, Time};
 use crate::spool::{Producer, Spool, Urgency};
+use crate::sys::clock::Timestamp;
 
 /// A host slice that is not yet recorded. Made by [`Category::slice`].
 ///

@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::control::Run;
-use super::plan::{self, Period};
-use super::snapshot::Cause;
-use super::{Writer, snapshot};
+use super::Writer;
+use super::control::run::Run;
+use super::control::snapshot::{self, Cause};
+use super::file::describe;
+use super::retention::Tail;
+use super::retention::plan::{self, Period};
 use crate::event::vocabulary::{argument, category};
 use crate::event::{Event, Report, Sink};
-use crate::os;
-use crate::output::{Tail, describe};
 use crate::perfetto::Encoder;
 use crate::spool::{Order, Spool};
+use crate::sys;
 use crate::timeline::{Emit, Output, Timeline};
 
 /// After a stop, the window's calls and work get this long to end. Later ones are still written.
@@ -124,7 +125,7 @@ impl Duties {
         }
         let unlisted = (!writer.durable).then(|| Arc::clone(&writer.spool));
         let tell = writer.outputs.warn;
-        let thread = os::spawn_quiet_thread("rocfetto-snap", move || {
+        let thread = sys::spawn_quiet_thread("rocfetto-snap", move || {
             let news = match snapshot::take(&run, unlisted.as_ref(), None) {
                 Ok(snapshot) => describe(&snapshot.path, &snapshot.report),
                 Err(error) => format!("cannot write a snapshot: {error}"),

@@ -1,14 +1,13 @@
 //! The writer: drains a spool through the timeline into the output, with a checkpoint for each
 //! commit. It runs on a thread of the traced process, or after a death in whoever recovers.
 
-mod conclude;
 pub(crate) mod control;
+pub(crate) mod destination;
 mod duties;
+pub(crate) mod file;
 mod outputs;
-pub(crate) mod plan;
 pub(crate) mod recover;
-pub(crate) mod reports;
-pub(crate) mod snapshot;
+pub(crate) mod retention;
 mod thread;
 
 use std::ffi::OsString;
@@ -18,18 +17,18 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use conclude::{Kept, conclude};
+pub(crate) use control::conclude::Kept;
 pub(crate) use duties::Duties;
 use outputs::Ledger;
 pub(crate) use outputs::{Outputs, Warn};
-use plan::Retention;
+use retention::plan::Retention;
 pub(crate) use thread::{Ending, Schedule, WriterThread};
 
-use crate::clock::FastClock;
 use crate::event::Report;
-use crate::output::Layout;
 use crate::spool::{Cursor, Drain, NameCache, SPOOL_BYTES, Slot, Spool};
+use crate::sys::clock::FastClock;
 use crate::timeline::{Origin, Output, Timeline};
+use retention::Layout;
 
 /// What a spool says of its trace, for whoever has to finish it.
 #[derive(Serialize, Deserialize)]

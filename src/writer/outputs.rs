@@ -6,10 +6,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use serde::{Deserialize, Serialize};
 
 use super::Manifest;
-use super::plan::Retention;
+use super::destination::Destination;
+use super::file::{Receipt, TraceFile};
+use super::retention::Series;
+use super::retention::plan::Retention;
 use crate::event::vocabulary::category;
 use crate::event::{Event, Report, Sink, Slice, TrackId};
-use crate::output::{Destination, Receipt, Series, TraceFile};
 use crate::perfetto::Encoder;
 use crate::perfetto::excerpt::FlowSet;
 use crate::timeline::Emit;
@@ -62,7 +64,7 @@ impl Outputs {
         warn: Option<Warn>,
     ) -> Self {
         let trace = destination.map(|destination| {
-            let destination = manifest.retention.shape(destination, manifest.max_files);
+            let destination = destination.for_retention(manifest.retention, manifest.max_files);
             (Encoder::new(manifest.compress), destination)
         });
         Self {

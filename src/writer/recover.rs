@@ -6,14 +6,16 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::control::Run;
-use super::plan::Retention;
-use super::snapshot::Cause;
-use super::{Ending, Kept, Manifest, Outputs, Writer, conclude, control, reports};
-use crate::os;
-use crate::output::{Destination, Receipt, TraceFile};
+use super::control::run::{self, Run};
+use super::control::snapshot::Cause;
+use super::control::{conclude, reports};
+use super::destination::Destination;
+use super::file::{Receipt, TraceFile};
+use super::retention::plan::Retention;
+use super::{Ending, Kept, Manifest, Outputs, Writer};
 use crate::spool::Spool;
 use crate::spool::directory::{Claim, Entry, SPOOL_EXTENSION, SpoolFolders};
+use crate::sys;
 
 /// Spools whose trace has left its path are kept for `rocfetto recover NEW_PATH`: this many, for
 /// this long.
@@ -80,7 +82,7 @@ fn finish(
     }
     let checkpoint = spool.current_checkpoint()?.unwrap_or_default();
     let mut writer = Writer::resume(Arc::clone(&spool), &manifest, checkpoint, outputs);
-    if manifest.boot_id == os::boot_id() {
+    if manifest.boot_id == sys::boot_id() {
         // The process may have died before its second pair, and one pair gives no rate.
         let (ticks, nanos) = manifest.clock.pair();
         writer.timeline.host_clock_pair(ticks, nanos);
@@ -107,7 +109,7 @@ fn finish(
     // Whoever names the trace concludes it, once all its spools are finished.
     let file = writer.outputs.file().filter(|_| is_sweep);
     Ok(Some(Ending {
-        kept: file.map_or(Kept::Whole, |file| conclude(file, folders)),
+        kept: file.map_or(Kept::Whole, |file| conclude::conclude(file, folders)),
         report: outcome.report,
         launcher_knows,
     }))
@@ -140,5 +142,5 @@ pub(crate) fn sweep(folders: &SpoolFolders) {
         }
     }
     reports::sweep(folders);
-    control::sweep(folders);
+    run::sweep(folders);
 }

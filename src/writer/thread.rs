@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::conclude::conclude_with;
-use super::control::Run;
-use super::{Duties, Kept, Outcome, Writer, reports, snapshot};
-use crate::clock::{self, FastClock};
+use super::control::conclude::conclude_with;
+use super::control::run::Run;
+use super::control::{reports, snapshot};
+use super::{Duties, Kept, Outcome, Writer};
 use crate::event::Report;
-use crate::os;
 use crate::spool::Spool;
 use crate::spool::directory::SpoolFolders;
+use crate::sys;
+use crate::sys::clock::{self, FastClock};
 
 /// The writer polls, so that a traced call never has to wake it.
 const POLL: Duration = Duration::from_millis(10);
@@ -113,7 +114,7 @@ impl WriterThread {
             durable: writer.durable,
         };
         let (mailbox, spool) = (Arc::clone(&handle.mailbox), Arc::clone(&handle.spool));
-        let thread = os::spawn_quiet_thread("rocfetto", move || {
+        let thread = sys::spawn_quiet_thread("rocfetto", move || {
             let (ending, error) = catch_unwind(AssertUnwindSafe(|| {
                 run(writer, &schedule, duties, &mailbox)
             }))

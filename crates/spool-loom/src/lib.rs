@@ -5,13 +5,9 @@
 #![cfg(test)]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../../src/clock.rs"]
-mod clock;
 #[path = "../../../src/event/mod.rs"]
 mod event;
-#[path = "../../../src/os/mod.rs"]
-mod os;
-#[path = "../../../src/record/mod.rs"]
-mod record;
 #[path = "../../../src/spool/mod.rs"]
 mod spool;
+#[path = "../../../src/sys/mod.rs"]
+mod sys;

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 
 use anyhow::{Context, bail, ensure};
 
-use crate::clock::FastClock;
+use crate::sys::clock::FastClock;
 
 const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
 

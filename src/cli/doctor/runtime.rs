@@ -9,9 +9,9 @@ use std::process::{Command, Stdio};
 
 use super::elf::Elf;
 use super::{Findings, Verdict};
+use crate::capture::hip::{STILL_SHOWN, layout_of};
+use crate::capture::options::{DeviceSource, Options};
 use crate::cli::run::program;
-use crate::options::{DeviceSource, Options};
-use crate::rocm::hip::{STILL_SHOWN, layout_of};
 
 const HIP: &str = "libamdhip64";
 const HSA: &str = "libhsa-runtime64";

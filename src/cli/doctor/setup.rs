@@ -8,12 +8,12 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Context, bail, ensure};
 
 use super::{Findings, Verdict};
+use crate::capture::options::{Options, environment};
+use crate::capture::runtime::is_tool_library;
 use crate::cli::tool_library;
-use crate::options::{Options, environment};
-use crate::os;
 use crate::perfetto::chunk::TraceId;
-use crate::rocm::library::is_tool_library;
 use crate::spool::directory::SpoolFolders;
+use crate::sys;
 
 /// Less would be gone in moments.
 const MIN_FREE_BYTES: u64 = 1 << 20;
@@ -46,7 +46,7 @@ pub(super) fn spool(options: &Options) -> anyhow::Result<String> {
     let folder = path.parent().unwrap_or(&path).display();
     Ok(format!(
         "{folder}, {}",
-        describe_room(os::free_bytes(&file)?)
+        describe_room(sys::free_bytes(&file)?)
     ))
 }
 
@@ -59,7 +59,7 @@ pub(super) fn output(options: &Options, command: &[OsString]) -> anyhow::Result<
             OpenOptions::new().append(true).open(&place.path)?;
         }
         let existing = place.folder().ancestors().find(|folder| folder.exists());
-        os::free_bytes(&tempfile::tempfile_in(existing.unwrap_or(".".as_ref()))?)
+        sys::free_bytes(&tempfile::tempfile_in(existing.unwrap_or(".".as_ref()))?)
     };
     let path = place.path.display();
     let free = free_bytes().with_context(|| format!("cannot write {path}"))?;

@@ -10,8 +10,8 @@ use std::{env, thread};
 use anyhow::{Context, bail, ensure};
 
 use self::server::Offer;
-use crate::os;
 use crate::perfetto::chunk::random;
+use crate::sys;
 
 const HOSTED_UI: &str = "https://ui.perfetto.dev";
 /// The only local port that the hosted UI's security policy lets it read.
@@ -134,7 +134,7 @@ fn secret_target(path: &Path) -> String {
 }
 
 fn ssh_destination() -> String {
-    let host = Some(os::host_name()).filter(|host| !host.is_empty());
+    let host = Some(sys::host_name()).filter(|host| !host.is_empty());
     let host = host.unwrap_or("THIS-MACHINE".into());
     match env::var("USER") {
         Ok(user) if !user.is_empty() => format!("{user}@{host}"),
@@ -154,10 +154,10 @@ fn start_browser(link: &str) {
     command.stdout(Stdio::null()).stderr(Stdio::null());
     thread::spawn(move || match command.status() {
         Ok(status) if status.success() => {}
-        Ok(status) => os::say(&format!(
+        Ok(status) => sys::say(&format!(
             "{program} failed ({status}); open the link yourself"
         )),
-        Err(error) => os::say(&format!(
+        Err(error) => sys::say(&format!(
             "cannot run {program} ({error}); open the link yourself"
         )),
     });

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use crate::event::Report;
-use crate::os;
-use crate::output::TraceFile;
 use crate::spool::directory::SpoolFolders;
+use crate::sys;
+use crate::writer::control::reports;
+use crate::writer::file::TraceFile;
 use crate::writer::recover::{Recovery, recover};
-use crate::writer::reports;
 
 /// A worker may end just after the program, because it sees that the program has.
 const GRACE: Duration = Duration::from_millis(100);
@@ -88,7 +88,7 @@ impl Collector {
         let unfinished = self.gather_the_dying();
         let remedy = format!("`rocfetto recover {}`", self.trace.path().display());
         for (pid, why) in &unfinished {
-            os::say(&match why {
+            sys::say(&match why {
                 Unfinished::Running => format!(
                     "process {pid} still runs, and goes on adding to the trace; if it is killed, use {remedy}"
                 ),

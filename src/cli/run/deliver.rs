@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::anyhow;
 
 use super::collect::Collected;
+use crate::capture::options::Place;
 use crate::cli::{convert, summary};
-use crate::options::Place;
-use crate::os;
+use crate::sys;
 use crate::writer::Kept;
 
 /// Signals are still blocked, so past `ulimit -f` a write fails and does not kill.
@@ -19,7 +19,7 @@ pub(super) fn deliver(place: &Place, collected: &Collected, kept: &Kept, stats: 
     let files = kept.files(&perfetto);
     if stats && !files.is_empty() {
         if files.len() > 1 {
-            os::say("these statistics are of the newest file alone");
+            sys::say("these statistics are of the newest file alone");
         }
         attempt("cannot sum up the trace", || print_summary(&perfetto));
     }
@@ -33,7 +33,7 @@ pub(super) fn deliver(place: &Place, collected: &Collected, kept: &Kept, stats: 
     }
     if let Some(report) = &collected.report {
         let path = if is_converted { &place.path } else { &perfetto };
-        os::say(&kept.describe(path, report));
+        sys::say(&kept.describe(path, report));
     }
 }
 
@@ -46,6 +46,6 @@ fn print_summary(path: &Path) -> anyhow::Result<()> {
 fn attempt(failure: &str, step: impl FnOnce() -> anyhow::Result<()>) -> bool {
     let outcome = catch_unwind(AssertUnwindSafe(step));
     (outcome.unwrap_or_else(|_| Err(anyhow!("a bug in rocfetto"))))
-        .inspect_err(|error| os::say(&format!("{failure}: {error:#}")))
+        .inspect_err(|error| sys::say(&format!("{failure}: {error:#}")))
         .is_ok()
 }

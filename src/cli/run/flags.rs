@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use anyhow::{anyhow, bail};
 use clap::{Arg, ArgMatches, Command, value_parser};
 
-use crate::options::{self, Options, Setting, Takes, environment, rocprofv3};
+use crate::capture::options::{self, Options, Setting, Takes, environment, rocprofv3};
 
 pub(in crate::cli) struct Flags {
     /// The flags that were given, as the variables that stand for them.

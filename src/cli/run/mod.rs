@@ -13,12 +13,12 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, ensure};
 
 use super::tool_library;
-use crate::options::handover::{self, Handover};
-use crate::options::{self, Options, Place, Takes, environment};
-use crate::os;
-use crate::output::TraceFile;
+use crate::capture::options::handover::{self, Handover};
+use crate::capture::options::{self, Options, Place, Takes, environment};
 use crate::spool::directory::SpoolFolders;
-use crate::writer::plan::Retention;
+use crate::sys;
+use crate::writer::file::TraceFile;
+use crate::writer::retention::plan::Retention;
 use crate::writer::{self, Kept};
 use collect::Collector;
 use flags::Flags;
@@ -54,7 +54,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (program, arguments) = args.command.split_first().context("no program was given")?;
     // Before the output is touched, so that a typing error costs no earlier trace.
     if let Err(unrunnable) = program::find(program) {
-        os::say(&format!(
+        sys::say(&format!(
             "cannot run {}: {}",
             program.display(),
             unrunnable.reason
@@ -70,11 +70,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     tool_library::load_into(&mut command, &library);
 
     let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
-    writer::control::announce(&trace, &folders);
+    writer::control::run::announce(&trace, &folders);
     let mut collector = Collector::new(trace, folders.clone());
     let status = supervise::run(command, || drop(collector.gather()));
     let collected = collector.finish();
-    let kept = writer::conclude(&mut collector.trace, &folders);
+    let kept = writer::control::conclude::conclude(&mut collector.trace, &folders);
     let is_unused = collected.report.is_none()
         && matches!(kept, Kept::Whole)
         && collected.is_complete
@@ -85,12 +85,12 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;
     let is_blank = (collected.report.as_ref()).is_some_and(|report| report.events() == 0);
     if is_blank && options.keep.has_windows() {
-        os::say("nothing was recorded: no window opened, or nothing happened in it");
+        sys::say("nothing was recorded: no window opened, or nothing happened in it");
     }
     if !is_unused {
         deliver::deliver(&place, &collected, &kept, options.output.stats);
     } else if options.output.traces_this_rank() {
-        os::say(&format!(
+        sys::say(&format!(
             "no trace was written to {}: {} never started the ROCm runtime under this run. If it should have, see `rocfetto doctor`",
             place.path.display(),
             program.display()
@@ -107,7 +107,7 @@ fn start_trace(options: &Options, command: &[OsString]) -> anyhow::Result<(Place
         "--rotate writes Perfetto files; `rocfetto convert` makes JSON of each afterwards"
     );
     if output.uses_rank() && output.job.is_none() {
-        os::say(
+        sys::say(
             "%rank% is 0 here, and all processes share that file; for a file each, put mpirun or srun before rocfetto",
         );
     }

@@ -8,7 +8,7 @@ use loom::thread::{JoinHandle, spawn};
 use super::layout::BLOCKS;
 use super::testing::{Reader, Recorder, assert_all_blocks_are_back, spool};
 use super::{Spool, Urgency};
-use crate::record::MAX_TEXT_BYTES;
+use crate::spool::record::MAX_TEXT_BYTES;
 
 /// What was recorded beforehand, and the threads that record now.
 type Start = (Recorder, Vec<JoinHandle<Recorder>>);

@@ -7,7 +7,7 @@ use testbed::{Perfetto, Run};
 
 use super::*;
 use crate::perfetto::TraceWriter;
-use crate::record::Time;
+use crate::spool::record::Time;
 
 #[derive(Default)]
 struct Expected {

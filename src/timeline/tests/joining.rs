@@ -1,7 +1,7 @@
 //! Launches, their work and their ranges find each other, in bounded memory.
 
 use super::*;
-use crate::record::{StreamKey, Subject, Time};
+use crate::spool::record::{StreamKey, Subject, Time};
 
 fn on_stream(id: u64, stream: u64) -> Links {
     Links {

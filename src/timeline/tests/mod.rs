@@ -7,7 +7,7 @@ mod joining;
 
 use super::{Origin, Script};
 use crate::event::{Event, FlowId, Process, Report, Sink, TrackId};
-use crate::record::{Fact, Label, Launches, Links, QueueKey, SliceKey, Sync, Work};
+use crate::spool::record::{Fact, Label, Launches, Links, QueueKey, SliceKey, Sync, Work};
 
 const MICRO: u64 = 1_000;
 const MILLI: u64 = 1_000_000;

@@ -1,0 +1,121 @@
+//! Reads a HIP call's arguments, and turns them into those of its slice and its kernel.
+
+use std::ffi::c_void;
+
+use roctracer_sys::hip::{self as sys, ApiLayout, Class, Parameter};
+
+use super::functions::{Dispatch, Function};
+use crate::capture::Session;
+use crate::capture::kernels::args::{ArgList, KernelKeys};
+use crate::event::Value;
+use crate::spool::record::{Arg, Name};
+
+/// The arguments of a call in progress.
+#[derive(Clone, Copy)]
+pub(crate) struct Arguments(*const u8);
+
+impl Arguments {
+    /// # Safety
+    /// `data` must be a call's callback data, with its arguments filled in. Only that function's
+    /// parameters may be read.
+    pub(crate) unsafe fn new(data: *const c_void) -> Self {
+        Self(data.cast::<u8>().wrapping_add(ApiLayout::ARGUMENTS))
+    }
+
+    #[inline]
+    fn at<T>(self, offset: u16) -> T {
+        // SAFETY: the function has a parameter of that size there.
+        unsafe { self.0.add(offset.into()).cast::<T>().read_unaligned() }
+    }
+
+    /// A pointer or integer, widened with zeros.
+    #[inline]
+    pub(crate) fn word(self, parameter: Parameter) -> u64 {
+        match parameter.class.size() {
+            8 => self.at(parameter.offset),
+            4 => self.at::<u32>(parameter.offset).into(),
+            _ => 0,
+        }
+    }
+
+    /// The first argument of this class that the function's slice shows.
+    #[inline]
+    pub(super) fn shown_word(self, function: &Function, class: Class) -> Option<u64> {
+        function
+            .shown
+            .iter()
+            .find(|(_, parameter)| parameter.class == class)
+            .map(|(_, parameter)| self.word(*parameter))
+    }
+}
+
+pub(super) struct Keys {
+    pub(super) kernel: Name,
+    pub(super) ptr: Name,
+    pub(super) size: Name,
+    kernel_keys: KernelKeys,
+    copy_kinds: [(u32, Name); 6],
+}
+
+impl Keys {
+    pub(super) fn new(session: &Session) -> Self {
+        let copy_kinds = [
+            (sys::hipMemcpyHostToHost, "HostToHost"),
+            (sys::hipMemcpyHostToDevice, "HostToDevice"),
+            (sys::hipMemcpyDeviceToHost, "DeviceToHost"),
+            (sys::hipMemcpyDeviceToDevice, "DeviceToDevice"),
+            (sys::hipMemcpyDefault, "Default"),
+            (sys::hipMemcpyDeviceToDeviceNoCU, "DeviceToDeviceNoCU"),
+        ];
+        Self {
+            kernel: session.name("kernel"),
+            ptr: session.name("ptr"),
+            size: session.name("size"),
+            kernel_keys: KernelKeys::new(session),
+            copy_kinds: copy_kinds.map(|(kind, name)| (kind, session.name(name))),
+        }
+    }
+
+    #[inline]
+    pub(super) fn add_shown(&self, function: &Function, arguments: Arguments, list: &mut ArgList) {
+        for &(key, parameter) in &function.shown {
+            let word = arguments.word(parameter);
+            list.push(match parameter.class {
+                Class::Pointer | Class::Event => Arg::new(key, Value::Pointer(word)),
+                Class::I32 => Arg::new(key, word as i32),
+                Class::MemcpyKind => match self
+                    .copy_kinds
+                    .iter()
+                    .find(|(kind, _)| u64::from(*kind) == word)
+                {
+                    Some(&(_, name)) => Arg::text(key, name),
+                    None => Arg::new(key, word),
+                },
+                _ => Arg::new(key, word),
+            });
+        }
+    }
+
+    /// HIP's record of a kernel has no shape, so the launch leaves it to the kernel's slice.
+    #[inline]
+    pub(super) fn add_shape(&self, dispatch: &Dispatch, arguments: Arguments, list: &mut ArgList) {
+        let first = list.len();
+        if let Some((grid, workgroup)) = dispatch.shape {
+            let sizes = |offset| arguments.at::<[u32; 3]>(offset).map(u64::from);
+            let (mut grid, workgroup) = (sizes(grid), sizes(workgroup));
+            if !dispatch.grid_is_global {
+                grid = [0, 1, 2].map(|axis| grid[axis] * workgroup[axis]);
+            }
+            self.kernel_keys.add_shape(grid, workgroup, list);
+        }
+        if let Some(bytes @ 1..) = dispatch
+            .shared_bytes
+            .map(|parameter| arguments.word(parameter))
+        {
+            list.push(Arg::new(self.kernel_keys.dynamic_lds_bytes, bytes));
+        }
+        for arg in &mut list[first..] {
+            *arg = arg.meant_for(crate::spool::record::Audience::Work);
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The calls that a thread is inside of. Callbacks can be turned on and off in the middle of a
+//! call, so an exit may have no entry and an entry no exit.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::capture::hip::calls::OpenCall;
+use crate::tracer::OpenSlice;
+
+/// Calls nest two or three deep, once for each forwarder.
+const MAX_OPEN: usize = 32;
+
+pub(super) enum Call {
+    Hip(OpenCall),
+    Hsa(OpenSlice),
+}
+
+/// It has no destructor, as a runtime's own destructors make calls.
+struct Thread {
+    /// Whose call, and its correlation id.
+    keys: [Cell<(Owner, u64)>; MAX_OPEN],
+    calls: [Cell<Option<Call>>; MAX_OPEN],
+    count: Cell<usize>,
+    newest_owner: Cell<Owner>,
+}
+
+thread_local! {
+    static THREAD: Thread = const {
+        Thread {
+            keys: [const { Cell::new((Owner(0), 0)) }; MAX_OPEN],
+            calls: [const { Cell::new(None) }; MAX_OPEN],
+            count: Cell::new(0),
+            newest_owner: Cell::new(Owner(0)),
+        }
+    };
+}
+
+impl Thread {
+    #[inline]
+    fn remove(&self, index: usize) -> Option<Call> {
+        let call = self.calls[index].take();
+        for later in index + 1..self.count.get() {
+            self.keys[later - 1].swap(&self.keys[later]);
+            self.calls[later - 1].swap(&self.calls[later]);
+        }
+        self.count.set(self.count.get() - 1);
+        call
+    }
+}
+
+/// Tells apart the calls of several tracers in one process.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Owner(u64);
+
+impl Owner {
+    pub(super) fn new() -> Self {
+        static OWNERS: AtomicU64 = AtomicU64::new(1);
+        Self(OWNERS.fetch_add(1, Relaxed))
+    }
+
+    /// True once on each thread.
+    #[inline]
+    pub(super) fn is_new_to_this_thread(self) -> bool {
+        THREAD.with(|Thread { newest_owner, .. }| {
+            newest_owner.replace(newest_owner.get().max(self)) < self
+        })
+    }
+
+    /// Keeps a call until its exit. With no room, the oldest is given up, and stays unfinished.
+    #[inline]
+    pub(super) fn open(self, id: u64, call: Call) {
+        THREAD.with(|thread| {
+            if thread.count.get() == MAX_OPEN {
+                thread.remove(0);
+            }
+            let index = thread.count.replace(thread.count.get() + 1);
+            thread.keys[index].set((self, id));
+            thread.calls[index].set(Some(call));
+        });
+    }
+
+    #[inline]
+    pub(super) fn close(self, id: u64) -> Option<Call> {
+        THREAD.with(|thread| {
+            let open = &thread.keys[..thread.count.get()];
+            thread.remove(open.iter().rposition(|key| key.get() == (self, id))?)
+        })
+    }
+}

@@ -1,0 +1,247 @@
+//! What we do for each HIP function, worked out once from its name and parameters.
+//! The functions' numbers differ between versions, so only names are trusted.
+
+use std::ffi::CStr;
+
+use roctracer_sys::hip::{self as sys, Class, Parameter, hipApiName_fn};
+
+use crate::capture::Session;
+use crate::spool::record::{Launches, Name};
+
+/// HIP 7.2 numbers its functions below 500.
+const MAX_FUNCTIONS: u32 = 1024;
+const MAX_SHOWN: usize = 6;
+
+/// What a call means to us, beyond its slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    None,
+    SyncsDevice,
+    SyncsStream,
+    SyncsEvent,
+    RecordsEvent,
+    /// A copy that has ended when it returns, if it goes to the host.
+    BlockingCopy,
+    SetsDevice,
+    /// It may change the thread's device, to one that we cannot tell.
+    SetsContext,
+    BeginsCapture,
+    EndsCapture,
+    /// We call it too, and only a call with a role can be kept out of the trace.
+    SetsCaptureMode,
+    /// The parameter points to where the handle goes.
+    CreatesStream(Parameter),
+    /// A graph has streams of its own for its branches.
+    DestroysStream,
+    UnloadsKernels,
+}
+
+/// Where a launch's arguments have the kernel and its shape.
+#[derive(Clone, Copy)]
+pub(super) struct Dispatch {
+    pub(super) kernel: Parameter,
+    /// The offsets of two runs of three `u32`: the grid, and the workgroup.
+    pub(super) shape: Option<(u16, u16)>,
+    /// The grid counts work-items, not workgroups.
+    pub(super) grid_is_global: bool,
+    pub(super) shared_bytes: Option<Parameter>,
+}
+
+pub(crate) struct Function {
+    pub(super) name: Name,
+    /// Whether it gets a slice. Its role counts either way.
+    pub(super) traced: bool,
+    /// Whether there is nothing to do but the slice, so that HIP need not copy the arguments.
+    pub(super) is_plain: bool,
+    pub(super) role: Role,
+    pub(super) launches: Launches,
+    /// It queues kernels and waits for nothing.
+    pub(super) only_launches: bool,
+    pub(super) stream: Option<Parameter>,
+    /// It has no stream parameter, and works on the default one.
+    pub(super) on_default_stream: bool,
+    pub(super) event: Option<Parameter>,
+    pub(super) dispatch: Option<Dispatch>,
+    /// The arguments that its slice shows, with their keys.
+    pub(super) shown: Vec<(Name, Parameter)>,
+    /// Where it returns the address that it allocated.
+    pub(super) result: Option<Parameter>,
+}
+
+pub(super) struct Functions(Vec<Option<Function>>);
+
+impl Functions {
+    pub(super) fn new(session: &Session, api_name: hipApiName_fn) -> Self {
+        let function = |op| {
+            // SAFETY: it takes any number, and returns a static string.
+            let name = unsafe { api_name(op).as_ref().map(|start| CStr::from_ptr(start)) }?
+                .to_str()
+                .ok()?;
+            (name != "unknown").then(|| Function::new(session, name))
+        };
+        Self((0..MAX_FUNCTIONS).map(function).collect())
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&self, op: u32) -> Option<&Function> {
+        self.0.get(op as usize)?.as_ref()
+    }
+}
+
+impl Function {
+    fn new(session: &Session, name: &str) -> Self {
+        let all = sys::Function::named(name).map_or(&[][..], |function| function.parameters);
+        // HIP leaks a copy of each string argument that a tracer asks for.
+        let is_readable = all
+            .iter()
+            .all(|parameter| parameter.class != Class::CString);
+        let is_call_configuration = name.ends_with("CallConfiguration");
+        let parameters = if is_readable && !is_call_configuration {
+            all
+        } else {
+            &[]
+        };
+        let of_class = |class| {
+            parameters
+                .iter()
+                .copied()
+                .find(|parameter| parameter.class == class)
+        };
+
+        let (role, launches) = (
+            role_of(name, parameters),
+            launches_of(name, session.barriers.is_admitted()),
+        );
+        let allocates =
+            name.contains("Malloc") || name.contains("MemAlloc") || name == "hipHostAlloc";
+        let result = parameters
+            .first()
+            .copied()
+            .filter(|first| allocates && ["ptr", "dev_ptr", "dptr"].contains(&first.name));
+        let shows_arguments =
+            !name.contains("Get") && !name.contains("Graph") && !name.contains("Attribute");
+        let shown: Vec<_> = parameters
+            .iter()
+            .filter(|parameter| shows_arguments && Some(**parameter) != result)
+            .filter_map(|parameter| Some((session.name(key_of(parameter)?), *parameter)))
+            .take(MAX_SHOWN)
+            .collect();
+        let (stream, event) = (of_class(Class::Stream), of_class(Class::Event));
+        let is_blocking_transfer =
+            name.starts_with("hipMem") && launches != Launches::Nothing && !name.contains("Async");
+        Self {
+            name: session.name(name),
+            traced: session.content.traces_function(
+                name,
+                !is_call_configuration || session.content.call_configuration,
+            ),
+            is_plain: role == Role::None
+                && launches == Launches::Nothing
+                && stream.or(result).is_none()
+                && shown.is_empty(),
+            role,
+            launches,
+            only_launches: launches == Launches::Surely || name == "hipGraphLaunch",
+            stream,
+            on_default_stream: stream.is_none() && is_blocking_transfer,
+            event,
+            dispatch: (launches == Launches::Surely)
+                .then(|| dispatch_of(parameters))
+                .flatten(),
+            shown,
+            result,
+        }
+    }
+}
+
+fn role_of(name: &str, parameters: &[Parameter]) -> Role {
+    match name {
+        "hipDeviceSynchronize" => Role::SyncsDevice,
+        "hipStreamSynchronize" => Role::SyncsStream,
+        "hipEventSynchronize" => Role::SyncsEvent,
+        "hipEventRecord" | "hipEventRecordWithFlags" => Role::RecordsEvent,
+        "hipMemcpy" | "hipMemcpyWithStream" => Role::BlockingCopy,
+        "hipSetDevice" => Role::SetsDevice,
+        "hipCtxCreate" | "hipCtxSetCurrent" | "hipCtxPushCurrent" | "hipCtxPopCurrent"
+        | "hipSetValidDevices" => Role::SetsContext,
+        "hipStreamBeginCapture" | "hipStreamBeginCaptureToGraph" => Role::BeginsCapture,
+        "hipThreadExchangeStreamCaptureMode" => Role::SetsCaptureMode,
+        "hipStreamEndCapture" => Role::EndsCapture,
+        "hipStreamDestroy" | "hipGraphExecDestroy" => Role::DestroysStream,
+        "hipModuleUnload" | "hipLibraryUnload" | "hipDeviceReset" => Role::UnloadsKernels,
+        _ if name.contains("StreamCreate") => parameters
+            .first()
+            .copied()
+            .map_or(Role::None, Role::CreatesStream),
+        _ => Role::None,
+    }
+}
+
+/// A launch costs a few bytes for the start of its arrow, so calls that cannot launch get none.
+fn launches_of(name: &str, with_barriers: bool) -> Launches {
+    const WORK: &str = "Launch Memcpy Memset Prefetch StreamWaitValue StreamWrite BatchMemOp GraphInstantiate GraphUpload";
+    const BARRIERS: &str =
+        "Synchronize EventRecord StreamWaitEvent Free MallocAsync StreamAddCallback";
+    let is_among =
+        |parts: &str| parts.split(' ').any(|part| name.contains(part)) && !name.contains("Node");
+    if name.contains("Launch") && (name.contains("Kernel") || name == "hipLaunchByPtr") {
+        Launches::Surely
+    } else if is_among(WORK) || (with_barriers && is_among(BARRIERS)) {
+        Launches::Perhaps
+    } else {
+        Launches::Nothing
+    }
+}
+
+/// HIP spells one thing in many ways; a query should need one.
+fn key_of(parameter: &Parameter) -> Option<&'static str> {
+    Some(match (parameter.class, parameter.name) {
+        (Class::MemcpyKind, _) => "kind",
+        (Class::Event, "event") => "event",
+        (Class::Pointer, "dst" | "dest" | "dstDevice" | "dstHost") => "dst",
+        (Class::Pointer, "src" | "srcDevice" | "srcHost") => "src",
+        (Class::Pointer, "ptr" | "dev_ptr" | "devPtr" | "hostPtr") => "ptr",
+        (Class::U64, "size" | "sizeBytes" | "ByteCount") => "size",
+        (Class::U64, name @ ("count" | "width" | "height")) => name,
+        (Class::I32, "deviceId" | "device") => "device",
+        (Class::I32, "dstDeviceId") => "dst_device",
+        (Class::I32, "srcDeviceId" | "srcDevice") => "src_device",
+        _ => return None,
+    })
+}
+
+fn dispatch_of(parameters: &[Parameter]) -> Option<Dispatch> {
+    let named = |names: &[&str]| {
+        parameters
+            .iter()
+            .copied()
+            .find(|parameter| names.contains(&parameter.name))
+    };
+    let grid = named(&["numBlocks", "gridDim", "gridDimX", "globalWorkSizeX"]);
+    let workgroup = named(&["dimBlocks", "blockDimX", "localWorkSizeX"]);
+    Some(Dispatch {
+        kernel: named(&["f", "function_address", "hostFunction", "fPtr"])?,
+        shape: grid
+            .zip(workgroup)
+            .map(|(grid, workgroup)| (grid.offset, workgroup.offset)),
+        grid_is_global: grid.is_some_and(|grid| grid.name == "globalWorkSizeX"),
+        shared_bytes: named(&["sharedMemBytes"]),
+    })
+}
+
+impl Role {
+    /// Whether we must see the call even while it gets no slice.
+    #[inline(always)]
+    pub(super) fn changes_state(self) -> bool {
+        matches!(
+            self,
+            Self::SetsDevice
+                | Self::SetsContext
+                | Self::BeginsCapture
+                | Self::EndsCapture
+                | Self::CreatesStream(_)
+                | Self::DestroysStream
+                | Self::UnloadsKernels
+        )
+    }
+}

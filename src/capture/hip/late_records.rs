@@ -1,0 +1,248 @@
+//! Waits for the records of work that has ended.
+//!
+//! HIP delivers them from handlers that it gives to ROCr's event thread, so they come after the
+//! synchronising call has returned. We keep a table of those handlers. One whose signal has fired
+//! is due, and only such are waited for: never work that still runs. A launch adds no handler; a
+//! synchronisation, an event or a full batch does.
+//!
+//! The table also saves records that HIP 6.4 would lose. A handler that runs late finds its signals
+//! in use again, and asks to be called when one is done. ROCr refuses that for the GPU-only signals
+//! that HIP makes, and the whole batch is never reported. We adopt such a handler.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use hsa_sys::{
+    hsa_amd_signal_async_handler_fn, hsa_amd_signal_handler, hsa_signal_condition_t, hsa_signal_t,
+    hsa_signal_value_t, hsa_status_t,
+};
+
+use crate::capture::tables::{Next, Tables, slot};
+
+/// The event thread also runs the program's own callbacks, which may take any time.
+const MAX_WAIT: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_micros(20);
+/// Handlers beyond these are not waited for.
+const MAX_HANDLERS: usize = 16 << 10;
+const PROBES: usize = 8;
+/// Where an `amd_signal_t` has its value.
+const SIGNAL_VALUE_OFFSET: usize = 8;
+
+/// The phases of an entry, in the low bits of its state. The rest counts its handlers' runs.
+const FREE: u64 = 0;
+const CLAIMED: u64 = 1;
+const WAITING: u64 = 2;
+const RUNNING: u64 = 3;
+/// ROCr refused it. It runs after another handler: the later work that it waits for has one too.
+const ADOPTED: u64 = 4;
+const PHASES: u64 = 8;
+
+#[repr(align(64))]
+struct Entry {
+    state: AtomicU64,
+    signal: AtomicU64,
+    condition: AtomicU32,
+    value: AtomicI64,
+    handler: Next<Handler>,
+    argument: AtomicPtr<c_void>,
+}
+
+type Handler = unsafe extern "C" fn(hsa_signal_value_t, *mut c_void) -> bool;
+
+static ENTRIES: [Entry; MAX_HANDLERS] = [const { Entry::new() }; MAX_HANDLERS];
+/// How many entries have ever been used.
+static USED: AtomicUsize = AtomicUsize::new(0);
+static NEXT_ADD: Next<hsa_amd_signal_async_handler_fn> = Next::new();
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+static EVENT_THREAD: AtomicU64 = AtomicU64::new(0);
+/// A wait ran out, and no handler has returned since.
+static IS_STUCK: AtomicBool = AtomicBool::new(false);
+static HAS_ADOPTED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static LAST_CLAIMED: Cell<usize> = const { Cell::new(0) };
+    /// The argument of the handler that this thread is running.
+    static RUNNING_WITH: Cell<Option<*mut c_void>> = const { Cell::new(None) };
+}
+
+pub(super) fn on_load(tables: Tables) {
+    PROCESS.store(std::process::id(), Relaxed);
+    slot!(tables.amd, hsa_amd_signal_async_handler_fn).hook(add_handler, &NEXT_ADD);
+}
+
+/// False in a forked child, which has no event thread.
+pub(super) fn is_watching() -> bool {
+    PROCESS.load(Relaxed) == std::process::id()
+}
+
+/// The runtime is about to free every signal.
+pub(super) fn forget_all() {
+    PROCESS.store(0, Relaxed);
+    for entry in used() {
+        entry.state.store(FREE, Release);
+    }
+}
+
+/// Returns once HIP has reported all work that has ended and that it will report by itself, or
+/// after two seconds. It is safe in a signal handler.
+pub(crate) fn wait() {
+    if EVENT_THREAD.load(Relaxed) == this_thread() || !is_watching() {
+        return;
+    }
+    let start = Instant::now();
+    for entry in used() {
+        let state = entry.state.load(Acquire);
+        if !entry.is_due(state) {
+            continue;
+        }
+        while entry.state.load(Acquire) / PHASES == state / PHASES {
+            if IS_STUCK.load(Relaxed) || start.elapsed() > MAX_WAIT {
+                return IS_STUCK.store(true, Relaxed);
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}
+
+fn used() -> impl Iterator<Item = &'static Entry> {
+    ENTRIES.iter().take(USED.load(Acquire))
+}
+
+fn this_thread() -> u64 {
+    // SAFETY: the call takes no arguments and cannot fail.
+    unsafe { libc::pthread_self() }
+}
+
+impl Entry {
+    const fn new() -> Self {
+        Self {
+            state: AtomicU64::new(FREE),
+            signal: AtomicU64::new(0),
+            condition: AtomicU32::new(0),
+            value: AtomicI64::new(0),
+            handler: Next::new(),
+            argument: AtomicPtr::new(std::ptr::null_mut()),
+        }
+    }
+
+    /// Starts where this thread last had luck, so that threads keep to their own entries.
+    fn claim() -> Option<&'static Self> {
+        let (last, used) = (LAST_CLAIMED.get(), USED.load(Relaxed));
+        let known = (last..last + PROBES.min(used)).map(|index| index % used);
+        let grow = || USED.fetch_update(AcqRel, Relaxed, |n| (n < MAX_HANDLERS).then_some(n + 1));
+        let claim = |state| (state % PHASES == FREE).then_some(state + CLAIMED);
+        let index = known
+            .chain(std::iter::from_fn(|| grow().ok()))
+            .find(|&index| (ENTRIES[index].state.fetch_update(Acquire, Relaxed, claim)).is_ok());
+        LAST_CLAIMED.set(index.unwrap_or(last + PROBES));
+        ENTRIES.get(index?)
+    }
+
+    /// Only the entry's present user calls this: the thread that claimed it, then the event thread.
+    fn enter(&self, phase: u64, runs: u64) {
+        let count = self.state.load(Relaxed) / PHASES + runs;
+        self.state.store(count * PHASES + phase, Release);
+    }
+
+    fn is_due(&self, state: u64) -> bool {
+        state % PHASES == RUNNING || (state % PHASES == WAITING && self.fired_with().is_some())
+    }
+
+    /// The signal's value, if it meets the handler's condition.
+    fn fired_with(&self) -> Option<i64> {
+        let address = self.signal.load(Relaxed) as usize + SIGNAL_VALUE_OFFSET;
+        // SAFETY: ROCr holds the signal until its handler has run, and then keeps its memory in a
+        // pool until it shuts down.
+        let now = unsafe { AtomicI64::from_ptr(address as *mut i64) }.load(Acquire);
+        let value = self.value.load(Relaxed);
+        let has_fired = match self.condition.load(Relaxed) {
+            hsa_sys::HSA_SIGNAL_CONDITION_EQ => now == value,
+            hsa_sys::HSA_SIGNAL_CONDITION_NE => now != value,
+            hsa_sys::HSA_SIGNAL_CONDITION_LT => now < value,
+            _ => now >= value,
+        };
+        has_fired.then_some(now)
+    }
+
+    /// Calls the handler as ROCr would. True if it wants to be called again.
+    fn run(&self, value: hsa_signal_value_t) -> bool {
+        self.enter(RUNNING, 0);
+        let argument = self.argument.load(Relaxed);
+        RUNNING_WITH.set(Some(argument));
+        // SAFETY: it gets the argument that came with it, on the event thread.
+        let stays = self
+            .handler
+            .get()
+            .is_some_and(|handler| unsafe { handler(value, argument) });
+        RUNNING_WITH.set(None);
+        stays
+    }
+}
+
+unsafe extern "C" fn add_handler(
+    signal: hsa_signal_t,
+    condition: hsa_signal_condition_t,
+    value: hsa_signal_value_t,
+    handler: hsa_amd_signal_handler,
+    argument: *mut c_void,
+) -> hsa_status_t {
+    let Some(add) = NEXT_ADD.get() else {
+        return hsa_sys::HSA_STATUS_ERROR;
+    };
+    super::check_slot();
+    super::streams::watch_thread_end();
+    let is_sound = signal.handle != 0 && handler.is_some();
+    let Some(entry) = is_sound.then(Entry::claim).flatten() else {
+        // SAFETY: these are the caller's own arguments.
+        return unsafe { add(signal, condition, value, handler, argument) };
+    };
+    entry.signal.store(signal.handle, Relaxed);
+    entry.condition.store(condition, Relaxed);
+    entry.value.store(value, Relaxed);
+    entry.handler.set(handler);
+    entry.argument.store(argument, Relaxed);
+    entry.enter(WAITING, 0);
+    let own = std::ptr::from_ref(entry).cast_mut().cast();
+    // SAFETY: `run_handler` takes an entry, and stands in for the caller's handler.
+    let status = unsafe { add(signal, condition, value, Some(run_handler), own) };
+    if status == hsa_sys::HSA_STATUS_ERROR_INVALID_SIGNAL && RUNNING_WITH.get() == Some(argument) {
+        entry.enter(ADOPTED, 0);
+        HAS_ADOPTED.store(true, Relaxed);
+        return hsa_sys::HSA_STATUS_SUCCESS;
+    }
+    if status != hsa_sys::HSA_STATUS_SUCCESS {
+        entry.enter(FREE, 1);
+    }
+    status
+}
+
+unsafe extern "C" fn run_handler(value: hsa_signal_value_t, entry: *mut c_void) -> bool {
+    // SAFETY: `add_handler` passed one of the static entries.
+    let entry = unsafe { &*entry.cast::<Entry>() };
+    EVENT_THREAD.store(this_thread(), Relaxed);
+    let stays = entry.run(value);
+    // While this entry still counts as running, so that a wait covers them too.
+    run_adopted();
+    IS_STUCK.store(false, Relaxed);
+    entry.enter(if stays { WAITING } else { FREE }, 1);
+    stays
+}
+
+/// Only the event thread adopts handlers and runs them.
+fn run_adopted() {
+    if !HAS_ADOPTED.swap(false, Relaxed) {
+        return;
+    }
+    for entry in used().filter(|entry| entry.state.load(Acquire) % PHASES == ADOPTED) {
+        match entry.fired_with().map(|value| entry.run(value)) {
+            Some(false) => entry.enter(FREE, 1),
+            ran => {
+                entry.enter(ADOPTED, ran.is_some().into());
+                HAS_ADOPTED.store(true, Relaxed);
+            }
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The thread that records finished work and then completes the program's signals.
+//!
+//! It is our own thread, as ROCr's event thread also runs the program's callbacks, and one of those
+//! may wait for the very signal that we hold. It polls, since a process has only 4,096 interrupt
+//! events, and ROCr 7.2's `hsa_amd_signal_wait_any` crashes when it times out.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, JoinHandle, Thread};
+use std::time::{Duration, Instant};
+
+use hsa_sys::{hsa_signal_t, hsa_status_t};
+
+use super::in_flight::{Lane, Reach};
+use super::runtime::call_next;
+use super::{Source, lock};
+use crate::capture::shielded;
+use crate::capture::tables::{Next, Tables, slot};
+
+/// Work that nobody waits for is recorded at most this long after its end.
+const SWEEP_EVERY: Duration = Duration::from_millis(100);
+/// Between these bounds, a wait is prolonged by at most one part in `PAUSE_RATIO`.
+const SHORTEST_PAUSE: Duration = Duration::from_micros(10);
+const LONGEST_PAUSE: Duration = Duration::from_micros(200);
+const PAUSE_RATIO: u32 = 64;
+/// It polls this long after the last held signal, so that the next launch need not wake it.
+const LINGER: Duration = Duration::from_micros(500);
+/// At exit, a signal may have interrupted a thread that holds one of our locks.
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Collector {
+    lanes: Mutex<Vec<Arc<Lane>>>,
+    is_asleep: AtomicBool,
+    is_stopping: AtomicBool,
+    sweeps_asked: AtomicU64,
+    sweeps_granted: AtomicU64,
+    thread: OnceLock<Thread>,
+    handle: Mutex<Option<JoinHandle<()>>>,
+}
+
+pub(super) fn start(source: &'static Source, tables: Tables) -> Result<(), String> {
+    let collector = &source.collector;
+    let handle = crate::sys::spawn_quiet_thread("rocfetto-device", || collector.run())
+        .map_err(|error| format!("cannot start a thread: {error}"))?;
+    collector.thread.get_or_init(|| handle.thread().clone());
+    *lock(&collector.handle) = Some(handle);
+    slot!(tables.core, hsa_signal_destroy_fn).hook(destroy_signal, &NEXT_DESTROY);
+    Ok(())
+}
+
+impl Collector {
+    pub(super) fn add(&self, lane: Arc<Lane>) {
+        lock(&self.lanes).push(lane);
+    }
+
+    /// Records what the lane has finished, and gives up on the rest.
+    pub(super) fn remove(&self, lane: &Arc<Lane>) {
+        lane.collect(Reach::Sweep);
+        lock(&self.lanes).retain(|other| !Arc::ptr_eq(other, lane));
+    }
+
+    #[inline]
+    pub(super) fn wake(&self) {
+        fence(SeqCst);
+        if self.is_asleep.load(SeqCst) {
+            self.thread.get().inspect(|thread| thread.unpark());
+        }
+    }
+
+    /// The runtime is about to shut down.
+    pub(super) fn stop(&self) {
+        self.is_stopping.store(true, SeqCst);
+        if let Some(handle) = lock(&self.handle).take() {
+            handle.thread().unpark();
+            // It never waits for the device, so this is soon over.
+            let _ = handle.join();
+        }
+        for lane in std::mem::take(&mut *lock(&self.lanes)) {
+            lane.collect(Reach::Sweep);
+        }
+    }
+
+    /// Has the thread record all that has finished. It neither locks nor allocates, so a signal
+    /// handler may call it.
+    pub(super) fn flush(&self) {
+        let deadline = Instant::now() + EXIT_PATIENCE;
+        let ticket = self.sweeps_asked.fetch_add(1, SeqCst) + 1;
+        self.thread.get().inspect(|thread| thread.unpark());
+        while self.sweeps_granted.load(SeqCst) < ticket && Instant::now() < deadline {
+            thread::sleep(LONGEST_PAUSE);
+        }
+    }
+
+    fn is_holding(&self) -> bool {
+        lock(&self.lanes).iter().any(|lane| lane.is_holding())
+    }
+
+    fn run(&self) {
+        wake_promptly();
+        let mut lanes = Vec::new();
+        let (mut swept, mut last_change) = (Instant::now(), Instant::now());
+        while !self.is_stopping.load(SeqCst) {
+            let now = Instant::now();
+            let asked = self.sweeps_asked.load(SeqCst);
+            let is_asked = asked != self.sweeps_granted.load(SeqCst);
+            let reach = if !is_asked && now - swept < SWEEP_EVERY {
+                Reach::Window
+            } else {
+                swept = now;
+                Reach::Sweep
+            };
+            lanes.clone_from(&lock(&self.lanes));
+            let mut is_holding = false;
+            for lane in lanes.drain(..) {
+                if shielded(false, || lane.collect(reach)) {
+                    last_change = now;
+                }
+                is_holding |= lane.is_holding();
+            }
+            self.sweeps_granted.store(asked, SeqCst);
+            let calm = now - last_change;
+            if is_holding || calm < LINGER {
+                thread::sleep((calm / PAUSE_RATIO).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+            } else {
+                self.sleep();
+            }
+        }
+    }
+
+    fn sleep(&self) {
+        self.is_asleep.store(true, SeqCst);
+        fence(SeqCst);
+        if !self.is_holding() {
+            thread::park_timeout(SWEEP_EVERY);
+        }
+        self.is_asleep.store(false, SeqCst);
+    }
+}
+
+/// Asks that this thread's sleeps end on time, also on a core where the program spins in a wait.
+fn wake_promptly() {
+    // SAFETY: this option takes one integer. The default slack is five of our shortest pauses.
+    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong) };
+    // SAFETY: all of its fields are integers.
+    let mut attributes: libc::sched_attr = unsafe { std::mem::zeroed() };
+    let size = size_of_val(&attributes);
+    // SAFETY: the pointer is to that much room.
+    let status = unsafe { libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) };
+    if status == 0 && attributes.sched_policy == libc::SCHED_OTHER as u32 {
+        // From Linux 6.12, a thread with a shorter time slice goes first. Its share stays the same.
+        attributes.sched_runtime = 100_000;
+        // SAFETY: the pointer is to live attributes, which state their size.
+        unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
+    }
+}
+
+static NEXT_DESTROY: Next<hsa_sys::hsa_signal_destroy_fn> = Next::new();
+
+/// A program may destroy a signal the moment it sees it change, while we are still waking other
+/// waiters. It may even know from a kernel's output that the work is done, before we do.
+unsafe extern "C" fn destroy_signal(signal: hsa_signal_t) -> hsa_status_t {
+    shielded((), || {
+        if let Some(source) = Source::current().filter(|source| source.is_ours()) {
+            let lanes = lock(&source.collector.lanes);
+            for lane in lanes.iter().filter(|lane| lane.is_holding()) {
+                lane.collect(Reach::Window);
+            }
+        }
+    });
+    call_next!(NEXT_DESTROY(signal))
+}

@@ -1,0 +1,329 @@
+//! Asynchronous copies: plain, on a chosen engine, and rectangular.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hsa_sys::{
+    HSA_STATUS_SUCCESS, hsa_agent_t, hsa_amd_profiling_async_copy_time_t, hsa_dim3_t,
+    hsa_pitched_ptr_t, hsa_signal_t, hsa_status_t,
+};
+use rustc_hash::FxHashMap;
+
+use super::in_flight::{Entry, Feeder};
+use super::runtime::call_next;
+use super::signal::Signal;
+use super::work::{self, Place, Work};
+use super::{Source, lock};
+use crate::capture::hip::thread_state::current_launch;
+use crate::capture::shielded;
+use crate::capture::tables::{Next, Tables, slot};
+use crate::spool::record::{Name, QueueKey, Subject};
+
+/// Unfinished copies on one route. Further ones run untimed, and are counted as lost.
+const DEPTH: usize = 4096;
+/// Copies have a track for each direction, numbered after those of the queues.
+const FIRST_TRACK: u32 = 1000;
+/// By `hsa_amd_copy_direction_t`.
+const DIRECTIONS: [(&str, &str); 4] = [
+    ("CopyHostToHost", "Copies on the host"),
+    ("CopyHostToDevice", "Copies from the host"),
+    ("CopyDeviceToHost", "Copies to the host"),
+    ("CopyDeviceToDevice", "Copies between devices"),
+];
+
+/// One copy, as its slice tells it.
+#[derive(Clone, Copy)]
+pub(super) struct Transfer {
+    pub(super) name: Name,
+    /// From where and to where, as far as the call says.
+    pub(super) agents: [Option<Name>; 2],
+    pub(super) bytes: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum End {
+    Host,
+    Gpu(u16),
+    /// A rectangular copy between devices names only the one that does it.
+    SomeGpu,
+}
+
+/// Copies of one route mostly finish in turn, so a slow route hides nothing of the others.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Route {
+    ends: [End; 2],
+    /// The GPU under which it is shown.
+    gpu: u16,
+    engine: u32,
+    is_rectangular: bool,
+}
+
+impl Route {
+    fn between(source: &Source, agents: [hsa_agent_t; 2], engine: u32) -> Self {
+        let gpus = agents.map(|agent| source.session.gpus.of_agent(agent));
+        Self {
+            ends: gpus.map(|gpu| gpu.map_or(End::Host, End::Gpu)),
+            gpu: gpus[0].or(gpus[1]).unwrap_or(0),
+            engine,
+            is_rectangular: false,
+        }
+    }
+
+    fn rectangular(source: &Source, agent: hsa_agent_t, direction: u32) -> Option<Self> {
+        let gpu = source.session.gpus.of_agent(agent)?;
+        let ends = match direction {
+            hsa_sys::hsaHostToDevice => [End::Host, End::Gpu(gpu)],
+            hsa_sys::hsaDeviceToHost => [End::Gpu(gpu), End::Host],
+            _ => [End::SomeGpu; 2],
+        };
+        Some(Self {
+            ends,
+            gpu,
+            engine: 0,
+            is_rectangular: true,
+        })
+    }
+
+    fn open(self, source: &'static Source) -> (Feeder, Transfer) {
+        let session = source.session;
+        let [from_gpu, to_gpu] = self.ends.map(|end| u32::from(end != End::Host));
+        let direction = from_gpu * 2 + to_gpu;
+        let (name, track) = DIRECTIONS[direction as usize];
+        let key = QueueKey {
+            device: self.gpu,
+            queue: FIRST_TRACK + direction,
+        };
+        session.recorder.give_name(Subject::Queue(key), track);
+        let place = Place {
+            agent: hsa_agent_t::default(),
+            gpu: key.device,
+            queue: key.queue,
+        };
+        let suffix = if self.is_rectangular { "2D" } else { "" };
+        let transfer = Transfer {
+            name: session.name(&format!("{name}{suffix}")),
+            agents: self.ends.map(|end| match end {
+                End::Host => Some(session.name("CPU")),
+                End::Gpu(gpu) => Some(session.name(&format!("GPU {gpu}"))),
+                End::SomeGpu => None,
+            }),
+            bytes: 0,
+        };
+        (Feeder::new(source, place, DEPTH), transfer)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Copies {
+    routes: Mutex<FxHashMap<Route, (Feeder, Transfer)>>,
+    /// Whether the program has asked for the times of its copies.
+    program_wants_times: AtomicBool,
+    /// By the program's signal, which lacks them: ROCr keeps them where we cannot write.
+    times: Mutex<FxHashMap<u64, Range<u64>>>,
+}
+
+impl Copies {
+    pub(super) fn remember_time(&self, signal: Option<Signal>, ticks: Range<u64>) {
+        if let Some(signal) = signal.filter(|_| self.program_wants_times.load(Relaxed)) {
+            lock(&self.times).insert(signal.handle().handle, ticks);
+        }
+    }
+
+    pub(super) fn clear(&self) {
+        lock(&self.routes).clear();
+        *lock(&self.times) = FxHashMap::default();
+    }
+
+    fn on_route<T>(
+        &self,
+        source: &'static Source,
+        route: Route,
+        body: impl FnOnce(&mut Feeder, Transfer) -> T,
+    ) -> T {
+        let mut routes = lock(&self.routes);
+        let (feeder, transfer) = routes.entry(route).or_insert_with(|| route.open(source));
+        body(feeder, *transfer)
+    }
+}
+
+/// Makes the call `submit`, with a signal of ours in place of `theirs` if the copy is to be timed.
+fn trace(
+    theirs: hsa_signal_t,
+    bytes: u64,
+    route: impl FnOnce(&Source) -> Option<Route>,
+    submit: impl FnOnce(hsa_signal_t) -> hsa_status_t,
+) -> hsa_status_t {
+    let prepare = || {
+        let source = Source::current()?;
+        let (session, copies) = (source.session, &source.copies);
+        // The runtime accepts a copy of nothing, and never signals it.
+        if bytes == 0 {
+            return None;
+        }
+        if copies.program_wants_times.load(Relaxed) {
+            lock(&copies.times).remove(&theirs.handle);
+        }
+        let launch = current_launch();
+        if launch.is_none() && !session.copies.is_enabled() {
+            return None;
+        }
+        // SAFETY: the program is submitting a copy with it.
+        let (held, route) = (unsafe { Signal::of_program(theirs) }?, route(source)?);
+        let Some(signal) = copies.on_route(source, route, |feeder, _| feeder.take_signal()) else {
+            session.recorder.spool.count_loss();
+            return None;
+        };
+        let (own_id, slice) = launch.is_none().then(|| work::submit_copy(session)).unzip();
+        let launch = launch.or(own_id)?;
+        Some((source, route, held, signal, launch, slice))
+    };
+    let Some((source, route, held, signal, launch, _slice)) = shielded(None, prepare) else {
+        return submit(theirs);
+    };
+    // No lock is held, as the call waits when the engine's ring is full.
+    let status = submit(signal.handle());
+    let send = |feeder: &mut Feeder, transfer| {
+        if status != HSA_STATUS_SUCCESS {
+            return feeder.put_back(signal);
+        }
+        let entry = Entry {
+            signal,
+            held: Some(held),
+            in_order: false,
+            work: Work::Copy(launch, Transfer { bytes, ..transfer }),
+        };
+        if feeder.send(entry) {
+            source.collector.wake();
+        }
+    };
+    shielded((), || source.copies.on_route(source, route, send));
+    status
+}
+
+static NEXT_PLAIN: Next<hsa_sys::hsa_amd_memory_async_copy_fn> = Next::new();
+static NEXT_ON_ENGINE: Next<hsa_sys::hsa_amd_memory_async_copy_on_engine_fn> = Next::new();
+static NEXT_RECTANGLE: Next<hsa_sys::hsa_amd_memory_async_copy_rect_fn> = Next::new();
+static NEXT_STAMP: Next<hsa_sys::hsa_amd_profiling_async_copy_enable_fn> = Next::new();
+static NEXT_TIME: Next<hsa_sys::hsa_amd_profiling_get_async_copy_time_fn> = Next::new();
+
+pub(super) fn hook(source: &Source, tables: Tables) {
+    let amd = tables.amd;
+    // SAFETY: it takes no pointers.
+    unsafe { (source.runtime.stamp_copies)(true) };
+    slot!(amd, hsa_amd_memory_async_copy_fn).hook(plain, &NEXT_PLAIN);
+    slot!(amd, hsa_amd_memory_async_copy_on_engine_fn).hook(on_engine, &NEXT_ON_ENGINE);
+    slot!(amd, hsa_amd_memory_async_copy_rect_fn).hook(rectangle, &NEXT_RECTANGLE);
+    slot!(amd, hsa_amd_profiling_async_copy_enable_fn).hook(keep_stamping, &NEXT_STAMP);
+    slot!(amd, hsa_amd_profiling_get_async_copy_time_fn).hook(time, &NEXT_TIME);
+}
+
+unsafe extern "C" fn plain(
+    to: *mut c_void,
+    to_agent: hsa_agent_t,
+    from: *const c_void,
+    from_agent: hsa_agent_t,
+    bytes: usize,
+    count: u32,
+    after: *const hsa_signal_t,
+    signal: hsa_signal_t,
+) -> hsa_status_t {
+    let route = |source: &Source| Some(Route::between(source, [from_agent, to_agent], 0));
+    trace(signal, bytes as u64, route, |signal| {
+        call_next!(NEXT_PLAIN(
+            to, to_agent, from, from_agent, bytes, count, after, signal
+        ))
+    })
+}
+
+unsafe extern "C" fn on_engine(
+    to: *mut c_void,
+    to_agent: hsa_agent_t,
+    from: *const c_void,
+    from_agent: hsa_agent_t,
+    bytes: usize,
+    count: u32,
+    after: *const hsa_signal_t,
+    signal: hsa_signal_t,
+    engine: hsa_sys::hsa_amd_sdma_engine_id_t,
+    force: bool,
+) -> hsa_status_t {
+    // An engine is one bit, and the runtime refuses anything else.
+    let route = |source: &Source| {
+        engine
+            .is_power_of_two()
+            .then(|| Route::between(source, [from_agent, to_agent], engine))
+    };
+    trace(signal, bytes as u64, route, |signal| {
+        call_next!(NEXT_ON_ENGINE(
+            to, to_agent, from, from_agent, bytes, count, after, signal, engine, force
+        ))
+    })
+}
+
+unsafe extern "C" fn rectangle(
+    to: *const hsa_pitched_ptr_t,
+    to_offset: *const hsa_dim3_t,
+    from: *const hsa_pitched_ptr_t,
+    from_offset: *const hsa_dim3_t,
+    range: *const hsa_dim3_t,
+    agent: hsa_agent_t,
+    way: hsa_sys::hsa_amd_copy_direction_t,
+    count: u32,
+    after: *const hsa_signal_t,
+    signal: hsa_signal_t,
+) -> hsa_status_t {
+    // SAFETY: it is null, or the program's.
+    let bytes = unsafe { range.as_ref() }.map_or(0, volume);
+    let route = |source: &Source| Route::rectangular(source, agent, way);
+    trace(signal, bytes, route, |signal| {
+        call_next!(NEXT_RECTANGLE(
+            to,
+            to_offset,
+            from,
+            from_offset,
+            range,
+            agent,
+            way,
+            count,
+            after,
+            signal
+        ))
+    })
+}
+
+fn volume(range: &hsa_dim3_t) -> u64 {
+    (u64::from(range.x) * u64::from(range.y)).saturating_mul(range.z.into())
+}
+
+/// The program cannot switch off the stamps that we need.
+unsafe extern "C" fn keep_stamping(enable: bool) -> hsa_status_t {
+    let source = Source::current();
+    source.inspect(|source| source.copies.program_wants_times.store(enable, Relaxed));
+    call_next!(NEXT_STAMP(enable || source.is_some()))
+}
+
+unsafe extern "C" fn time(
+    signal: hsa_signal_t,
+    out: *mut hsa_amd_profiling_async_copy_time_t,
+) -> hsa_status_t {
+    let known = Source::current()
+        .and_then(|source| lock(&source.copies.times).get(&signal.handle).cloned());
+    // SAFETY: it is null, or where the program wants the times.
+    let Some((Range { start, end }, out)) = known.zip(unsafe { out.as_mut() }) else {
+        return call_next!(NEXT_TIME(signal, out));
+    };
+    *out = hsa_amd_profiling_async_copy_time_t { start, end };
+    HSA_STATUS_SUCCESS
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_rectangle_may_exceed_four_gibibytes() {
+        let (x, y, z) = (1 << 16, 1 << 16, 3);
+        assert_eq!(super::volume(&hsa_sys::hsa_dim3_t { x, y, z }), 3 << 32);
+    }
+}

@@ -1,0 +1,190 @@
+//! What happens to each packet on its way from the program's queue to the device's.
+
+use std::cell::UnsafeCell;
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Source;
+use super::in_flight::{Entry, Feeder, Lane};
+use super::packet::{Kind, Packet};
+use super::signal::Signal;
+use super::thread_trace::Launch;
+use super::work::{self, Place, Work};
+use crate::capture::kernels::code_objects::KernelCache;
+use crate::capture::shielded;
+use crate::tracer::CorrelationId;
+
+/// Our part of one intercepted queue.
+pub(super) struct Interceptor {
+    source: &'static Source,
+    pub(super) lane: Arc<Lane>,
+    size: usize,
+    /// By packet index, the HIP call that wrote the packet. The thread that hands us a packet may
+    /// be another: streams share queues, and a full queue is drained later by ROCr's event thread.
+    launches: Box<[AtomicU64]>,
+    rewriter: UnsafeCell<Rewriter>,
+}
+
+// SAFETY: only the packet handler touches the rewriter, and ROCr calls it under the queue's lock.
+unsafe impl Sync for Interceptor {}
+
+struct Rewriter {
+    feeder: Feeder,
+    kernels: KernelCache,
+    out: Vec<Packet>,
+    /// How many packets thread trace may add. ROCr cannot pass on a whole ring at once.
+    room: usize,
+    wakes_collector: bool,
+}
+
+impl Interceptor {
+    /// `size` is the queue's, in packets.
+    pub(super) fn new(source: &'static Source, place: Place, size: u32) -> Self {
+        let size = (size as usize).next_power_of_two();
+        let feeder = Feeder::new(source, place, size);
+        Self {
+            source,
+            size,
+            lane: Arc::clone(&feeder.lane),
+            // Writers reserve their places before there is room, so more than `size` can be taken.
+            launches: (0..2 * size).map(|_| AtomicU64::new(0)).collect(),
+            rewriter: UnsafeCell::new(Rewriter {
+                feeder,
+                kernels: KernelCache::default(),
+                out: Vec::new(),
+                room: 0,
+                wakes_collector: false,
+            }),
+        }
+    }
+
+    #[inline]
+    fn launch_at(&self, index: u64) -> &AtomicU64 {
+        &self.launches[index as usize & (self.launches.len() - 1)]
+    }
+
+    /// `launch` has reserved `count` packets from `first` on.
+    #[inline]
+    pub(super) fn attribute(&self, first: u64, count: u64, launch: CorrelationId) {
+        for offset in 0..count.min(self.launches.len() as u64) {
+            self.launch_at(first.wrapping_add(offset))
+                .store(launch.get(), Relaxed);
+        }
+    }
+
+    #[inline]
+    fn take_launch(&self, index: u64) -> Option<CorrelationId> {
+        let slot = self.launch_at(index);
+        CorrelationId::new(slot.load(Relaxed)).inspect(|_| slot.store(0, Relaxed))
+    }
+}
+
+impl Rewriter {
+    /// Adds to `out` what takes the packet's place.
+    #[inline]
+    fn rewrite(&mut self, source: &'static Source, packet: Packet, launch: Option<CorrelationId>) {
+        let session = source.session;
+        let is_traced = launch.is_some() || session.recorder.spool.is_recording();
+        let work = match packet.kind() {
+            Kind::Unknown => return self.out.push(packet),
+            Kind::Kernel(dispatch) if is_traced && session.kernels.is_admitted() => {
+                let code_objects = &session.device.code_objects;
+                let kernel = self.kernels.get(code_objects, dispatch.kernel_object);
+                let launch = launch.unwrap_or_else(|| work::submit_kernel(session, &kernel));
+                Work::Kernel {
+                    launch,
+                    kernel,
+                    dispatch,
+                    capture: None,
+                }
+            }
+            Kind::Barrier if is_traced && session.barriers.is_admitted() => {
+                Work::Barrier(launch.unwrap_or_else(|| work::submit_barrier(session)))
+            }
+            _ if packet.completion().handle == 0 || self.feeder.lane.is_idle() => {
+                return self.out.push(packet);
+            }
+            _ => Work::Untraced,
+        };
+        self.follow(source, packet, work);
+    }
+
+    /// Sends the work down the lane, and passes the packet on with our signal in it.
+    #[inline]
+    fn follow(&mut self, source: &Source, packet: Packet, mut work: Work) {
+        // SAFETY: the program has just submitted the packet.
+        let held = unsafe { Signal::of_program(packet.completion()) };
+        let can_replace = held.is_some() || packet.completion().handle == 0;
+        let signal = can_replace.then(|| self.feeder.take_signal());
+        let Some(signal) = signal.flatten() else {
+            if !matches!(work, Work::Untraced) {
+                source.session.recorder.spool.count_loss();
+            }
+            return self.out.push(packet);
+        };
+        let packet = packet.completing(signal.handle());
+        if let (
+            Some(tracer),
+            Work::Kernel {
+                kernel, capture, ..
+            },
+        ) = (&source.thread_trace, &mut work)
+        {
+            let (place, before) = (&self.feeder.lane.place, self.out.len());
+            let launch = Launch {
+                packet,
+                signal,
+                queue: place.queue,
+                room: self.room,
+                out: &mut self.out,
+            };
+            *capture = tracer.launch(source, place.agent, kernel, launch);
+            self.room = self.room.saturating_sub(self.out.len() - before - 1);
+        } else {
+            self.out.push(packet);
+        }
+        self.wakes_collector |= self.feeder.send(Entry {
+            signal,
+            held,
+            in_order: packet.is_in_order(),
+            work,
+        });
+    }
+}
+
+/// # Safety
+/// Only ROCr calls this, with the data that it was registered with: an [`Interceptor`].
+pub(super) unsafe extern "C" fn handle_packets(
+    packets: *const c_void,
+    count: u64,
+    first_index: u64,
+    interceptor: *mut c_void,
+    writer: hsa_sys::hsa_amd_queue_intercept_packet_writer,
+) {
+    // SAFETY: the interceptor outlives its queue, whose lock we are under.
+    let (interceptor, rewriter) = unsafe {
+        let interceptor = &*interceptor.cast::<Interceptor>();
+        (interceptor, &mut *interceptor.rewriter.get())
+    };
+    // SAFETY: the runtime lends that many packets.
+    let packets = unsafe { std::slice::from_raw_parts(packets.cast::<Packet>(), count as usize) };
+    let source = interceptor.source;
+    rewriter.room = interceptor.size.saturating_sub(packets.len() + 1);
+    for (index, &packet) in (first_index..).zip(packets) {
+        let (launch, before) = (interceptor.take_launch(index), rewriter.out.len());
+        shielded((), || rewriter.rewrite(source, packet, launch));
+        if rewriter.out.len() == before {
+            rewriter.out.push(packet);
+        }
+    }
+    if let Some(writer) = writer {
+        // SAFETY: it copies that many packets. ROCr 5.7 allows only one such call.
+        unsafe { writer(rewriter.out.as_ptr().cast(), rewriter.out.len() as u64) };
+    }
+    rewriter.out.clear();
+    if std::mem::take(&mut rewriter.wakes_collector) {
+        source.collector.wake();
+    }
+}

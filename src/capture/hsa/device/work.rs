@@ -1,0 +1,228 @@
+//! What we remember of work in flight, and the slices that it becomes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use hsa_sys::hsa_agent_t;
+
+use super::Source;
+use super::copies::Transfer;
+use super::in_flight::Entry;
+use super::packet::Dispatch;
+use crate::capture::Session;
+use crate::capture::hsa::event_thread;
+use crate::capture::kernels::args::Args;
+use crate::capture::kernels::code_objects::Kernel;
+use crate::capture::kernels::resources::Resources;
+use crate::event::vocabulary::{argument, category};
+use crate::spool::record::{Arg, Audience, Launches, Links, Name, Text};
+use crate::sys::clock::Timestamp;
+use crate::tracer::{Category, CorrelationId, Recorder, SliceGuard};
+
+pub(super) struct Vocabulary {
+    submissions: Category,
+    submit_kernel: Name,
+    submit_copy: Name,
+    submit_barrier: Name,
+    kernel: Name,
+    barrier: Name,
+    vgprs: Name,
+    accum_vgprs: Name,
+    sgprs: Name,
+    lds_bytes: Name,
+    scratch_bytes: Name,
+    source_agent: Name,
+    destination_agent: Name,
+    bandwidth: Name,
+    thread_trace: Name,
+    copy_bytes: Name,
+}
+
+impl Vocabulary {
+    pub(super) fn new(recorder: &Recorder) -> Self {
+        let name = |text| recorder.spool.intern(text);
+        Self {
+            submissions: recorder.category(category::SUBMISSION),
+            submit_kernel: name("SubmitKernel"),
+            submit_copy: name("SubmitCopy"),
+            submit_barrier: name("SubmitBarrier"),
+            kernel: name("kernel"),
+            barrier: name("Barrier"),
+            vgprs: name("vgpr_count"),
+            accum_vgprs: name("accum_vgpr_count"),
+            sgprs: name("sgpr_count"),
+            lds_bytes: name("lds_bytes"),
+            scratch_bytes: name("scratch_bytes"),
+            source_agent: name("src_agent"),
+            destination_agent: name("dst_agent"),
+            bandwidth: name("bandwidth_gbps"),
+            thread_trace: name("thread_trace"),
+            copy_bytes: name(argument::COPY_BYTES),
+        }
+    }
+
+    /// What is zero is left out.
+    pub(super) fn add_resources(&self, resources: Resources, list: &mut Args<'_>) {
+        let mut add = |key: Name, amount: u32| {
+            if amount != 0 {
+                list.push(Arg::new(key, amount));
+            }
+        };
+        add(self.vgprs, resources.vgprs.into());
+        add(self.accum_vgprs, resources.accum_vgprs.into());
+        add(self.sgprs, resources.sgprs.into());
+        add(self.lds_bytes, resources.lds_bytes);
+        add(self.scratch_bytes, resources.scratch_bytes);
+    }
+}
+
+/// Begins a slice on this thread for an arrow to start from.
+fn submission<'s>(
+    session: &'s Session,
+    name: Name,
+    args: &[Arg<'_>],
+    launches: Launches,
+) -> (CorrelationId, SliceGuard<'s>) {
+    let id = session.recorder.correlation_id();
+    let links = Links {
+        correlation: Some(id.get()),
+        launches,
+        ..Links::default()
+    };
+    let slice = session.device.vocabulary.submissions.slice(name);
+    let slice = slice
+        .args(args)
+        .links(links)
+        .urgency(event_thread::urgency());
+    (id, slice.enter())
+}
+
+/// If the kernel never ends, the report names it.
+pub(super) fn submit_kernel(session: &Session, kernel: &Kernel) -> CorrelationId {
+    let words = &session.device.vocabulary;
+    let title = Arg::text(words.kernel, kernel.name(session)).meant_for(Audience::Title);
+    submission(session, words.submit_kernel, &[title], Launches::Surely).0
+}
+
+pub(super) fn submit_barrier(session: &Session) -> CorrelationId {
+    let name = session.device.vocabulary.submit_barrier;
+    submission(session, name, &[], Launches::Perhaps).0
+}
+
+/// The slice is to cover the call, which may yet fail.
+pub(super) fn submit_copy(session: &Session) -> (CorrelationId, SliceGuard<'_>) {
+    let name = session.device.vocabulary.submit_copy;
+    submission(session, name, &[], Launches::Perhaps)
+}
+
+/// Where a lane's work runs.
+pub(super) struct Place {
+    pub(super) agent: hsa_agent_t,
+    pub(super) gpu: u16,
+    pub(super) queue: u32,
+}
+
+pub(super) enum Work {
+    Kernel {
+        launch: CorrelationId,
+        kernel: Arc<Kernel>,
+        dispatch: Dispatch,
+        /// The names of the files that its thread trace is in.
+        capture: Option<Arc<str>>,
+    },
+    Barrier(CorrelationId),
+    Copy(CorrelationId, Transfer),
+    /// A packet that gets no slice. Its signal is held so that it cannot overtake earlier work.
+    Untraced,
+}
+
+impl Work {
+    /// `entry` is this work's, and has finished.
+    pub(super) fn record(&self, source: &Source, place: &Place, entry: &Entry) {
+        let (session, runtime) = (source.session, &source.runtime);
+        let words = &session.device.vocabulary;
+        let signal = entry.signal.handle();
+        let time = match self {
+            Self::Untraced => return,
+            Self::Copy(..) => runtime.time_of_copy(signal),
+            _ if entry.signal.is_stamped() => runtime.time_of_packet(place.agent, signal),
+            _ => None,
+        };
+        let Some(ticks) = time else {
+            return session.recorder.spool.count_loss();
+        };
+        let at = |ticks: u64| Timestamp::from_nanos(ticks.saturating_mul(runtime.nanos_per_tick));
+        let time = at(ticks.start)..at(ticks.end);
+
+        let mut args = Args::new();
+        let (category, name, launch): (_, Text<'_>, _) = match self {
+            Self::Kernel {
+                launch,
+                kernel,
+                dispatch,
+                capture,
+            } => {
+                describe_kernel(source, kernel, dispatch, &mut args);
+                args.extend(
+                    capture
+                        .as_deref()
+                        .map(|files| Arg::new(words.thread_trace, files)),
+                );
+                (&session.kernels, kernel.name(session), launch)
+            }
+            Self::Barrier(launch) => (&session.barriers, words.barrier.into(), launch),
+            Self::Copy(launch, transfer) => {
+                source.copies.remember_time(entry.held, ticks);
+                describe_copy(words, transfer, &time, &mut args);
+                (&session.copies, transfer.name.into(), launch)
+            }
+            Self::Untraced => return,
+        };
+        category
+            .work(&crate::tracer::Queue::unnamed(place.gpu, place.queue), name)
+            .args(&args)
+            .launched_by(*launch)
+            .reported_by_runtime(!session.content.group_by_queue)
+            .record(time);
+    }
+}
+
+fn describe_kernel(source: &Source, kernel: &Kernel, dispatch: &Dispatch, args: &mut Args<'_>) {
+    let keys = &source.kernel_keys;
+    keys.add_shape(
+        dispatch.grid.map(u64::from),
+        dispatch.workgroup.map(u64::from),
+        args,
+    );
+    let declared = kernel.resources.unwrap_or(Resources {
+        lds_bytes: dispatch.lds_bytes,
+        ..Resources::default()
+    });
+    let resources = Resources {
+        scratch_bytes: dispatch.scratch_bytes,
+        ..declared
+    };
+    let words = &source.session.device.vocabulary;
+    words.add_resources(resources, args);
+    if let Some(bytes @ 1..) = dispatch.lds_bytes.checked_sub(declared.lds_bytes) {
+        args.push(Arg::new(keys.dynamic_lds_bytes, bytes));
+    }
+}
+
+fn describe_copy(
+    words: &Vocabulary,
+    transfer: &Transfer,
+    time: &Range<Timestamp>,
+    args: &mut Args<'_>,
+) {
+    args.push(Arg::new(words.copy_bytes, transfer.bytes));
+    let keys = [words.source_agent, words.destination_agent];
+    args.extend(
+        (keys.into_iter().zip(transfer.agents))
+            .filter_map(|(key, agent)| Some(Arg::text(key, agent?))),
+    );
+    if let Some(nanos @ 1..) = time.end.as_nanos().checked_sub(time.start.as_nanos()) {
+        let rate = transfer.bytes as f64 / nanos as f64;
+        args.push(Arg::new(words.bandwidth, (rate * 1e3).round() / 1e3));
+    }
+}

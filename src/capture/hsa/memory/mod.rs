@@ -1,0 +1,225 @@
+//! Allocations and frees as slices, and a counter of the live bytes of each agent.
+
+mod hooks;
+mod ledger;
+
+use std::sync::{Mutex, Once};
+
+use hsa_sys::{HSA_STATUS_SUCCESS, hsa_status_t};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+pub(super) use hooks::install;
+use ledger::{Allocation, Key, Ledger, Owner, Release};
+
+use super::{event_thread, lock};
+use crate::event::vocabulary::{argument, category};
+use crate::event::{Unit, Value};
+use crate::spool::record::{Arg, CounterKey, Name};
+use crate::tracer::{Category, Counter, Recorder, SliceGuard};
+
+/// How an owner is shown.
+struct Agent {
+    name: Name,
+    live_bytes: Counter,
+}
+
+#[derive(Default)]
+struct Books {
+    /// By the handle of a pool or a region.
+    owners: FxHashMap<u64, Owner>,
+    agents: FxHashMap<Owner, Agent>,
+    ledger: Ledger,
+}
+
+impl Books {
+    /// Done under the lock, so that samples are in the order of their values. So it cannot wait.
+    fn show_total(&self, owner: Owner) {
+        if let Some(agent) = self.agents.get(&owner) {
+            let total = self.ledger.total(owner);
+            agent.live_bytes.set_without_waiting(total as f64);
+        }
+    }
+}
+
+pub(super) struct Memory {
+    pub(super) category: Category,
+    /// Kept also during a pause, or the counters would be wrong after it.
+    books: Mutex<Books>,
+    warned_of_overflow: Once,
+}
+
+type Args = SmallVec<[Arg<'static>; 4]>;
+
+impl Key {
+    fn arg(self) -> Arg<'static> {
+        match self {
+            Self::Address(address) => Arg::new(argument::ADDRESS, Value::Pointer(address)),
+            Self::Handle(handle) => Arg::new(argument::HANDLE, Value::Pointer(handle)),
+        }
+    }
+}
+
+/// An allocation that the runtime is working on.
+struct Allocating<'m> {
+    memory: &'m Memory,
+    slice: SliceGuard<'m>,
+    allocation: Option<Allocation>,
+}
+
+/// A call that gives up holds on allocations. They are off the books before the runtime has them
+/// back, since it may give the same address to another thread at once.
+struct Freeing<'m> {
+    memory: &'m Memory,
+    function: &'static str,
+    releases: SmallVec<[(Key, Release); 1]>,
+    slice: Option<SliceGuard<'m>>,
+}
+
+impl Memory {
+    pub(super) fn new(recorder: &Recorder) -> Self {
+        Self {
+            category: recorder.category(category::MEMORY_ALLOCATION),
+            books: Mutex::default(),
+            warned_of_overflow: Once::new(),
+        }
+    }
+
+    /// The first owner of a pool stands.
+    fn learn_pools(&self, recorder: &Recorder, owner: Owner, pools: Vec<u64>) {
+        let (name, counter, device) = match owner {
+            Owner::Cpu => ("CPU".to_owned(), "Allocated host memory", None),
+            Owner::Gpu(gpu) => (format!("GPU {gpu}"), "Allocated memory", Some(gpu)),
+        };
+        let unit = Unit::Bytes;
+        let agent = Agent {
+            name: recorder.spool.intern(&name),
+            live_bytes: (self.category).counter_with(counter, CounterKey { device, unit }),
+        };
+        let mut books = lock(&self.books);
+        books.agents.insert(owner, agent);
+        for pool in pools {
+            books.owners.entry(pool).or_insert(owner);
+        }
+    }
+
+    pub(super) fn forget_all(&self) {
+        let mut books = lock(&self.books);
+        let ledger = std::mem::take(&mut books.ledger);
+        ledger.owners().for_each(|owner| books.show_total(owner));
+        books.owners.clear();
+    }
+
+    fn describe(&self, function: &'static str, owner: Option<Owner>, size: Option<u64>) -> Args {
+        let agent = owner.and_then(|owner| Some(lock(&self.books).agents.get(&owner)?.name));
+        let mut args = Args::new();
+        args.extend(agent.map(|name| Arg::text(argument::AGENT, name)));
+        args.extend(size.map(|size| Arg::new(argument::SIZE, size)));
+        args.push(Arg::new("function", function));
+        args
+    }
+
+    fn enter(&self, name: &str, args: &[Arg<'_>]) -> SliceGuard<'_> {
+        let slice = self.category.slice(name).args(args);
+        slice.urgency(event_thread::urgency()).enter()
+    }
+
+    fn begin_allocation(&self, function: &'static str, pool: u64, size: u64) -> Allocating<'_> {
+        let owner = lock(&self.books).owners.get(&pool).copied();
+        Allocating {
+            memory: self,
+            slice: self.enter("allocate", &self.describe(function, owner, Some(size))),
+            allocation: owner.map(|owner| Allocation { owner, size }),
+        }
+    }
+
+    /// The slice for a free, unless others still hold the memory.
+    fn enter_free(&self, function: &'static str, key: Key, how: Release) -> Option<SliceGuard<'_>> {
+        let mut args = match how {
+            Release::Freed(freed) => self.describe(function, Some(freed.owner), Some(freed.size)),
+            Release::Unknown => self.describe(function, None, None),
+            Release::StillHeld => return None,
+        };
+        args.push(key.arg());
+        Some(self.enter("free", &args))
+    }
+
+    fn begin_free(&self, function: &'static str, keys: impl Iterator<Item = Key>) -> Freeing<'_> {
+        let mut books = lock(&self.books);
+        let release = |key| {
+            let release = books.ledger.release(key);
+            if let Release::Freed(freed) = release {
+                books.show_total(freed.owner);
+            }
+            (key, release)
+        };
+        let releases: SmallVec<_> = keys.map(release).collect();
+        drop(books);
+        let first = releases.first();
+        Freeing {
+            memory: self,
+            function,
+            slice: first.and_then(|&(key, how)| self.enter_free(function, key, how)),
+            releases,
+        }
+    }
+
+    fn with_ledger<T>(&self, body: impl FnOnce(&mut Ledger) -> T) -> T {
+        body(&mut lock(&self.books).ledger)
+    }
+}
+
+fn failure(status: hsa_status_t) -> [Arg<'static>; 2] {
+    [
+        Arg::new(argument::FAILED, true),
+        Arg::new(argument::STATUS, status),
+    ]
+}
+
+impl Allocating<'_> {
+    fn end(self, outcome: Result<Key, hsa_status_t>) {
+        let key = match outcome {
+            Ok(key) => key,
+            Err(status) => return self.slice.end_with(&failure(status)),
+        };
+        self.slice.end_with(&[key.arg()]);
+        let Some(allocation) = self.allocation else {
+            return;
+        };
+        let mut books = lock(&self.memory.books);
+        if books.ledger.add(key, allocation) {
+            books.show_total(allocation.owner);
+        } else {
+            drop(books);
+            self.memory.warned_of_overflow.call_once(|| {
+                crate::sys::say(&format!(
+                    "over {} allocations are live; the memory counters leave out the rest",
+                    ledger::MAX_ENTRIES
+                ));
+            });
+        }
+    }
+}
+
+impl Freeing<'_> {
+    fn end(self, status: hsa_status_t) {
+        if status == HSA_STATUS_SUCCESS {
+            drop(self.slice);
+            // One unmapping can free many handles, and each gets a slice.
+            for &(key, how) in self.releases.iter().skip(1) {
+                drop(self.memory.enter_free(self.function, key, how));
+            }
+            return;
+        }
+        if let Some(slice) = self.slice {
+            slice.end_with(&failure(status));
+        }
+        let mut books = lock(&self.memory.books);
+        for &(key, release) in self.releases.iter().rev() {
+            books.ledger.undo(key, release);
+            if let Release::Freed(freed) = release {
+                books.show_total(freed.owner);
+            }
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! From a kernel's symbol to the name that the trace shows. Each symbol is demangled once.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
+
+use super::cache::NameTable;
+use crate::capture::options::Content;
+use crate::spool::Spool;
+use crate::spool::record::{Name, Text};
+use crate::tracer::Recorder;
+
+/// A symbol can be made to demangle to gigabytes.
+const MAX_DEMANGLED_BYTES: usize = 64 << 10;
+
+/// A kernel's symbol, which is known by its hash: its address may be reused for another.
+#[derive(Clone, Copy)]
+pub(crate) struct Symbol<'a> {
+    text: &'a [u8],
+    pub(crate) hash: u64,
+}
+
+impl<'a> Symbol<'a> {
+    /// That of a kernel's descriptor counts as the kernel's.
+    #[inline]
+    pub(crate) fn new(text: &'a [u8]) -> Self {
+        let text = text.strip_suffix(b".kd").unwrap_or(text);
+        Self {
+            text,
+            hash: FxBuildHasher.hash_one(text),
+        }
+    }
+}
+
+pub(crate) struct KernelNames {
+    spool: Arc<Spool>,
+    known: NameTable,
+    mangled: bool,
+    truncated: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum KernelName {
+    Interned(Name),
+    /// The tracer's table of names is full.
+    Spelled(String),
+}
+
+impl KernelName {
+    #[inline]
+    pub(crate) fn text(&self) -> Text<'_> {
+        match self {
+            Self::Interned(name) => (*name).into(),
+            Self::Spelled(text) => text.into(),
+        }
+    }
+}
+
+impl KernelNames {
+    pub(crate) fn new(recorder: &Recorder, content: &Content) -> Self {
+        Self {
+            spool: Arc::clone(&recorder.spool),
+            known: NameTable::new(recorder.spool.intern("")),
+            mangled: content.mangled_kernels,
+            truncated: content.truncate_kernels,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn of_symbol(&self, symbol: Symbol<'_>) -> KernelName {
+        self.known
+            .get(symbol.hash)
+            .map_or_else(|| self.learn(symbol), KernelName::Interned)
+    }
+
+    #[cold]
+    fn learn(&self, Symbol { text, hash }: Symbol<'_>) -> KernelName {
+        let symbol = &*String::from_utf8_lossy(text);
+        let full = if self.mangled {
+            symbol.into()
+        } else {
+            demangle(symbol)
+        };
+        let shown = match if self.truncated {
+            truncate(&full)
+        } else {
+            &full
+        } {
+            "" => "(unnamed kernel)",
+            shown => shown,
+        };
+        let name = self
+            .spool
+            .try_intern(shown)
+            .inspect(|&name| self.known.insert(hash, name));
+        name.map_or_else(|| KernelName::Spelled(shown.into()), KernelName::Interned)
+    }
+}
+
+/// What cannot be demangled stays as it is.
+pub(crate) fn demangle(symbol: &str) -> Cow<'_, str> {
+    struct Bounded(String);
+
+    impl std::fmt::Write for Bounded {
+        fn write_str(&mut self, text: &str) -> std::fmt::Result {
+            self.0.push_str(text);
+            if self.0.len() > MAX_DEMANGLED_BYTES {
+                Err(std::fmt::Error)
+            } else {
+                Ok(())
+            }
+        }
+    }
+
+    // Without the prefix, a C kernel called `f` would be read as the type `float`.
+    let parsed = symbol
+        .starts_with("_Z")
+        .then(|| cpp_demangle::BorrowedSymbol::new(symbol.as_bytes()).ok());
+    let mut out = Bounded(String::new());
+    match parsed
+        .flatten()
+        .map(|parsed| parsed.structured_demangle(&mut out, &Default::default()))
+    {
+        Some(Ok(())) => out.0.into(),
+        _ => symbol.into(),
+    }
+}
+
+/// The function's own identifier: the last one outside all brackets.
+fn truncate(name: &str) -> &str {
+    let name = name.split(" [clone ").next().unwrap_or(name);
+    let mut depth = 0usize;
+    let is_outside = |character: char| {
+        match character {
+            '(' | '<' | '[' | '{' => depth += 1,
+            ')' | '>' | ']' | '}' => depth = depth.saturating_sub(1),
+            _ => return depth > 0 || character == ' ' || character == ':',
+        }
+        true
+    };
+    name.split(is_outside)
+        .filter(|word| !word.is_empty())
+        .last()
+        .unwrap_or(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The expected names are those that `c++filt` prints.
+    #[test]
+    fn symbols_are_demangled_and_others_left_alone() {
+        assert_eq!(
+            demangle("_ZN5model4reluIfEEvPT_"),
+            "void model::relu<float>(float*)"
+        );
+        assert_eq!(demangle("_Z4stepPfi"), "step(float*, int)");
+        for plain in ["f", "triton_poi_fused_0", "_Zbroken"] {
+            assert_eq!(demangle(plain), plain);
+        }
+    }
+
+    #[test]
+    fn truncation_leaves_the_identifier() {
+        for (full, short) in [
+            ("void model::relu<float>(float*)", "relu"),
+            (
+                "void at::native::(anonymous namespace)::fill<4, a::b<c> >(int, {lambda(int)#1})",
+                "fill",
+            ),
+            ("step(float*, int) [clone .intern.abc]", "step"),
+            ("Cijk_Ailk_Bljk_SB_MT64x64", "Cijk_Ailk_Bljk_SB_MT64x64"),
+        ] {
+            assert_eq!(truncate(full), short);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The tool library: the symbols that a runtime or the loader looks for, and the one trace of the
+//! process that they feed.
+//!
+//! They are exported only when build.rs sets `tool_library`. In the rlib they would take over an
+//! embedder's executable.
+#![cfg_attr(not(tool_library), allow(dead_code))]
+
+mod exit;
+mod roctx;
+mod skipped;
+mod start;
+
+use std::ffi::c_char;
+
+use super::tables::Tables;
+use super::{Session, shielded};
+use crate::capture;
+
+/// ROCr takes any loaded library with this symbol for a tool. libroctracer64 has 50.
+#[cfg_attr(tool_library, unsafe(no_mangle))]
+static HSA_AMD_TOOL_PRIORITY: u32 = 1050;
+
+/// This runs in every process under the launcher, so it does next to nothing.
+#[cfg_attr(tool_library, used, unsafe(link_section = ".init_array"))]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn construct() {
+        exit::prepare();
+        skipped::watch();
+    }
+    construct
+};
+
+/// # Safety
+/// Only ROCr calls this, from the first `hsa_init`.
+#[cfg_attr(tool_library, unsafe(export_name = "OnLoad"))]
+unsafe extern "C" fn on_load(
+    table: *mut hsa_sys::HsaApiTable,
+    _: u64,
+    _: u64,
+    _: *const *const c_char,
+) -> bool {
+    skipped::hook_was_called();
+    shielded((), || {
+        if let Some(running) = start::running() {
+            // SAFETY: this is the runtime's table.
+            capture::on_load(running.session, unsafe { Tables::new(table) });
+            capture::hip::last_flush::prepare(running.session);
+        }
+    });
+    // Anything else makes ROCr print a complaint of its own.
+    true
+}
+
+/// The trace goes on, since the program may start the runtime again.
+#[cfg_attr(tool_library, unsafe(export_name = "OnUnload"))]
+extern "C" fn on_unload() {
+    shielded((), || {
+        Session::current().into_iter().for_each(capture::on_unload)
+    });
+}

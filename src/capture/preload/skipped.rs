@@ -1,0 +1,51 @@
+//! Tells the user if HSA ran without calling our hook. AMD's builds skip it in silence once
+//! rocprofiler-sdk has taken the runtime's table.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::capture::runtime::running_hsa;
+use crate::capture::shielded;
+use crate::sys;
+
+/// The process that loaded us, until the hook is called. A forked child must not look through the
+/// loader's list, whose lock it may have inherited.
+static WAITING_PROCESS: AtomicU32 = AtomicU32::new(0);
+
+unsafe extern "C" {
+    fn __cxa_thread_atexit_impl(
+        handler: extern "C" fn(*mut c_void),
+        data: *mut c_void,
+        library: *const c_void,
+    ) -> c_int;
+}
+
+/// The exiting thread's destructors are the first thing that `exit` runs, so HSA is still up.
+pub(super) fn watch() {
+    WAITING_PROCESS.store(std::process::id(), Relaxed);
+    let inside_us = (&raw const WAITING_PROCESS).cast();
+    // SAFETY: the handler's code is never unloaded.
+    unsafe { __cxa_thread_atexit_impl(check, std::ptr::null_mut(), inside_us) };
+}
+
+pub(super) fn hook_was_called() {
+    WAITING_PROCESS.store(0, Relaxed);
+}
+
+extern "C" fn check(_: *mut c_void) {
+    if WAITING_PROCESS.load(Relaxed) != std::process::id() {
+        return;
+    }
+    shielded((), || {
+        if let Some(runtime) = running_hsa() {
+            sys::say(&format!(
+                "{} ran without calling rocfetto's hook, so process {} is not traced. If \
+                 rocprofiler-sdk is in the process, set HSA_TOOLS_ROCPROFILER_V1_TOOLS=1 or \
+                 HSA_TOOLS_DISABLE_REGISTER=1",
+                runtime.path,
+                std::process::id()
+            ));
+        }
+    });
+}

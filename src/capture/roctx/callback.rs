@@ -1,0 +1,76 @@
+//! The tracer callback of libroctx64, which also hears those who call it through a handle.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use roctracer_sys::roctx::{self as sys, roctx_api_data_t};
+use roctracer_sys::{
+    ACTIVITY_DOMAIN_ROCTX, RegisterTracerCallback_fn, TRACER_DISABLED, TRACER_ENABLED,
+};
+
+use super::{Issuer, RangeId, session, text};
+use crate::capture::shielded;
+use crate::sys::library::{Library, loaded_paths};
+
+pub(crate) const LIBRARY: &str = "libroctx64";
+
+thread_local! {
+    static HEARD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Takes the slot of each copy of the library: a wheel may bring its own. Each is taken once, so
+/// that a tracer which takes it from us keeps it.
+pub(crate) fn take() {
+    // The loader lists libraries in the order of their loading, and ours stay loaded.
+    static TAKEN: AtomicUsize = AtomicUsize::new(0);
+    let paths = loaded_paths(LIBRARY);
+    let taken = TAKEN.fetch_max(paths.len(), Relaxed);
+    for library in paths
+        .iter()
+        .skip(taken)
+        .filter_map(|path| Library::at(path))
+    {
+        let name = c"roctxRegisterTracerCallback";
+        // SAFETY: that is the function's type.
+        if let Some(register) = unsafe { library.function::<RegisterTracerCallback_fn>(name) } {
+            // SAFETY: the callback follows the protocol, and its code is never unloaded.
+            unsafe { register(Some(callback)) };
+        }
+    }
+}
+
+/// Makes a call, and says whether it was recorded on the way.
+#[inline]
+pub(crate) fn heard_during<T>(call: impl FnOnce() -> T) -> (T, bool) {
+    HEARD.set(false);
+    (call(), HEARD.get())
+}
+
+/// The call in progress is recorded, so that those who forwarded it must not record it again.
+#[inline]
+pub(crate) fn set_heard() {
+    HEARD.set(true);
+}
+
+unsafe extern "C" fn callback(domain: u32, op: u32, data: *mut c_void) -> i32 {
+    if domain != ACTIVITY_DOMAIN_ROCTX || data.is_null() {
+        return TRACER_DISABLED;
+    }
+    let data = data.cast::<roctx_api_data_t>();
+    // SAFETY: the library sets the message of a mark, a push and a start.
+    let name = || unsafe { text((*data).message) };
+    // SAFETY: it sets the id of a start and a stop.
+    let id = || RangeId(unsafe { (*data).id }, Issuer::Callback);
+    shielded((), || match (op, session()) {
+        (sys::OP_RANGE_PUSH, session) => super::push(session, &name()),
+        (sys::OP_RANGE_POP, _) => super::pop(),
+        (sys::OP_MARK, Some(session)) => super::mark(session, &name()),
+        (sys::OP_RANGE_START, Some(session)) => super::start(session, id(), &name()),
+        (sys::OP_RANGE_STOP, Some(session)) => super::stop(session, id()),
+        _ => {}
+    });
+    set_heard();
+    TRACER_ENABLED
+}

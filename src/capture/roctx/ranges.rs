@@ -1,0 +1,115 @@
+//! The ranges that are open: each thread's stack, and those that any thread may stop.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use crate::capture::triggers::Watch;
+use crate::capture::{Session, lock};
+use crate::event::vocabulary::argument;
+use crate::spool::record::{Arg, SliceKey};
+use crate::tracer::{OpenRange, OpenSlice};
+
+/// Deeper ranges are counted as lost. The rest of a thread's depth is for the calls inside.
+const MAX_PUSHED: usize = 128;
+const _: () = assert!(MAX_PUSHED < crate::spool::MAX_DEPTH);
+/// One more, and the oldest is ended as unfinished.
+const MAX_STARTED: usize = 1 << 14;
+
+#[derive(Clone, Copy)]
+struct Pushed {
+    session: &'static Session,
+    /// `None` if the begin was not recorded.
+    slice: Option<SliceKey>,
+    watch: Watch,
+}
+
+/// It has no destructor, so a program's own destructors can still pop.
+struct Stack {
+    depth: Cell<usize>,
+    ranges: [Cell<Option<Pushed>>; MAX_PUSHED],
+}
+
+thread_local! {
+    static STACK: Stack = const {
+        Stack { depth: Cell::new(0), ranges: [const { Cell::new(None) }; MAX_PUSHED] }
+    };
+}
+
+/// Opens a range on this thread. Without a session it only keeps count.
+pub(crate) fn push(session: Option<&'static Session>, name: &str) {
+    STACK.with(|stack| {
+        let depth = stack.depth.replace(stack.depth.get() + 1);
+        let Some(session) = session else { return };
+        let markers = &session.host.markers;
+        let Some(place) = stack.ranges.get(depth) else {
+            if markers.category.is_enabled() {
+                session.recorder.spool.count_loss();
+            }
+            return;
+        };
+        let watch = session.windows.range_begins(&session.recorder.spool, name);
+        place.set(Some(Pushed {
+            session,
+            slice: markers.range(name).begin().into_key(),
+            watch,
+        }));
+    });
+}
+
+/// Closes this thread's innermost range, if it has one.
+pub(crate) fn pop() {
+    let pushed = STACK.with(|stack| {
+        stack.depth.set(stack.depth.get().checked_sub(1)?);
+        stack.ranges.get(stack.depth.get())?.take()
+    });
+    // A forked child inherits the stack, but the ranges are its parent's.
+    if let Some(pushed) = pushed.filter(|pushed| pushed.session.recorder.spool.is_accepting()) {
+        let session = pushed.session;
+        let slice = OpenSlice::from_key(pushed.slice);
+        session.host.markers.category.end(slice, &[]);
+        session
+            .windows
+            .range_ended(&session.recorder.spool, pushed.watch);
+    }
+}
+
+/// Each roctx library counts its ids from 1, and a process may use both.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Issuer {
+    /// libroctx64, heard through its callback.
+    Callback,
+    /// Whatever else our stand-ins lead to.
+    Export,
+}
+
+/// The lowest is the oldest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RangeId(pub(crate) u64, pub(crate) Issuer);
+
+pub(super) type Started = Mutex<BTreeMap<RangeId, (OpenRange, Watch)>>;
+
+pub(crate) fn start(session: &Session, id: RangeId, name: &str) {
+    let markers = &session.host.markers;
+    let watch = session.windows.range_begins(&session.recorder.spool, name);
+    let range = markers.range(name).start_range();
+    let mut started = lock(&markers.started);
+    let displaced = started.insert(id, (range, watch)).or_else(|| {
+        let oldest = (started.len() > MAX_STARTED).then(|| started.pop_first());
+        oldest.flatten().map(|(_, open)| open)
+    });
+    drop(started);
+    if let Some((range, watch)) = displaced {
+        range.end_with(&[Arg::new(argument::UNFINISHED, true)]);
+        session.windows.range_ended(&session.recorder.spool, watch);
+    }
+}
+
+/// An id that is not open closes nothing.
+pub(crate) fn stop(session: &Session, id: RangeId) {
+    let open = lock(&session.host.markers.started).remove(&id);
+    if let Some((range, watch)) = open {
+        range.end();
+        session.windows.range_ended(&session.recorder.spool, watch);
+    }
+}

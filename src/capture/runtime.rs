@@ -1,0 +1,22 @@
+//! Recognises the HSA runtime and our tool library among the loaded libraries.
+
+use hsa_sys::{HSA_STATUS_SUCCESS, HSA_SYSTEM_INFO_VERSION_MAJOR, hsa_system_get_info_fn};
+
+use crate::sys::library::{Library, file_name};
+
+/// Whether a path, as in `HSA_TOOLS_LIB`, names the tool library of any rocfetto.
+pub(crate) fn is_tool_library(path: &[u8]) -> bool {
+    let name = file_name(path);
+    name == b"librocfetto.so" || (name.starts_with(b"librocfetto-") && name.ends_with(b".so"))
+}
+
+/// The HSA runtime, if it is loaded and initialised.
+pub(crate) fn running_hsa() -> Option<Library> {
+    let hsa = Library::find("libhsa-runtime64")?;
+    // SAFETY: that is the function's type.
+    let get_info = unsafe { hsa.function::<hsa_system_get_info_fn>(c"hsa_system_get_info") }?;
+    let mut version = 0u16;
+    // SAFETY: the attribute has 16 bits. Before `hsa_init` the call only fails.
+    let status = unsafe { get_info(HSA_SYSTEM_INFO_VERSION_MAJOR, (&raw mut version).cast()) };
+    (status == HSA_STATUS_SUCCESS).then_some(hsa)
+}

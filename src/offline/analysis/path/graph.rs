@@ -1,0 +1,270 @@
+//! The forward sweep: it gives each stretch of time the one stretch that it waited for last.
+
+use std::io;
+
+use super::node::{Activity, Node, NodeId};
+use super::order::{Job, Order};
+use crate::offline::analysis::Launches;
+use crate::offline::analysis::names::{Call, Kind, Names};
+use crate::offline::analysis::places::{Places, Role};
+use crate::offline::analysis::span::Span;
+use crate::offline::analysis::stack::Stack;
+use crate::offline::analysis::store::Store;
+
+const MAX_OPEN_COLLECTIVES: usize = 1024;
+
+#[derive(Clone, Copy)]
+struct Launch {
+    start: u64,
+    end: u64,
+    node: NodeId,
+    track: u32,
+    call: Call,
+}
+
+/// A node, after the time at which it ends.
+type Tail = (u64, NodeId);
+
+#[derive(Default)]
+struct Thread {
+    stack: Stack<()>,
+    tail: Option<Tail>,
+    /// It has launched work or waited for some, unlike a thread that only polls or sleeps.
+    drives_device: bool,
+}
+
+#[derive(Default)]
+struct Process {
+    order: Order,
+    /// The end of the latest launch, its node and its track.
+    last_launch: Option<(Tail, u32)>,
+}
+
+/// A collective that is under way.
+struct Member {
+    id: NodeId,
+    node: Node,
+    arrived: u64,
+}
+
+pub(super) struct Graph<'a> {
+    names: &'a Names,
+    places: &'a Places,
+    nodes: Store,
+    /// By track.
+    threads: Vec<Thread>,
+    processes: Vec<Process>,
+    launches: Launches<Launch>,
+    collectives: Vec<Member>,
+    last_work: Option<Tail>,
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(names: &'a Names, places: &'a Places) -> Self {
+        Self {
+            names,
+            places,
+            nodes: Store::default(),
+            threads: places.tracks.iter().map(|_| Thread::default()).collect(),
+            processes: (places.processes.iter().map(|_| Process::default())).collect(),
+            launches: Launches::default(),
+            collectives: Vec::new(),
+            last_work: None,
+        }
+    }
+
+    pub fn visit(&mut self, span: &Span) -> io::Result<()> {
+        let place = self.places.get(span.track);
+        match (self.names[span.name].kind, place.device) {
+            (Kind::Work(_), Some(device)) => self.work(span, place.process, device),
+            (Kind::Memory, _) => Ok(()),
+            _ if !matches!(place.role, Role::Thread(_)) && !span.linked => Ok(()),
+            _ => self.host(span, place.process),
+        }
+    }
+
+    /// Adds the node of a whole slice.
+    fn add(&mut self, span: &Span, after: Option<NodeId>) -> io::Result<NodeId> {
+        let name = &self.names[span.name];
+        let node = Node {
+            start: span.start,
+            end: span.end,
+            after,
+            waited: 0,
+            track: span.track,
+            name: Some(span.name),
+            activity: Activity::of(name.kind),
+        };
+        let id = self.nodes.push(node.pack())?;
+        if name.collective {
+            self.join_collective(id, node)?;
+        }
+        Ok(id)
+    }
+
+    /// Makes the ranks that are already in this collective wait for the one that now arrives.
+    fn join_collective(&mut self, id: NodeId, node: Node) -> io::Result<()> {
+        let owner = |node: &Node| {
+            let place = self.places.get(node.track);
+            (place.process, place.device)
+        };
+        // A copy, since the node itself will change if a still later rank arrives.
+        let end = node.start;
+        let arrival = self.nodes.push(Node { end, ..node }.pack())?;
+        self.collectives.retain(|other| other.node.end > node.start);
+        for other in &mut self.collectives {
+            // The parts of one collective end closer together than they begin.
+            if other.node.name == node.name
+                && owner(&other.node) != owner(&node)
+                && other.node.end.abs_diff(node.end) < node.start - other.arrived
+            {
+                (other.node.start, other.node.after) = (node.start, Some(arrival));
+                self.nodes.set(other.id, other.node.pack())?;
+            }
+        }
+        if self.collectives.len() < MAX_OPEN_COLLECTIVES {
+            let arrived = node.start;
+            self.collectives.push(Member { id, node, arrived });
+        }
+        Ok(())
+    }
+
+    fn host(&mut self, span: &Span, process: usize) -> io::Result<()> {
+        let name = &self.names[span.name];
+        let track = span.track as usize;
+        let call = match name.kind {
+            Kind::Call(call) => Some(call),
+            _ => None,
+        };
+        let mut own_node = None;
+        if !self.threads[track].stack.is_inside_opaque(span.start) {
+            self.hand_over(span, process);
+            self.advance(span.track, span.start)?;
+            let opaque = call.is_some() || name.collective;
+            if opaque || span.linked {
+                let after = self.threads[track].tail.map(|(_, node)| node);
+                own_node = Some(self.add(span, after)?);
+            }
+            let thread = &mut self.threads[track];
+            thread.stack.push(span, opaque, ());
+            if opaque {
+                thread.tail = own_node.map(|node| (span.end, node));
+            }
+            if let Some(call) = call {
+                self.processes[process].order.call(span, call);
+            }
+        }
+        let thread = &mut self.threads[track];
+        if let Some(flow) = span.flow()
+            && let Some(node) = own_node.or(thread.tail.map(|(_, node)| node))
+        {
+            thread.drives_device = true;
+            self.processes[process].last_launch = Some(((span.end, node), span.track));
+            let launch = Launch {
+                start: span.start,
+                end: span.end,
+                node,
+                track: span.track,
+                call: call.unwrap_or(Call::Plain),
+            };
+            self.launches.insert(flow, launch);
+        }
+        Ok(())
+    }
+
+    /// No trace shows one thread waking another. A new thread, or a framework's worker that has
+    /// been silent, is taken to follow the thread that launched last.
+    fn hand_over(&mut self, span: &Span, process: usize) {
+        let thread = &mut self.threads[span.track as usize];
+        let Some(((launched, node), track)) = self.processes[process].last_launch else {
+            return;
+        };
+        let silent_since = thread.stack.end().max(thread.tail.map(|(end, _)| end));
+        let is_framework = self.names[span.name].kind == Kind::Host;
+        if track != span.track && silent_since.is_none_or(|end| is_framework && end < launched) {
+            self.processes[process].order.take_wait(span.track);
+            let time = launched.min(span.start);
+            (thread.stack, thread.tail) = (Stack::default(), Some((time, node)));
+            thread.stack.advance(time, |_, _, _| {});
+        }
+    }
+
+    /// Adds the nodes of a thread up to a time at which it is in no call.
+    fn advance(&mut self, track: u32, time: u64) -> io::Result<()> {
+        let thread = &mut self.threads[track as usize];
+        let order = &mut self.processes[self.places.get(track).process].order;
+        if let Some(wait) = order.take_wait(track)
+            && let Some(job) = wait.last
+        {
+            let node = Node {
+                start: job.span.end,
+                end: wait.call.end,
+                after: Some(job.node),
+                waited: job.span.end - wait.call.start,
+                track,
+                name: Some(wait.call.name),
+                activity: Activity::Synchronization,
+            };
+            thread.tail = Some((node.end, self.nodes.push(node.pack())?));
+            thread.drives_device = true;
+        }
+        let mut outcome = Ok(());
+        thread.stack.advance(time, |start, end, frame| {
+            if frame.is_some_and(|frame| frame.opaque) {
+                return;
+            }
+            let name = frame.map(|frame| frame.name);
+            let node = Node {
+                start,
+                end,
+                after: thread.tail.map(|(_, node)| node),
+                waited: 0,
+                track,
+                name,
+                activity: name.map_or(Activity::Untraced, |n| Activity::of(self.names[n].kind)),
+            };
+            match self.nodes.push(node.pack()) {
+                Ok(id) => thread.tail = Some((end, id)),
+                Err(error) => outcome = Err(error),
+            }
+        });
+        outcome
+    }
+
+    fn work(&mut self, span: &Span, process: usize, device: usize) -> io::Result<()> {
+        let launch = span.flow().and_then(|flow| self.launches.get(flow));
+        let mut job = Job {
+            span: *span,
+            device,
+            launch: launch.map(|launch| (launch.start, launch.track)),
+            node: 0,
+        };
+        let ready = launch.map_or(0, |launch| match launch.call {
+            // The call waits for earlier work, so how long it takes says nothing.
+            Call::BlockingCopy | Call::AsyncCopy if span.start < launch.end => launch.start,
+            _ => launch.end.min(span.start),
+        });
+        let blocker = self.processes[process].order.blocker(&job, ready);
+        let after = blocker.map(|job| job.node);
+        job.node = self.add(span, after.or(launch.map(|launch| launch.node)))?;
+        self.processes[process].order.start(job);
+        self.last_work = self.last_work.max(Some((span.end, job.node)));
+        Ok(())
+    }
+
+    /// Returns the nodes, and the one at which the path ends.
+    pub fn finish(mut self) -> io::Result<(Store, Option<NodeId>)> {
+        for track in 0..self.threads.len() {
+            if let Some(end) = self.threads[track].stack.end() {
+                self.advance(track as u32, end)?;
+            }
+        }
+        let driving = self.threads.iter().filter(|thread| thread.drives_device);
+        let last = (driving
+            .filter_map(|thread| thread.tail)
+            .chain(self.last_work))
+        .max()
+        .or_else(|| self.threads.iter().filter_map(|thread| thread.tail).max());
+        Ok((self.nodes, last.map(|(_, node)| node)))
+    }
+}

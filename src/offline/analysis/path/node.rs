@@ -1,0 +1,105 @@
+//! A stretch of time with the one stretch that it had to wait for.
+
+use serde::Serialize;
+
+use crate::offline::analysis::names::{Kind, NameId, Work};
+use crate::offline::analysis::store::{self, Record};
+
+/// An index into the store of nodes.
+pub(super) type NodeId = u64;
+
+/// What time on the path is spent on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Activity {
+    Kernel,
+    Communication,
+    Copy,
+    /// Work was launched, and had not started yet.
+    Queued,
+    Call,
+    /// The awaited work was done, and the call had not returned yet.
+    Synchronization,
+    Range,
+    Host,
+    /// A thread was outside any slice.
+    Untraced,
+}
+
+impl Activity {
+    const ALL: [Self; 9] = [
+        Self::Kernel,
+        Self::Communication,
+        Self::Copy,
+        Self::Queued,
+        Self::Call,
+        Self::Synchronization,
+        Self::Range,
+        Self::Host,
+        Self::Untraced,
+    ];
+
+    pub(super) fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::Work(Work::Compute) => Self::Kernel,
+            Kind::Work(Work::Communication) => Self::Communication,
+            Kind::Work(Work::Copy) => Self::Copy,
+            Kind::Call(_) => Self::Call,
+            Kind::Range => Self::Range,
+            Kind::Host | Kind::Barrier | Kind::Memory => Self::Host,
+        }
+    }
+
+    pub(crate) fn is_device_work(self) -> bool {
+        matches!(self, Self::Kernel | Self::Communication | Self::Copy)
+    }
+
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel",
+            Self::Communication => "communication",
+            Self::Copy => "copy",
+            Self::Queued => "queued",
+            Self::Call => "call",
+            Self::Synchronization => "synchronization",
+            Self::Range => "range",
+            Self::Host => "host",
+            Self::Untraced => "untraced",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Node {
+    pub start: u64,
+    pub end: u64,
+    pub after: Option<NodeId>,
+    /// For a synchronisation, how long the call had waited before this.
+    pub waited: u64,
+    pub track: u32,
+    pub name: Option<NameId>,
+    pub activity: Activity,
+}
+
+impl Node {
+    pub fn pack(&self) -> Record {
+        let rest = u64::from(self.track) << 32
+            | u64::from(self.name.map_or(u16::MAX, |name| name.0)) << 16
+            | self.activity as u64;
+        let after = self.after.unwrap_or(u64::MAX);
+        store::pack([self.start, self.end, after, self.waited, rest])
+    }
+
+    pub fn unpack(record: &Record) -> Self {
+        let [start, end, after, waited, rest] = store::unpack(record);
+        Self {
+            start,
+            end,
+            after: Some(after).filter(|&after| after != u64::MAX),
+            waited,
+            track: (rest >> 32) as u32,
+            name: Some(NameId((rest >> 16) as u16)).filter(|name| name.0 != u16::MAX),
+            activity: Activity::ALL[usize::from(rest as u8)],
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! CSV. A summary begins with the columns of rocprofv3's statistics.
+
+use std::fmt;
+use std::io::{self, Write};
+
+use super::units::percentage;
+use crate::offline::analysis::distribution::Statistics;
+use crate::offline::analysis::path::PathSummary;
+use crate::offline::analysis::summary::{Branch, Summary};
+
+const STATISTICS: &str = r#""Name","Calls","TotalDurationNs","AverageNs","Percentage","MinNs","MaxNs","StdDev","MedianNs","P99Ns","Category""#;
+
+/// Text that stays text, even in a spreadsheet.
+struct Quoted<'a>(&'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_formula = self.0.starts_with(['=', '+', '-', '@', '\t', '\r']);
+        let guard = if is_formula { "'" } else { "" };
+        write!(f, "\"{guard}{}\"", self.0.replace('"', "\"\""))
+    }
+}
+
+fn statistics(
+    summary: &Summary,
+    (name, category): (&str, &str),
+    of: &Statistics,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let table = summary.tables.iter().find(|t| t.category == category);
+    write!(
+        out,
+        "{},{},{},{:.6},{:.6},{},{},{:.6},{},{},{}",
+        Quoted(name),
+        of.count,
+        of.total_ns,
+        of.mean_ns,
+        percentage(of.total_ns, table.map_or(0, |table| table.total_ns)),
+        of.min_ns,
+        of.max_ns,
+        of.stddev_ns,
+        of.median_ns,
+        of.p99_ns,
+        Quoted(category)
+    )
+}
+
+fn branches(
+    summary: &Summary,
+    level: &[Branch],
+    ranges: &mut Vec<String>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    for branch in level {
+        let names = (&*branch.name, &*branch.category);
+        statistics(summary, names, &branch.statistics, out)?;
+        writeln!(out, ",{},{}", branch.device_ns, Quoted(&ranges.join(" > ")))?;
+        ranges.push(branch.name.to_string());
+        branches(summary, &branch.children, ranges, out)?;
+        ranges.pop();
+    }
+    Ok(())
+}
+
+pub(crate) fn summary_csv(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    if let Some(tree) = &summary.tree {
+        writeln!(out, r#"{STATISTICS},"DeviceNs","Ranges""#)?;
+        return branches(summary, tree, &mut Vec::new(), out);
+    }
+    writeln!(out, "{STATISTICS}")?;
+    for table in &summary.tables {
+        for row in &table.rows {
+            statistics(summary, (&row.name, &table.category), &row.statistics, out)?;
+            writeln!(out)?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn path_csv(path: &PathSummary, out: &mut dyn Write) -> io::Result<()> {
+    let heading = r#""Name","Kind","Steps","TotalDurationNs","Percentage","Pid","Rank""#;
+    writeln!(out, "{heading}")?;
+    for row in &path.rows {
+        let rank = row.process.rank.map(|rank| rank.to_string());
+        writeln!(
+            out,
+            "{},{},{},{},{:.6},{},{}",
+            Quoted(row.name.as_deref().unwrap_or_default()),
+            Quoted(row.kind.label()),
+            row.steps,
+            row.total_ns,
+            percentage(row.total_ns, path.duration_ns),
+            row.process.pid,
+            rank.unwrap_or_default(),
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,280 @@
+//! The summary as text: first why the GPUs were idle, then where the time went.
+
+use std::io::{self, Write};
+
+use super::Layout;
+use super::grid::{Grid, fit, paragraph};
+use super::units::{moment, share, size, time};
+use crate::event::Report;
+use crate::event::vocabulary::category;
+use crate::offline::analysis::distribution::Statistics;
+use crate::offline::analysis::places::ProcessName;
+use crate::offline::analysis::summary::{Branch, Cause, Evidence, Reason, Summary, Table};
+
+struct Page<'a> {
+    summary: &'a Summary,
+    layout: Layout,
+    out: &'a mut dyn Write,
+}
+
+pub(crate) fn summary_text(
+    summary: &Summary,
+    layout: Layout,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut page = Page {
+        summary,
+        layout,
+        out,
+    };
+    page.head()?;
+    page.gpus()?;
+    page.ranks()?;
+    page.idle()?;
+    page.latency()?;
+    page.memory()?;
+    match &summary.tree {
+        Some(tree) => page.tree(tree),
+        None => summary.tables.iter().try_for_each(|t| page.table(t)),
+    }
+}
+
+fn explain(reason: &Reason) -> String {
+    // The folder of a Python function would leave no room for its name.
+    let activity = reason.activity.as_deref().map(|name| {
+        let folder = name.find(".py(").and_then(|file| name[..file].rfind('/'));
+        folder.map_or(name, |end| &name[end + 1..])
+    });
+    let cause = match (reason.cause, activity) {
+        (Cause::Unknown, _) => "unknown: the launch is not in the trace".to_owned(),
+        (Cause::Queued, _) => "queued: launched, and waiting to start".to_owned(),
+        (Cause::LateLaunch, None) => "late launch: outside any range or call".to_owned(),
+        (Cause::LateLaunch, Some(activity)) => format!("late launch: busy in {activity}"),
+        (Cause::Synchronization, call) => format!("host held by {}", call.unwrap_or("a call")),
+    };
+    match &reason.range {
+        Some(range) => format!("{cause} (in {range})"),
+        None => cause,
+    }
+}
+
+fn title(category: &str) -> &str {
+    match category {
+        category::KERNEL_DISPATCH => "Kernels",
+        category::MEMORY_COPY => "Copies",
+        category::HIP_API => "HIP calls",
+        category::HSA_API => "HSA calls",
+        category::MARKER_API => "Ranges and marks",
+        category::MARKER_PROJECTION => "Ranges on the GPU",
+        category::BARRIER => "Barriers",
+        category::MEMORY_ALLOCATION => "Allocations and frees",
+        "" => "No category",
+        other => other,
+    }
+}
+
+fn figures(of: &Statistics, second: String, name: String) -> Vec<String> {
+    let [total, median, p99] = [of.total_ns, of.median_ns, of.p99_ns].map(time);
+    vec![total, second, of.count.to_string(), median, p99, name]
+}
+
+impl Page<'_> {
+    fn say(&mut self, text: &str) -> io::Result<()> {
+        paragraph(text, self.layout, self.out)
+    }
+
+    /// Names a part of a process, and the process too if there are several.
+    fn part(&self, process: &ProcessName, part: impl std::fmt::Display) -> String {
+        match self.summary.processes.len() {
+            1 => part.to_string(),
+            _ => format!("{process}, {part}"),
+        }
+    }
+
+    fn gpu(&self, process: &ProcessName, gpu: u32) -> String {
+        self.part(process, format_args!("GPU {gpu}"))
+    }
+
+    fn head(&mut self) -> io::Result<()> {
+        let summary = self.summary;
+        let who = match &summary.processes[..] {
+            [only] => format!("{} ({})", fit(&only.name.name, 40), only.name),
+            all => format!("{} processes", all.len()),
+        };
+        self.say(&format!("{who}, {}", time(summary.duration_ns)))?;
+        let mut total: Option<Report> = None;
+        for process in &summary.processes {
+            match &process.report {
+                Some(report) => total.get_or_insert_default().absorb(report.clone()),
+                None => self.say(&format!("The trace lacks the end of {}.", process.name))?,
+            }
+        }
+        if let Some(total) = total {
+            self.say(&total.to_string())?;
+            for work in total.missing.iter().take(self.layout.rows) {
+                self.say(&format!("Never reported: {work}"))?;
+            }
+        }
+        for note in &summary.notes {
+            self.say(&format!("Note: {note}."))?;
+        }
+        Ok(())
+    }
+
+    fn gpus(&mut self) -> io::Result<()> {
+        if self.summary.gpus.is_empty() {
+            return writeln!(self.out, "\nThe trace has no work on a GPU.");
+        }
+        let heading = ["Time", "Compute", "Communication", "Copies", "Idle", "GPU"];
+        let mut grid = Grid::new(&heading, self.layout);
+        for gpu in &self.summary.gpus {
+            let part = |time| share(time, gpu.duration_ns);
+            grid.push(vec![
+                time(gpu.duration_ns),
+                part(gpu.compute_ns),
+                part(gpu.exposed_communication_ns),
+                part(gpu.exposed_copy_ns),
+                part(gpu.idle_ns),
+                self.gpu(&gpu.process, gpu.gpu),
+            ]);
+        }
+        grid.write("GPU time, from its first work to its last", self.out)
+    }
+
+    fn ranks(&mut self) -> io::Result<()> {
+        if self.summary.ranks.len() < 2 {
+            return Ok(());
+        }
+        let heading = ["Time", "Compute", "In collectives", "Idle", "Rank"];
+        let mut grid = Grid::new(&heading, self.layout);
+        for of in &self.summary.ranks {
+            let times = [of.duration_ns, of.compute_ns, of.collective_ns, of.idle_ns].map(time);
+            grid.push(times.into_iter().chain([of.rank.to_string()]).collect());
+        }
+        grid.write("Ranks", self.out)?;
+        let Some(straggler) = &self.summary.straggler else {
+            return self.say("No rank stands out.");
+        };
+        let by = time(straggler.by_ns);
+        let evidence = match straggler.evidence {
+            Evidence::LeastTimeInCollectives => format!("the others wait {by} more in collectives"),
+            Evidence::MostCompute => format!("it computes for {by} more than the others"),
+            Evidence::LongestDuration => format!("it takes {by} longer than the others"),
+        };
+        let rank = straggler.rank;
+        self.say(&format!("The straggler is rank {rank}: {evidence}."))
+    }
+
+    fn idle(&mut self) -> io::Result<()> {
+        let summary = self.summary;
+        let idle = summary.gpus.iter().map(|gpu| gpu.idle_ns);
+        let idle = idle.fold(0, u64::saturating_add);
+        Grid::new(&["Idle", "Share", "Gaps", "Cause"], self.layout)
+            .top(&summary.idle, |total| {
+                vec![
+                    time(total.total_ns),
+                    share(total.total_ns, idle),
+                    total.gaps.to_string(),
+                    explain(&total.reason),
+                ]
+            })
+            .write("Idle time by cause", self.out)?;
+        Grid::new(&["Idle", "At", "GPU", "Cause"], self.layout)
+            .top(&summary.gaps, |gap| {
+                vec![
+                    time(gap.duration_ns),
+                    moment(gap.start_ns - summary.start_ns),
+                    self.gpu(&gap.process, gap.gpu),
+                    explain(&gap.reason),
+                ]
+            })
+            .without(2, summary.gpus.len() == 1)
+            .write("Longest gaps", self.out)
+    }
+
+    fn latency(&mut self) -> io::Result<()> {
+        let mut grid = Grid::new(&["Count", "Median", "p99", "Max", "Work"], self.layout);
+        for gpu in &self.summary.gpus {
+            let rows = [
+                (&gpu.launch_latency, "all"),
+                (&gpu.launch_latency_when_idle, "launched while idle"),
+            ];
+            for (of, which) in rows.into_iter().filter(|(of, _)| of.count > 0) {
+                let [median, p99, max] = [of.median_ns, of.p99_ns, of.max_ns].map(time);
+                let work = format!("{}: {which}", self.gpu(&gpu.process, gpu.gpu));
+                grid.push(vec![of.count.to_string(), median, p99, max, work]);
+            }
+        }
+        grid.write("From launch to start", self.out)
+    }
+
+    fn memory(&mut self) -> io::Result<()> {
+        let heading = ["Peak", "Allocations", "Failed", "Never freed", "Memory"];
+        let mut pools = Grid::new(&heading, self.layout);
+        let mut never_freed = Vec::new();
+        for pool in &self.summary.memory {
+            let name = self.part(&pool.process, &pool.agent);
+            never_freed.extend(pool.largest_never_freed.iter().map(|a| (a, name.clone())));
+            pools.push(vec![
+                size(pool.peak_bytes),
+                pool.allocations.to_string(),
+                pool.failed.to_string(),
+                format!("{} in {}", size(pool.never_freed_bytes), pool.never_freed),
+                name,
+            ]);
+        }
+        pools.write("Memory", self.out)?;
+        never_freed.sort_by_key(|(allocation, _)| std::cmp::Reverse(allocation.bytes));
+        never_freed.truncate(self.layout.rows);
+        Grid::new(&["Size", "At", "Address", "Memory"], self.layout)
+            .top(&never_freed, |(allocation, pool)| {
+                let range = allocation.range.as_ref();
+                vec![
+                    size(allocation.bytes),
+                    moment(allocation.time_ns - self.summary.start_ns),
+                    allocation.address.clone(),
+                    range.map_or(pool.clone(), |range| format!("{pool} (in {range})")),
+                ]
+            })
+            .write("Largest allocations never freed", self.out)
+    }
+
+    fn table(&mut self, table: &Table) -> io::Result<()> {
+        // The PyTorch profiler notes its own beginning, end and extent.
+        if table.category == "Trace" || (table.category.is_empty() && table.total_ns == 0) {
+            return Ok(());
+        }
+        let heading = ["Total", "Share", "Count", "Median", "p99", "Name"];
+        let (name, total) = (title(&table.category), time(table.total_ns));
+        Grid::new(&heading, self.layout)
+            .top(&table.rows, |row| {
+                let share = share(row.statistics.total_ns, table.total_ns);
+                figures(&row.statistics, share, row.name.clone())
+            })
+            .write(&format!("{name}: {}, {total}", table.count), self.out)
+    }
+
+    fn tree(&mut self, tree: &[Branch]) -> io::Result<()> {
+        let heading = ["Total", "On GPU", "Count", "Median", "p99", "Name"];
+        let mut grid = Grid::new(&heading, self.layout);
+        self.branches(tree, "", &mut grid);
+        grid.write("Calls and device work under their ranges", self.out)
+    }
+
+    fn branches(&self, level: &[Branch], indent: &str, grid: &mut Grid) {
+        for branch in level.iter().take(self.layout.rows) {
+            let device = match branch.device_ns {
+                0 => String::new(),
+                total => time(total),
+            };
+            let name = format!("{indent}{}", fit(&branch.name, self.layout.columns));
+            grid.push(figures(&branch.statistics, device, name));
+            self.branches(&branch.children, &format!("{indent}  "), grid);
+        }
+        if let left_out @ 1.. = level.len().saturating_sub(self.layout.rows) {
+            let mut row = vec![String::new(); 5];
+            row.push(format!("{indent}… and {left_out} more"));
+            grid.push(row);
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! One GPU's time, split by what it was doing.
+
+use serde::Serialize;
+
+use super::idle::{Cause, Share};
+use crate::offline::analysis::distribution::{Distribution, Statistics};
+use crate::offline::analysis::names::Work;
+use crate::offline::analysis::places::{Device, Places, ProcessName};
+use crate::offline::analysis::span::Span;
+
+/// The length of a union of intervals that come in the order of their starts.
+#[derive(Default)]
+struct Union {
+    length: u64,
+    end: u64,
+}
+
+impl Union {
+    fn add(&mut self, span: &Span) {
+        self.length += span.end.saturating_sub(self.end.max(span.start));
+        self.end = self.end.max(span.end);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Gpu {
+    start: Option<u64>,
+    compute: Union,
+    kernels: Union,
+    busy: Union,
+    idle: IdleByCause,
+    latency: Distribution,
+    latency_when_idle: Distribution,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct IdleByCause {
+    pub late_launch_ns: u64,
+    pub synchronization_ns: u64,
+    pub queued_ns: u64,
+    pub unknown_ns: u64,
+}
+
+/// Compute, exposed communication, copies and idle time add up to the duration.
+#[derive(Debug, Serialize)]
+pub(crate) struct GpuSummary {
+    pub process: ProcessName,
+    pub gpu: u32,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub compute_ns: u64,
+    pub exposed_communication_ns: u64,
+    pub exposed_copy_ns: u64,
+    pub idle_ns: u64,
+    pub idle_by_cause: IdleByCause,
+    pub launch_latency: Statistics,
+    pub launch_latency_when_idle: Statistics,
+}
+
+impl Gpu {
+    /// Takes work, and when its launch began. If the GPU was idle before it, returns since when.
+    pub fn add(&mut self, span: &Span, work: Work, launched: Option<u64>) -> Option<u64> {
+        let busy_until = self.busy.end;
+        let was_idle = self.start.is_some() && busy_until < span.start;
+        self.start.get_or_insert(span.start);
+        if let Some(launched) = launched {
+            self.latency.add(span.start - launched);
+            if busy_until <= launched {
+                self.latency_when_idle.add(span.start - launched);
+            }
+        }
+        self.busy.add(span);
+        if work != Work::Copy {
+            self.kernels.add(span);
+        }
+        if work == Work::Compute {
+            self.compute.add(span);
+        }
+        was_idle.then_some(busy_until)
+    }
+
+    pub fn add_idle(&mut self, shares: &[Share]) {
+        for share in shares {
+            *match share.blame.cause {
+                Cause::LateLaunch => &mut self.idle.late_launch_ns,
+                Cause::Synchronization => &mut self.idle.synchronization_ns,
+                Cause::Queued => &mut self.idle.queued_ns,
+                Cause::Unknown => &mut self.idle.unknown_ns,
+            } += share.time;
+        }
+    }
+
+    /// None if it did no work.
+    pub fn summary(&self, device: &Device, places: &Places) -> Option<GpuSummary> {
+        let start = self.start?;
+        let duration = self.busy.end - start;
+        Some(GpuSummary {
+            process: places.processes[device.process].name.clone(),
+            gpu: device.number,
+            start_ns: start,
+            duration_ns: duration,
+            compute_ns: self.compute.length,
+            exposed_communication_ns: self.kernels.length - self.compute.length,
+            exposed_copy_ns: self.busy.length - self.kernels.length,
+            idle_ns: duration - self.busy.length,
+            idle_by_cause: self.idle.clone(),
+            launch_latency: self.latency.statistics(),
+            launch_latency_when_idle: self.latency_when_idle.statistics(),
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! The gaps in a GPU's work, and who is to blame for each.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::host::{Activity, Launch, Thread};
+use crate::offline::analysis::names::{NameId, Names};
+use crate::offline::analysis::places::{Places, ProcessName, Role};
+use crate::offline::analysis::span::Span;
+
+/// Past this many, time is added up by cause and slice alone, without the range.
+const MAX_BLAMES: usize = 20_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cause {
+    /// The next work's launch is not in the trace.
+    Unknown,
+    /// The next work had been launched, and did not start.
+    Queued,
+    /// The thread was busy with something else.
+    LateLaunch,
+    /// The thread would have launched in time, had it not waited for the GPU.
+    Synchronization,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Blame {
+    pub cause: Cause,
+    activity: Activity,
+}
+
+/// A part of a gap.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Share {
+    pub time: u64,
+    pub blame: Blame,
+}
+
+/// Shares out the gap from `start` to `end`, given the launch of the work that ended it.
+pub(super) fn explain(start: u64, end: u64, launcher: Option<(Launch, &Thread)>) -> [Share; 3] {
+    let share = |time, cause, activity| Share {
+        time,
+        blame: Blame { cause, activity },
+    };
+    let nothing = Activity::default();
+    let Some((launch, thread)) = launcher else {
+        return [end - start, 0, 0].map(|time| share(time, Cause::Unknown, nothing));
+    };
+    let submitted = launch.end.clamp(start, end);
+    let (held, busiest) = thread.before_launches(start, launch.start);
+    let in_launch = submitted - launch.start.clamp(start, submitted);
+    // Had the thread not been held, the launch would have come that much sooner.
+    let held_up = held.0.min(submitted - start);
+    let (_, doing) = busiest.max((in_launch, launch.activity));
+    [
+        share(held_up, Cause::Synchronization, held.1),
+        share(submitted - start - held_up, Cause::LateLaunch, doing),
+        share(end - submitted, Cause::Queued, nothing),
+    ]
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Reason {
+    pub cause: Cause,
+    /// The synchronising call, or what the late thread was mostly in.
+    pub activity: Option<String>,
+    /// The range around that.
+    pub range: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct IdleTotal {
+    #[serde(flatten)]
+    pub reason: Reason,
+    pub gaps: u64,
+    pub total_ns: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Gap {
+    pub process: ProcessName,
+    pub gpu: u32,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    /// That of its largest share.
+    #[serde(flatten)]
+    pub reason: Reason,
+    /// The thread that launched the next work.
+    pub tid: Option<u32>,
+    pub next_work: String,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct LongGap {
+    duration: u64,
+    start: Reverse<u64>,
+    device: usize,
+    blame: Blame,
+    thread: Option<u32>,
+    next: NameId,
+}
+
+pub(super) struct Idle {
+    /// Time and the number of gaps.
+    totals: FxHashMap<Blame, (u64, u64)>,
+    longest: BinaryHeap<Reverse<LongGap>>,
+    keep: usize,
+}
+
+impl Blame {
+    fn reason(self, text: impl Fn(NameId) -> String) -> Reason {
+        Reason {
+            cause: self.cause,
+            activity: self.activity.name.map(&text),
+            range: self.activity.range.map(&text),
+        }
+    }
+}
+
+impl Idle {
+    pub fn new(keep: usize) -> Self {
+        Self {
+            totals: FxHashMap::default(),
+            longest: BinaryHeap::new(),
+            keep,
+        }
+    }
+
+    pub fn add(
+        &mut self,
+        device: usize,
+        start: u64,
+        next: &Span,
+        thread: Option<u32>,
+        shares: &[Share; 3],
+        names: &Names,
+    ) {
+        for &Share { time, mut blame } in shares.iter().filter(|share| share.time > 0) {
+            let Activity { name, range } = &mut blame.activity;
+            for name in [name, range].into_iter().flatten() {
+                *name = names[*name].family;
+            }
+            if self.totals.len() >= MAX_BLAMES && !self.totals.contains_key(&blame) {
+                blame.activity.range = None;
+            }
+            let total = self.totals.entry(blame).or_default();
+            *total = (total.0.saturating_add(time), total.1 + 1);
+        }
+        let gap = Reverse(LongGap {
+            duration: next.start - start,
+            start: Reverse(start),
+            device,
+            blame: shares[0].max(shares[1]).max(shares[2]).blame,
+            thread,
+            next: next.name,
+        });
+        if self.longest.len() < self.keep {
+            self.longest.push(gap);
+        } else if let Some(mut shortest) = self.longest.peek_mut()
+            && gap < *shortest
+        {
+            *shortest = gap;
+        }
+    }
+
+    pub fn totals(&self, names: &Names) -> Vec<IdleTotal> {
+        let mut totals: Vec<_> = self.totals.iter().collect();
+        totals.sort_by_key(|&(blame, total)| Reverse((total, blame)));
+        let describe = |(blame, &(total_ns, gaps)): (&Blame, _)| IdleTotal {
+            reason: blame.reason(|name| names.family_text(name)),
+            gaps,
+            total_ns,
+        };
+        totals.into_iter().map(describe).collect()
+    }
+
+    pub fn longest(&self, names: &Names, places: &Places) -> Vec<Gap> {
+        let mut gaps: Vec<_> = self.longest.iter().collect();
+        gaps.sort();
+        let describe = |Reverse(gap): &Reverse<LongGap>| {
+            let device = &places.devices[gap.device];
+            Gap {
+                process: places.processes[device.process].name.clone(),
+                gpu: device.number,
+                start_ns: gap.start.0,
+                duration_ns: gap.duration,
+                reason: gap.blame.reason(|name| names.text(name)),
+                tid: match gap.thread.map(|track| places.get(track).role) {
+                    Some(Role::Thread(tid)) => Some(tid),
+                    _ => None,
+                },
+                next_work: names.text(gap.next),
+            }
+        };
+        gaps.into_iter().map(describe).collect()
+    }
+}

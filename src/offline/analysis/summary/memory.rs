@@ -1,0 +1,127 @@
+//! Peak memory, and allocations that were never freed.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::offline::analysis::names::{NameId, Names};
+use crate::offline::analysis::places::{Places, ProcessName};
+use crate::offline::analysis::span::Span;
+
+/// This many fill a hash table of 2^19 slots.
+const MAX_LIVE: usize = if cfg!(test) { 8 } else { 450_000 };
+const LISTED: usize = 10;
+
+/// The memory that one process has from one agent.
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct MemorySummary {
+    pub process: ProcessName,
+    pub agent: String,
+    pub allocations: u64,
+    pub failed: u64,
+    pub peak_bytes: u64,
+    pub peak_at_ns: u64,
+    pub never_freed: u64,
+    pub never_freed_bytes: u64,
+    pub largest_never_freed: Vec<Allocation>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub(crate) struct Allocation {
+    /// In hexadecimal, as JSON's readers round large numbers.
+    pub address: String,
+    pub bytes: u64,
+    pub time_ns: u64,
+    pub range: Option<String>,
+}
+
+struct Live {
+    bytes: u64,
+    time: u64,
+    agent: NameId,
+    range: Option<NameId>,
+}
+
+#[derive(Default)]
+pub(super) struct Memory {
+    /// By process and agent.
+    pools: FxHashMap<(usize, NameId), MemorySummary>,
+    /// By process and address.
+    live: FxHashMap<(usize, u64), Live>,
+    pub overflowed: bool,
+}
+
+impl Memory {
+    pub fn allocate(&mut self, process: usize, span: &Span, range: Option<NameId>) {
+        let (bytes, time, agent) = (span.detail, span.start, span.name);
+        let Some(address) = span.flow() else {
+            self.pools.entry((process, agent)).or_default().failed += 1;
+            return;
+        };
+        // An address that is given out again was freed, though the trace does not show it.
+        if let Some(old) = self.live.remove(&(process, address)) {
+            self.release(process, old.agent, old.bytes);
+        }
+        let pool = self.pools.entry((process, agent)).or_default();
+        pool.allocations += 1;
+        pool.never_freed += 1;
+        pool.never_freed_bytes = pool.never_freed_bytes.saturating_add(bytes);
+        if pool.never_freed_bytes > pool.peak_bytes {
+            (pool.peak_bytes, pool.peak_at_ns) = (pool.never_freed_bytes, time);
+        }
+        if self.live.len() == MAX_LIVE {
+            self.overflowed = true;
+            return;
+        }
+        let live = Live {
+            bytes,
+            time,
+            agent,
+            range,
+        };
+        self.live.insert((process, address), live);
+    }
+
+    pub fn free(&mut self, process: usize, span: &Span) {
+        let Some(address) = span.flow() else { return };
+        match self.live.remove(&(process, address)) {
+            Some(live) => self.release(process, live.agent, live.bytes),
+            None if self.overflowed => self.release(process, span.name, span.detail),
+            // It was allocated before the trace began.
+            None => {}
+        }
+    }
+
+    fn release(&mut self, process: usize, agent: NameId, bytes: u64) {
+        if let Some(pool) = self.pools.get_mut(&(process, agent)) {
+            pool.never_freed = pool.never_freed.saturating_sub(1);
+            pool.never_freed_bytes = pool.never_freed_bytes.saturating_sub(bytes);
+        }
+    }
+
+    pub fn summaries(&mut self, names: &Names, places: &Places) -> Vec<MemorySummary> {
+        let mut live: Vec<_> = self.live.iter().collect();
+        live.sort_unstable_by_key(|(key, live)| (Reverse(live.bytes), live.time, key.1));
+        for (&(process, address), live) in live {
+            let pool = self.pools.entry((process, live.agent)).or_default();
+            if pool.largest_never_freed.len() < LISTED {
+                pool.largest_never_freed.push(Allocation {
+                    address: format!("{address:#x}"),
+                    bytes: live.bytes,
+                    time_ns: live.time,
+                    range: live.range.map(|range| names.text(range)),
+                });
+            }
+        }
+        let mut pools: Vec<_> = (self.pools.drain())
+            .map(|((process, agent), pool)| MemorySummary {
+                process: places.processes[process].name.clone(),
+                agent: names.text(agent),
+                ..pool
+            })
+            .collect();
+        pools.sort_by_cached_key(|pool| (pool.process.rank, pool.process.pid, pool.agent.clone()));
+        pools
+    }
+}

@@ -1,0 +1,202 @@
+//! The first pass, which turns a selection into a window of time for each process.
+
+use std::collections::BinaryHeap;
+use std::io;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use rustc_hash::FxHashMap;
+
+use super::{Edge, Occurrences, Selection, Span, Time};
+use crate::event::vocabulary::category::MARKER_API;
+use crate::event::{Event, Process, Slice};
+use crate::offline::edit::tree::{Hull, Tree};
+
+/// How many names or processes an error message offers.
+const SUGGESTIONS: usize = 8;
+
+/// Holds `start` and not `end`.
+#[derive(Clone, Copy)]
+pub(super) struct Window {
+    pub(super) start: u64,
+    pub(super) end: u64,
+    pub(super) rule: Rule,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rule {
+    Everything,
+    /// Keep whatever runs during the window.
+    Running,
+    /// Keep what the host starts during the window, and the work that this launches.
+    Started,
+}
+
+pub(super) struct Survey<'a> {
+    selection: &'a Selection,
+    pub(super) tree: Tree,
+    /// The start and end of each process's earliest wanted ranges.
+    ranges: FxHashMap<usize, BinaryHeap<(u64, u64)>>,
+    /// Where the markers are that the two edges name.
+    markers: [Hull; 2],
+    some_names: Vec<String>,
+}
+
+impl<'a> Survey<'a> {
+    pub(super) fn new(selection: &'a Selection) -> Self {
+        Self {
+            selection,
+            tree: Tree::default(),
+            ranges: FxHashMap::default(),
+            markers: Default::default(),
+            some_names: Vec::new(),
+        }
+    }
+
+    pub(super) fn note(&mut self, event: Event<'_>) -> io::Result<()> {
+        self.tree.note(event)?;
+        match event {
+            Event::Slice(slice) if slice.category == MARKER_API => self.marker(slice, true),
+            Event::Instant(slice) if slice.category == MARKER_API => self.marker(slice, false),
+            _ => Ok(()),
+        }
+    }
+
+    fn marker(&mut self, slice: &Slice<'_>, is_range: bool) -> io::Result<()> {
+        let process = self.tree.place(slice.track)?.process;
+        if !self.selection.wants(&self.tree.processes[process]) {
+            return Ok(());
+        }
+        // A window must hold even a marker that takes no time.
+        let end = slice.end().max(slice.start.saturating_add(1));
+        match &self.selection.span {
+            Span::Range(..) if !is_range => return Ok(()),
+            Span::Range(name, wanted) if name == slice.name => {
+                let earliest = self.ranges.entry(process).or_default();
+                earliest.push((slice.start, end));
+                if earliest.len() > wanted.last {
+                    earliest.pop();
+                }
+            }
+            Span::Between(from, to) => {
+                for (edge, hull) in [from, to].into_iter().zip(&mut self.markers) {
+                    if matches!(edge, Some(Edge::Marker(name)) if name == slice.name) {
+                        hull.add(slice.start, end);
+                    }
+                }
+            }
+            _ => {}
+        }
+        let names = &mut self.some_names;
+        if names.len() <= SUGGESTIONS && !names.iter().any(|name| name == slice.name) {
+            names.push(slice.name.into());
+        }
+        Ok(())
+    }
+
+    /// A window for each process of the tree, or `None` to leave it out.
+    pub(super) fn windows(&self) -> anyhow::Result<Vec<Option<Window>>> {
+        let processes = &self.tree.processes;
+        for &pid in &self.selection.pids {
+            self.require(&format!("pid {pid}"), |process| process.pid == pid)?;
+        }
+        for &rank in &self.selection.ranks {
+            self.require(&format!("rank {rank}"), |it| it.rank == Some(rank))?;
+        }
+        let window = match &self.selection.span {
+            Span::Range(name, wanted) => return self.range_windows(name, *wanted),
+            Span::Between(from, to) => self.window_between(from.as_ref(), to.as_ref())?,
+            Span::All => Window {
+                start: 0,
+                end: u64::MAX,
+                rule: Rule::Everything,
+            },
+        };
+        let wanted = |process| self.selection.wants(process).then_some(window);
+        Ok(processes.iter().map(wanted).collect())
+    }
+
+    fn require(&self, what: &str, test: impl Fn(&Process) -> bool) -> anyhow::Result<()> {
+        let describe = |process: &Process| match process.rank {
+            Some(rank) => format!("pid {} (rank {rank})", process.pid),
+            None => format!("pid {}", process.pid),
+        };
+        ensure!(
+            self.tree.processes.iter().any(test),
+            "no process has {what}; the trace has {}",
+            list(self.tree.processes.iter().map(describe))
+        );
+        Ok(())
+    }
+
+    fn window_between(&self, from: Option<&Edge>, to: Option<&Edge>) -> anyhow::Result<Window> {
+        let extent = self.tree.extent.0.context("the trace has no events")?;
+        let resolve = |edge: Option<&Edge>, marker: Hull| match edge {
+            None => Ok((0, u64::MAX)),
+            // `--start 10` would keep everything, where ten seconds were meant.
+            Some(&Edge::Time(Time::Absolute(time @ 1..))) if time < extent.0 / 1000 => bail!(
+                "a bare {time} is a timestamp in ns, far before the first event; for seconds write {time}s{}",
+                self.extent_hint()
+            ),
+            Some(Edge::Time(time)) => Ok((time.resolve(extent), time.resolve(extent))),
+            Some(Edge::Marker(name)) => marker.0.with_context(|| self.no_such("marker", name)),
+        };
+        let (start, _) = resolve(from, self.markers[0])?;
+        let (_, end) = resolve(to, self.markers[1])?;
+        ensure!(
+            start < end,
+            "the start is not before the end{}",
+            self.extent_hint()
+        );
+        let rule = Rule::Running;
+        Ok(Window { start, end, rule })
+    }
+
+    fn range_windows(
+        &self,
+        name: &str,
+        wanted: Occurrences,
+    ) -> anyhow::Result<Vec<Option<Window>>> {
+        let Some(most) = self.ranges.values().map(BinaryHeap::len).max() else {
+            bail!(self.no_such("range", name));
+        };
+        ensure!(
+            most >= wanted.last,
+            "there is no occurrence {} of {name:?}; the last is {most}",
+            wanted.last
+        );
+        let window = |process| {
+            let ranges = self.ranges.get(&process)?.clone().into_sorted_vec();
+            let ranges = ranges.get(wanted.first - 1..)?;
+            Some(Window {
+                start: ranges.first()?.0,
+                end: ranges.iter().map(|range| range.1).max()?,
+                rule: Rule::Started,
+            })
+        };
+        Ok((0..self.tree.processes.len()).map(window).collect())
+    }
+
+    fn no_such(&self, kind: &str, name: &str) -> String {
+        let names = list(self.some_names.iter().map(|name| format!("{name:?}")));
+        format!("no {kind} is named {name:?}; the trace has {names}")
+    }
+
+    /// Ends a message about a window that missed.
+    pub(super) fn extent_hint(&self) -> String {
+        self.tree.extent.0.map_or(String::new(), |(first, last)| {
+            let length = Duration::from_nanos(last - first);
+            format!("; the trace lasts {length:?}, from the timestamp {first} to {last}")
+        })
+    }
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    let mut items: Vec<_> = items.take(SUGGESTIONS + 1).collect();
+    if items.is_empty() {
+        items.push("none".into());
+    } else if let Some(extra) = items.get_mut(SUGGESTIONS) {
+        *extra = "and more".into();
+    }
+    items.join(", ")
+}

@@ -1,0 +1,11 @@
+//! Chrome JSON, in and out, in the dialect of the PyTorch profiler. See docs/chrome-json.md.
+
+mod conventions;
+mod ids;
+mod read;
+mod slim;
+mod write;
+
+pub(crate) use read::read;
+pub(crate) use slim::Slim;
+pub(crate) use write::JsonWriter;

@@ -1,0 +1,7 @@
+//! All that starts from a file: reading it, analysing it and editing it.
+
+pub(crate) mod analysis;
+pub(crate) mod edit;
+pub(crate) mod formats;
+mod recent;
+mod sort;

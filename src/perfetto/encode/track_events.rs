@@ -1,0 +1,204 @@
+//! The packets of slices and counters, which are nearly all of a trace.
+
+use super::buffer::{Buffer, CURSOR_BYTES};
+use super::interner::Interner;
+use crate::event::{Sample, Slice, Value};
+use crate::perfetto::wire::{OpenMessage, Short, Wire};
+
+const BEGIN: u64 = 1;
+const END: u64 = 2;
+const INSTANT: u64 = 3;
+const COUNTER: u64 = 4;
+const FLOW_IN: u64 = 1;
+
+/// The packets of a slice take less than 256 bytes, and 24 more for each argument.
+const MAX_CURSOR_ARGUMENTS: usize = (CURSOR_BYTES - 256) / 24;
+
+/// The state that the events of one group share.
+pub(super) struct TrackEvents {
+    /// The time that the next packet's is counted from.
+    pub(super) clock: u64,
+    categories: Interner,
+    names: Interner,
+    keys: Interner,
+    strings: Interner,
+    /// Definitions of the strings that the packet in hand is the first to use.
+    definitions: Vec<u8>,
+}
+
+impl Default for TrackEvents {
+    fn default() -> Self {
+        Self {
+            clock: 0,
+            categories: Interner::new(1),
+            names: Interner::new(2),
+            keys: Interner::new(3),
+            strings: Interner::new(29),
+            definitions: Vec::new(),
+        }
+    }
+}
+
+/// Opens a packet and the track event in it.
+#[inline(always)]
+fn open(
+    out: &mut impl Wire,
+    clock: &mut u64,
+    time: u64,
+    sequence: Short,
+) -> (OpenMessage, OpenMessage) {
+    let packet = out.open(1);
+    out.time(8, time.wrapping_sub(std::mem::replace(clock, time)));
+    out.short(sequence);
+    (packet, out.open(11))
+}
+
+impl TrackEvents {
+    /// What the interned strings take in memory.
+    pub(super) fn interned_bytes(&self) -> usize {
+        [&self.categories, &self.names, &self.keys, &self.strings]
+            .map(Interner::bytes)
+            .iter()
+            .sum()
+    }
+
+    /// `uuid` is the track's, unless that is the default one.
+    #[inline(always)]
+    pub(super) fn slice(
+        &mut self,
+        slice: &Slice<'_>,
+        is_instant: bool,
+        uuid: Option<u64>,
+        sequence: Short,
+        packets: &mut Buffer,
+    ) {
+        let (start, clock) = (packets.at(), self.clock);
+        let fits = slice.args.len() <= MAX_CURSOR_ARGUMENTS;
+        if fits {
+            packets.append(
+                #[inline(always)]
+                |out| self.write_slice(slice, is_instant, uuid, sequence, out, |_, _| {}),
+            );
+        }
+        // Definitions have no bound on their size, so a slice that has any is written again.
+        if !fits || !self.definitions.is_empty() {
+            packets.truncate(start);
+            self.clock = clock;
+            self.write_large_slice(slice, is_instant, uuid, sequence, packets);
+        }
+    }
+
+    #[cold]
+    fn write_large_slice(
+        &mut self,
+        slice: &Slice<'_>,
+        is_instant: bool,
+        uuid: Option<u64>,
+        sequence: Short,
+        packets: &mut Buffer,
+    ) {
+        let define = |out: &mut Buffer, definitions: &[u8]| {
+            if !definitions.is_empty() {
+                out.bytes(12, definitions);
+            }
+        };
+        self.write_slice(slice, is_instant, uuid, sequence, packets, define);
+        self.definitions.clear();
+    }
+
+    #[inline(always)]
+    fn write_slice<W: Wire>(
+        &mut self,
+        slice: &Slice<'_>,
+        is_instant: bool,
+        uuid: Option<u64>,
+        sequence: Short,
+        out: &mut W,
+        define: impl FnOnce(&mut W, &[u8]),
+    ) {
+        let (packet, event) = open(out, &mut self.clock, slice.start, sequence);
+        self.describe(slice, is_instant, uuid, out);
+        out.close(event);
+        define(out, &self.definitions);
+        out.close(packet);
+        if !is_instant {
+            let (packet, event) = open(out, &mut self.clock, slice.end(), sequence);
+            out.uint(9, END);
+            if let Some(uuid) = uuid {
+                out.uint(11, uuid);
+            }
+            out.close(event);
+            out.close(packet);
+        }
+    }
+
+    /// The fields of a slice's first event.
+    #[inline(always)]
+    fn describe(
+        &mut self,
+        slice: &Slice<'_>,
+        is_instant: bool,
+        uuid: Option<u64>,
+        out: &mut impl Wire,
+    ) {
+        let definitions = &mut self.definitions;
+        out.uint(3, self.categories.id(slice.category, definitions));
+        for arg in slice.args {
+            let annotation = out.open(4);
+            out.uint(1, self.keys.id(arg.key, definitions));
+            match arg.value {
+                Value::Unsigned(value) => out.uint(3, value),
+                Value::Bool(value) => out.uint(2, value.into()),
+                Value::Signed(value) => out.uint(4, value as u64),
+                Value::Float(value) => out.fixed64(5, value.to_bits()),
+                Value::Pointer(value) => out.uint(7, value),
+                Value::Text(text) => out.uint(17, self.strings.id(text, definitions)),
+            }
+            out.close(annotation);
+        }
+        if let Some(flow) = slice.flow_in {
+            let legacy = out.open(6);
+            out.uint(8, flow.0);
+            out.uint(13, FLOW_IN);
+            out.close(legacy);
+        }
+        out.uint(9, if is_instant { INSTANT } else { BEGIN });
+        // The importer takes an empty name for none, and calls that an error.
+        let name = if slice.name.is_empty() {
+            "(unnamed)"
+        } else {
+            slice.name
+        };
+        out.uint(10, self.names.id(name, definitions));
+        if let Some(uuid) = uuid {
+            out.uint(11, uuid);
+        }
+        if let Some(flow) = slice.flow_out {
+            out.fixed64(47, flow.0);
+        }
+    }
+
+    pub(super) fn sample(
+        &mut self,
+        sample: Sample,
+        uuid: Option<u64>,
+        sequence: Short,
+        packets: &mut Buffer,
+    ) {
+        packets.append(|out| {
+            let (packet, event) = open(out, &mut self.clock, sample.time, sequence);
+            out.uint(9, COUNTER);
+            if let Some(uuid) = uuid {
+                out.uint(11, uuid);
+            }
+            match sample.value as i64 {
+                whole if (whole as f64).to_bits() == sample.value.to_bits() => {
+                    out.uint(30, whole as u64)
+                }
+                _ => out.fixed64(44, sample.value.to_bits()),
+            }
+            out.close(event);
+            out.close(packet);
+        });
+    }
+}

@@ -1,0 +1,115 @@
+//! Safe forms of the few system calls that the standard library lacks.
+
+pub(crate) mod clock;
+pub(crate) mod library;
+mod lock;
+mod signals;
+
+use std::ffi::{CStr, OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+
+pub(crate) use lock::{Lock, Owner, is_locked, try_lock, unlock};
+pub(crate) use signals::spawn_quiet_thread;
+
+/// Writes one line to stderr, in one piece. If stderr takes no more, that neither panics nor
+/// raises a signal in the program.
+pub(crate) fn say(message: &str) {
+    let line = format!("rocfetto: {message}\n");
+    let _ = signals::without_write_signals(|| io::stderr().write_all(line.as_bytes()));
+}
+
+/// This process's program and arguments. A library cannot count on `std::env::args`.
+pub(crate) fn command_line() -> Vec<OsString> {
+    let line = fs::read("/proc/self/cmdline").unwrap_or_default();
+    let words = line
+        .strip_suffix(b"\0")
+        .unwrap_or(&line)
+        .split(|byte| *byte == 0);
+    words.map(|word| OsStr::from_bytes(word).into()).collect()
+}
+
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: the call takes no arguments. glibc before 2.30 has no wrapper for it.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+pub(crate) fn thread_name() -> String {
+    let mut name = [0u8; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    CStr::from_bytes_until_nul(&name)
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
+}
+
+pub(crate) fn user_id() -> u32 {
+    // SAFETY: the call takes no arguments and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+fn kernel_setting(name: &str) -> String {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}"))
+        .unwrap_or_default()
+        .trim()
+        .to_owned()
+}
+
+pub(crate) fn host_name() -> String {
+    kernel_setting("hostname")
+}
+
+/// Differs after every reboot.
+pub(crate) fn boot_id() -> String {
+    kernel_setting("random/boot_id")
+}
+
+/// The bytes that are free on the file's file system.
+pub(crate) fn free_bytes(file: &File) -> io::Result<u64> {
+    let mut stat = MaybeUninit::<libc::statvfs>::uninit();
+    // SAFETY: the pointer is to room for the result.
+    if unsafe { libc::fstatvfs(file.as_raw_fd(), stat.as_mut_ptr()) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the call succeeded, so it filled the struct.
+    let stat = unsafe { stat.assume_init() };
+    Ok(stat.f_bavail.saturating_mul(stat.f_frsize))
+}
+
+/// Refuses a size that `ulimit -f` forbids. Trying it would kill the process with SIGXFSZ.
+pub(crate) fn check_file_size(bytes: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit {
+        rlim_cur: libc::RLIM_INFINITY,
+        rlim_max: 0,
+    };
+    // SAFETY: the pointer is to a live rlimit.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if bytes > limit.rlim_cur {
+        Err(io::Error::from_raw_os_error(libc::EFBIG))
+    } else {
+        Ok(())
+    }
+}
+
+/// Gives the file this size, with every block allocated. A hole in a mapped file would raise
+/// SIGBUS once the file system is full.
+pub(crate) fn allocate(file: &File, bytes: u64) -> io::Result<()> {
+    check_file_size(bytes)?;
+    // A profiler's timer can interrupt it, and on tmpfs it then starts from nothing.
+    const STEP: u64 = 1 << 20;
+    let (mut done, mut interruptions) = (0, 0);
+    while done < bytes {
+        let step = STEP.min(bytes - done);
+        // SAFETY: the call takes no pointers.
+        match unsafe { libc::posix_fallocate(file.as_raw_fd(), done as i64, step as i64) } {
+            0 => done += step,
+            libc::EINTR if interruptions < 1000 => interruptions += 1,
+            code => return Err(io::Error::from_raw_os_error(code)),
+        }
+    }
+    Ok(())
+}

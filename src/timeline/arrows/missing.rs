@@ -1,0 +1,54 @@
+//! Counts the launches whose promised work never came, by kernel and stream.
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::MissingWork;
+use crate::spool::record::{Names, RawLabel};
+
+/// Further names are summed in one entry.
+const MAX_NAMES: usize = 100;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Missing {
+    list: Vec<MissingWork>,
+    /// The name and stream that were counted last, and their place in the list.
+    last: Option<((u32, Option<u32>), usize)>,
+}
+
+impl Missing {
+    #[inline(always)]
+    pub(super) fn count(&mut self, bequest: RawLabel<'_>, stream: Option<u32>, names: &impl Names) {
+        let key = bequest.name_id().map(|name| (name, stream));
+        let place = match self.last {
+            Some((last, place)) if Some(last) == key => place,
+            _ => self.place_of(bequest.decode(names).1, stream),
+        };
+        self.last = key.map(|key| (key, place));
+        if let Some(work) = self.list.get_mut(place) {
+            work.count += 1;
+        }
+    }
+
+    fn place_of(&mut self, name: &str, stream: Option<u32>) -> usize {
+        let find = |(name, stream)| {
+            (self.list.iter()).position(|work| work.name == name && work.stream == stream)
+        };
+        let is_listed = self.list.len() < MAX_NAMES || find((name, stream)).is_some();
+        let (name, stream) = match is_listed {
+            true => (name, stream),
+            false => ("other kernels", None),
+        };
+        find((name, stream)).unwrap_or_else(|| {
+            self.list.push(MissingWork {
+                name: name.into(),
+                stream,
+                count: 0,
+            });
+            self.list.len() - 1
+        })
+    }
+
+    pub(super) fn take(&mut self) -> Vec<MissingWork> {
+        std::mem::take(self).list
+    }
+}

@@ -1,0 +1,94 @@
+use std::collections::HashMap;
+
+use super::*;
+use crate::spool::record::{Launches, Links};
+
+struct OneName;
+
+impl Names for OneName {
+    fn text(&self, _: u32) -> Option<&str> {
+        Some("kernel")
+    }
+}
+
+fn launch(table: &mut LaunchTable, correlation: u64, began: u64) {
+    let links = Links {
+        launches: Launches::Surely,
+        ..Links::default()
+    };
+    let launch = NewLaunch {
+        correlation,
+        began,
+        links: &links,
+        stream_number: None,
+        ranges: &[],
+        label: RawLabel::EMPTY,
+    };
+    let serial = table.add(launch, &OneName);
+    table.returned(serial, began + 1);
+}
+
+/// When the launch began that the work is given to.
+fn work(table: &mut LaunchTable, correlation: u64) -> Option<u64> {
+    let (serial, ..) = table.claim(correlation)?;
+    table.release(serial).map(|(launch, _)| launch.began())
+}
+
+fn restored(table: &LaunchTable) -> LaunchTable {
+    postcard::from_bytes(&postcard::to_stdvec(table).unwrap()).unwrap()
+}
+
+#[test]
+fn work_finds_the_last_launch_with_its_id() {
+    for (seed, odds_of_a_fall) in [(1, u32::MAX), (2, 3000), (3, 50), (4, 2)] {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut table, mut ids, mut last_with) = (LaunchTable::new(0), Vec::new(), HashMap::new());
+        let mut id = 1 << 20;
+        for began in 0..20_000 {
+            id = match random.u32(..odds_of_a_fall) {
+                0 => id - random.u64(..20),
+                _ => id + random.u64(1..40),
+            };
+            launch(&mut table, id, began);
+            ids.push(id);
+            last_with.insert(id, began);
+
+            let reach = [1, 10, RECENT][random.usize(..3)].min(ids.len());
+            let asked = ids[ids.len() - 1 - random.usize(..reach)];
+            assert_eq!(work(&mut table, asked), Some(last_with[&asked]), "{seed}");
+            if random.u8(..) == 0 && !last_with.contains_key(&(asked + 1)) {
+                assert_eq!(work(&mut table, asked + 1), None, "{seed}");
+            }
+            if began % 7000 == 0 {
+                table = restored(&table);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_launch_has_its_work_or_is_missing() {
+    for seed in 0..6 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut table, mut answered) = (LaunchTable::new(0), 0);
+        // The device falls behind, at times by more than the table holds.
+        let (mut launched, mut done) = (0, 0);
+        for _ in 0..6 {
+            for _ in 0..random.u32(..25_000) {
+                launched += 1;
+                launch(&mut table, launched, launched);
+            }
+            table = restored(&table);
+            let until = random.u64(done..=launched);
+            for id in done + 1..=until {
+                let found = work(&mut table, id);
+                let is_safe = launched - done < (RECENT + OVERDUE[0] / 2) as u64;
+                assert!(found == Some(id) || (found.is_none() && !is_safe), "{seed}");
+                answered += u64::from(found.is_some());
+            }
+            done = until;
+        }
+        let missing: u64 = table.take_missing(&OneName).iter().map(|it| it.count).sum();
+        assert_eq!(missing, launched - answered, "{seed}");
+    }
+}
