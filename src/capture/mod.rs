@@ -23,7 +23,7 @@ use options::DeviceSource;
 
 /// Runs a hook's body. A panic must not unwind into the runtime, so it gives `fallback`.
 #[inline(always)]
-pub(crate) fn shielded<T>(fallback: T, body: impl FnOnce() -> T) -> T {
+pub(crate) fn catch_panic<T>(fallback: T, body: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or(fallback)
 }
 
@@ -69,7 +69,7 @@ static NEXT_INIT: Next<hsa_sys::hsa_init_fn> = Next::new();
 
 /// HIP may be loaded after another runtime has started HSA. Its own `hsa_init` then shows it.
 unsafe extern "C" fn init_and_look_for_hip() -> hsa_sys::hsa_status_t {
-    shielded(false, || Session::current().is_some_and(hip::attach));
+    catch_panic(false, || Session::current().is_some_and(hip::attach));
     // SAFETY: this stands in for that function.
     NEXT_INIT
         .get()

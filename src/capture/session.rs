@@ -28,7 +28,7 @@ pub(crate) struct Session {
     pub(crate) gpus: Gpus,
     pub(crate) device: crate::capture::hsa::device::State,
     pub(crate) host: crate::capture::hsa::State,
-    pub(crate) windows: crate::capture::triggers::Windows,
+    pub(crate) triggers: crate::capture::triggers::Triggers,
     /// Set once we have HIP's callback; `None` inside if that HIP is unknown to us.
     pub(super) hip: OnceCell<Option<Hip>>,
     device_source: OnceCell<DeviceSource>,
@@ -52,7 +52,7 @@ impl Session {
             gpus: Gpus::default(),
             device: crate::capture::hsa::device::State::new(&recorder, options),
             host: crate::capture::hsa::State::new(&recorder),
-            windows: crate::capture::triggers::Windows::new(&recorder.spool, options),
+            triggers: crate::capture::triggers::Triggers::new(&recorder.spool, options),
             hip: OnceCell::new(),
             device_source: OnceCell::new(),
             recorder,

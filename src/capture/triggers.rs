@@ -10,9 +10,9 @@ use super::options::Options;
 use crate::spool::{Gate, Spool};
 use crate::sys::clock;
 use crate::tracer::glob_matches;
-use crate::writer::control::snapshot::Cause;
+use crate::writer::control::snapshot::SnapshotCause;
 
-pub(crate) struct Windows {
+pub(crate) struct Triggers {
     range: Option<(String, RangeInclusive<u64>)>,
     occurrences: AtomicU64,
     open_ranges: Holders,
@@ -43,7 +43,7 @@ impl Holders {
     }
 }
 
-impl Windows {
+impl Triggers {
     /// Closes the gates that the program has to open.
     pub(super) fn new(spool: &Spool, Options { keep, .. }: &Options) -> Self {
         spool.set_gate(Gate::Range, keep.range.is_none());
@@ -83,7 +83,7 @@ impl Windows {
             self.open_ranges.change(spool, -1);
         }
         if watch.deadline > 0 && clock::boottime() > watch.deadline {
-            Cause::SlowRange.report_to(spool);
+            SnapshotCause::SlowRange.report_to(spool);
         }
     }
 

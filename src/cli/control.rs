@@ -13,7 +13,7 @@ use crate::writer::control::snapshot;
 use crate::writer::file::describe;
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
+pub(super) enum ControlCommand {
     /// Start recording in a running program
     ///
     /// It acts on every process of the run, also on those that start later. See `rocfetto run
@@ -69,11 +69,11 @@ impl Which {
     }
 }
 
-pub(super) fn run(command: Command) -> anyhow::Result<ExitCode> {
+pub(super) fn run(command: ControlCommand) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Start(which) => switch(&which.find()?, true),
-        Command::Stop(which) => switch(&which.find()?, false),
-        Command::Snapshot { which, output } => {
+        ControlCommand::Start(which) => switch(&which.find()?, true),
+        ControlCommand::Stop(which) => switch(&which.find()?, false),
+        ControlCommand::Snapshot { which, output } => {
             output.as_deref().map_or(Ok(()), refuse_json_name)?;
             let run = which.find()?;
             let snapshot =

@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::input;
-use super::output::Output;
+use super::output::OutputFile;
 use crate::event::{Event, Report, Sink, Slice};
 use crate::offline::formats::chrome_json::{JsonWriter, Slim};
 use crate::perfetto::TraceWriter;
@@ -45,7 +45,7 @@ pub(super) fn convert(
     all_args: bool,
 ) -> anyhow::Result<Option<Report>> {
     let format = FileFormat::of(output).map_err(anyhow::Error::msg)?;
-    let mut file = Output::create(output, &[input])?;
+    let mut file = OutputFile::create(output, &[input])?;
     let report = match format {
         FileFormat::Perfetto => {
             let slim = (!all_args).then(Slim::default);
@@ -72,7 +72,7 @@ fn to_json(input: &Path, out: impl Write) -> anyhow::Result<Option<Report>> {
 
 /// Returns the sum of the processes' reports, if all of them have one.
 fn feed(input: &Path, sink: &mut dyn Sink, slim: Option<Slim>) -> anyhow::Result<Option<Report>> {
-    let mut tally = Tally {
+    let mut tally = CountingSink {
         sink,
         slim,
         total: Report::default(),
@@ -86,13 +86,13 @@ fn feed(input: &Path, sink: &mut dyn Sink, slim: Option<Slim>) -> anyhow::Result
     Ok(outcome.unfinished.is_empty().then_some(tally.total))
 }
 
-struct Tally<'a> {
+struct CountingSink<'a> {
     sink: &'a mut dyn Sink,
     slim: Option<Slim>,
     total: Report,
 }
 
-impl Sink for Tally<'_> {
+impl Sink for CountingSink<'_> {
     fn event(&mut self, event: Event<'_>) -> std::io::Result<()> {
         if let Event::Finished(_, report) = event {
             self.total.absorb(report.clone());

@@ -2,13 +2,13 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::input::{self, Replay};
+use super::input::{self, RereadableFile};
 use super::output::write_trace;
 use super::progress;
 use super::report::{self, Format, Style};
 use crate::offline::analysis::path::{Annotator, CriticalPath};
-use crate::offline::analysis::{Collector, render};
-use crate::offline::edit::Source;
+use crate::offline::analysis::{SpanCollector, render};
+use crate::offline::edit::Rereadable;
 
 /// Find the chain of work that decides how long the program takes
 ///
@@ -27,14 +27,14 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut trace = Collector::new(None);
+    let mut trace = SpanCollector::new(None);
     let mut path = match &args.output {
         None => {
             input::read(&args.file, &mut trace)?;
             CriticalPath::new(trace, &mut progress::of_analysis())?
         }
         Some(copy) => write_trace(copy, &[&args.file], |out| {
-            let input = Replay::open(&args.file)?;
+            let input = RereadableFile::open(&args.file)?;
             input.feed(&mut trace)?;
             let mut path = CriticalPath::new(trace, &mut progress::of_analysis())?;
             input.feed(&mut Annotator::new(&mut path, out)?)?;

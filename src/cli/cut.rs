@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use clap::ArgGroup;
 
-use super::input::Replay;
+use super::input::RereadableFile;
 use super::output::write_trace;
 use crate::capture::options::units::parse_duration;
-use crate::offline::edit::cut::{Edge, Occurrences, Selection, Span, Time, cut};
+use crate::offline::edit::cut::{Edge, Occurrences, Selection, TimePoint, TimeSelection, cut};
 use crate::sys;
 use crate::sys::clock::nanos_of;
 
@@ -41,11 +41,11 @@ pub(super) struct Args {
     /// Start at this time after the first event (1.5s, 200ms), share of the trace (25%), or
     /// timestamp (a bare number of nanoseconds)
     #[arg(long, value_name = "TIME", group = "part", help_heading = BY_TIME)]
-    start: Option<Time>,
+    start: Option<TimePoint>,
 
     /// End at this time, share or timestamp
     #[arg(long, value_name = "TIME", group = "part", help_heading = BY_TIME)]
-    end: Option<Time>,
+    end: Option<TimePoint>,
 
     /// Start with the first mark or range of this name
     #[arg(long, value_name = "NAME", group = "part", help_heading = BY_TIME)]
@@ -76,7 +76,7 @@ pub(super) struct Args {
     rank: Vec<u32>,
 }
 
-impl FromStr for Time {
+impl FromStr for TimePoint {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -101,13 +101,13 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         pids: args.pid,
         ranks: args.rank,
         span: match (args.range, from, to) {
-            (Some(name), ..) => Span::Range(name, args.occurrence),
-            (None, None, None) => Span::All,
-            (None, from, to) => Span::Between(from, to),
+            (Some(name), ..) => TimeSelection::Range(name, args.occurrence),
+            (None, None, None) => TimeSelection::All,
+            (None, from, to) => TimeSelection::Between(from, to),
         },
     };
     let kept = write_trace(&args.output, &[&args.input], |out| {
-        cut(&Replay::open(&args.input)?, &selection, out)
+        cut(&RereadableFile::open(&args.input)?, &selection, out)
     })?;
     sys::say(&format!("wrote {}: {kept}", args.output.display()));
     Ok(ExitCode::SUCCESS)
@@ -115,23 +115,23 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 #[cfg(test)]
 mod tests {
-    use super::Time;
+    use super::TimePoint;
 
     #[test]
     fn times_are_parsed_strictly_and_have_the_units_of_run() {
-        assert_eq!("1.5s".parse(), Ok(Time::Relative(1_500_000_000)));
-        assert_eq!("2 min".parse(), Ok(Time::Relative(120_000_000_000)));
+        assert_eq!("1.5s".parse(), Ok(TimePoint::Relative(1_500_000_000)));
+        assert_eq!("2 min".parse(), Ok(TimePoint::Relative(120_000_000_000)));
         assert_eq!(
             "9007199254740993".parse(),
-            Ok(Time::Absolute((1 << 53) + 1))
+            Ok(TimePoint::Absolute((1 << 53) + 1))
         );
         for text in ["", "s", "-1s", "1.5", "1e3s", "101%", "1.2.3ms", "5 years"] {
-            assert!(text.parse::<Time>().is_err(), "{text}");
+            assert!(text.parse::<TimePoint>().is_err(), "{text}");
         }
-        assert_eq!("250msec".parse(), Ok(Time::Relative(250_000_000)));
-        assert_eq!("12.5%".parse(), Ok(Time::Percent(12.5)));
+        assert_eq!("250msec".parse(), Ok(TimePoint::Relative(250_000_000)));
+        assert_eq!("12.5%".parse(), Ok(TimePoint::Percent(12.5)));
         for text in ["%", "-1%", "nan%", "1.5 "] {
-            assert!(text.parse::<Time>().is_err(), "{text}");
+            assert!(text.parse::<TimePoint>().is_err(), "{text}");
         }
     }
 }

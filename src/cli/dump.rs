@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 use super::input;
-use crate::dump::{Collector, Detail};
+use crate::dump::{Detail, DumpSink};
 
 /// Print a trace as normalised text, or compare it with a golden file
 ///
@@ -35,7 +35,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
     };
     let golden = args.diff.as_ref().map(read_golden).transpose()?;
-    let mut collector = Collector::new(match args.no_times {
+    let mut collector = DumpSink::new(match args.no_times {
         true => Detail::NoTimes,
         false => Detail::Full,
     });

@@ -11,22 +11,22 @@ use flate2::read::MultiGzDecoder;
 
 use super::progress::Progress;
 use crate::event::{Sink, TrackKind};
-use crate::offline::edit::Source;
+use crate::offline::edit::Rereadable;
 use crate::perfetto::TraceWriter;
-use crate::perfetto::decode::{Outcome, starts_a_trace};
+use crate::perfetto::decode::{ReadOutcome, starts_a_trace};
 use crate::sys;
 
 /// Enough to see past the white space before a JSON document.
 const SNIFFED_BYTES: u64 = 4096;
 
 /// Feeds the events of a trace to `sink` and flushes it. Warns if the trace is not whole.
-pub(super) fn read(path: &Path, sink: &mut dyn Sink) -> anyhow::Result<Outcome> {
+pub(super) fn read(path: &Path, sink: &mut dyn Sink) -> anyhow::Result<ReadOutcome> {
     let file = open(path)?;
     Ok(decode(&file, size(&file), path, sink)?.warn(path))
 }
 
 /// An input for several passes, each of which gives the same events with the same ids.
-pub(super) struct Replay<'a> {
+pub(super) struct RereadableFile<'a> {
     path: &'a Path,
     /// JSON, gzip and pipes are read once, into a file that has no name.
     copy: Option<File>,
@@ -35,7 +35,7 @@ pub(super) struct Replay<'a> {
     warned: Cell<bool>,
 }
 
-impl<'a> Replay<'a> {
+impl<'a> RereadableFile<'a> {
     pub(super) fn open(path: &'a Path) -> anyhow::Result<Self> {
         let file = open(path)?;
         let mut start = [0; 16];
@@ -58,7 +58,7 @@ impl<'a> Replay<'a> {
     }
 }
 
-impl Source for Replay<'_> {
+impl Rereadable for RereadableFile<'_> {
     fn feed(&self, sink: &mut dyn Sink) -> anyhow::Result<()> {
         // A merge may have more inputs than a process may have open files.
         let mut file = match &self.copy {
@@ -103,7 +103,7 @@ fn sniff_and_decode(rest: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Find
         (crate::perfetto::decode::read(&mut input, sink)?, None)
     } else if may_be_json(&start) {
         let imported = crate::offline::formats::chrome_json::read(&mut input, sink)?;
-        let outcome = Outcome {
+        let outcome = ReadOutcome {
             cut_off: imported.cut_off,
             unfinished: Vec::new(),
         };
@@ -127,13 +127,13 @@ fn may_be_json(start: &[u8]) -> bool {
 }
 
 struct Findings {
-    outcome: Outcome,
+    outcome: ReadOutcome,
     /// What JSON has that we do not carry over.
     left_out: Option<String>,
 }
 
 impl Findings {
-    fn warn(self, path: &Path) -> Outcome {
+    fn warn(self, path: &Path) -> ReadOutcome {
         warn_if_incomplete(path, &self.outcome);
         if let Some(line) = self.left_out {
             sys::say(&format!("warning: {}: {line}", path.display()));
@@ -142,7 +142,7 @@ impl Findings {
     }
 }
 
-fn warn_if_incomplete(path: &Path, outcome: &Outcome) {
+fn warn_if_incomplete(path: &Path, outcome: &ReadOutcome) {
     let path = path.display();
     if outcome.cut_off {
         sys::say(&format!(

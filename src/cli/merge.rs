@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::input::Replay;
+use super::input::RereadableFile;
 use super::output::write_trace;
 use crate::offline::edit::merge::merge;
 use crate::sys;
@@ -26,7 +26,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let merged = write_trace(&args.output, &args.inputs, |out| {
-        let inputs = args.inputs.iter().map(|path| Replay::open(path));
+        let inputs = args.inputs.iter().map(|path| RereadableFile::open(path));
         merge(&inputs.collect::<Result<Vec<_>, _>>()?, out)
     })?;
     for index in merged.unaligned {

@@ -41,7 +41,7 @@ enum Command {
     Dump(dump::Args),
     Recover(recover::Args),
     #[command(flatten)]
-    Control(control::Command),
+    Control(control::ControlCommand),
     Doctor(doctor::Args),
     LibPath(lib_path::Args),
     Completions(completions::Args),

@@ -15,8 +15,8 @@ use crate::writer::file::FileFormat;
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
-/// A buffered file that gets its name at [`Output::commit`], and vanishes if dropped before.
-pub(super) struct Output {
+/// A buffered file that gets its name at [`OutputFile::commit`], and vanishes if dropped before.
+pub(super) struct OutputFile {
     file: BufWriter<File>,
     /// As the user wrote it.
     path: PathBuf,
@@ -25,7 +25,7 @@ pub(super) struct Output {
     rename: Option<(TempPath, PathBuf)>,
 }
 
-impl Output {
+impl OutputFile {
     /// Refuses a `path` that is one of `inputs` under any name.
     pub(super) fn create(path: &Path, inputs: &[impl AsRef<Path>]) -> anyhow::Result<Self> {
         let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
@@ -98,7 +98,7 @@ pub(super) fn write_trace<T>(
     write: impl FnOnce(&mut dyn Sink) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     refuse_json_name(path)?;
-    let mut output = Output::create(path, inputs)?;
+    let mut output = OutputFile::create(path, inputs)?;
     let mut writer = TraceWriter::new(&mut output)?;
     let result = write(&mut writer)?;
     writer.flush()?;
@@ -123,7 +123,7 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
-impl Write for Output {
+impl Write for OutputFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes).map_err(|error| self.named(error))
     }

@@ -2,7 +2,7 @@
 
 use clap::builder::RangedU64ValueParser;
 
-use crate::offline::analysis::render::Layout;
+use crate::offline::analysis::render::TextLayout;
 
 pub(super) const DEFAULT_ROWS: usize = 10;
 const DEFAULT_COLUMNS: usize = 100;
@@ -29,10 +29,10 @@ pub(super) struct Style {
     pub(super) top: usize,
 }
 
-pub(super) fn layout(rows: usize) -> Layout {
+pub(super) fn layout(rows: usize) -> TextLayout {
     let chosen = std::env::var("COLUMNS").ok().and_then(|n| n.parse().ok());
     let columns = chosen.or_else(terminal_columns).unwrap_or(DEFAULT_COLUMNS);
-    Layout {
+    TextLayout {
         columns: columns.max(MIN_COLUMNS),
         rows,
     }

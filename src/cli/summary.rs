@@ -6,8 +6,8 @@ use anyhow::bail;
 
 use super::report::{self, DEFAULT_ROWS, Format, Style};
 use super::{input, progress};
-use crate::offline::analysis::summary::{Options, Summary};
-use crate::offline::analysis::{Collector, render};
+use crate::offline::analysis::summary::{Summary, SummaryOptions};
+use crate::offline::analysis::{SpanCollector, render};
 
 /// Say where the time went, and why each GPU was idle
 ///
@@ -29,7 +29,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let options = Options {
+    let options = SummaryOptions {
         gaps: args.style.top,
         tree: args.tree,
     };
@@ -46,7 +46,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// What `rocfetto summary FILE` prints.
 pub(super) fn text(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let options = Options {
+    let options = SummaryOptions {
         gaps: DEFAULT_ROWS,
         tree: false,
     };
@@ -56,8 +56,8 @@ pub(super) fn text(path: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(text)
 }
 
-fn summarize(path: &Path, rank: Option<u32>, options: Options) -> anyhow::Result<Summary> {
-    let mut trace = Collector::new(rank);
+fn summarize(path: &Path, rank: Option<u32>, options: SummaryOptions) -> anyhow::Result<Summary> {
+    let mut trace = SpanCollector::new(rank);
     input::read(path, &mut trace)?;
     let ranks = trace.ranks();
     if let Some(rank) = rank.filter(|rank| !ranks.contains(rank)) {

@@ -12,7 +12,7 @@ use crate::writer::retention::plan::{MIN_BYTES, Period, Retention};
 const OUR_SOURCE: &str = "track_event";
 const MAX_U32: u64 = u32::MAX as u64;
 
-struct Buffer {
+struct BufferConfig {
     bytes: u64,
     is_ring: bool,
     line: usize,
@@ -61,7 +61,7 @@ pub(super) fn interpret(fields: &[Field]) -> Result<TraceConfig, Error> {
 }
 
 /// As in Perfetto, the buffer is the whole trace unless it is drained into the file.
-fn retention(trace: Message, buffer: Option<&Buffer>) -> Result<Retention, Error> {
+fn retention(trace: Message, buffer: Option<&BufferConfig>) -> Result<Retention, Error> {
     let streams = trace.get("write_into_file").map(Field::truth).transpose()?;
     let limit = trace.positive("max_file_size_bytes", u64::MAX)?;
     let Some(buffer) = buffer.filter(|_| streams != Some(true)) else {
@@ -75,14 +75,14 @@ fn retention(trace: Message, buffer: Option<&Buffer>) -> Result<Retention, Error
 }
 
 impl TraceConfig {
-    fn read_buffer(&mut self, field: &Field) -> Result<Buffer, Error> {
+    fn read_buffer(&mut self, field: &Field) -> Result<BufferConfig, Error> {
         let buffer = fields::BUFFER.check(field.fields()?, &mut self.warnings)?;
         let kilobytes = (buffer.positive("size_kb", MAX_U32)?)
             .ok_or_else(|| field.error("needs a `size_kb` above 0"))?;
         let policy = (buffer.get("fill_policy"))
             .map(|policy| policy.choice(&["UNSPECIFIED", "RING_BUFFER", "DISCARD"]))
             .transpose()?;
-        Ok(Buffer {
+        Ok(BufferConfig {
             bytes: kilobytes << 10,
             is_ring: policy != Some("DISCARD"),
             line: field.line,

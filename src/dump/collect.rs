@@ -12,7 +12,7 @@ use crate::event::{Argument, Event, FlowId, Report, Sink, Slice, Track, TrackId,
 
 /// A slice, instant or sample.
 #[derive(Default)]
-pub(super) struct Item {
+pub(super) struct DumpLine {
     pub(super) lane: u32,
     pub(super) start: u64,
     /// Only a slice has one.
@@ -24,23 +24,23 @@ pub(super) struct Item {
     pub(super) flow_in: Option<FlowId>,
 }
 
-pub(super) struct Node {
+pub(super) struct TrackNode {
     pub(super) track: Track,
-    pub(super) items: Vec<Item>,
+    pub(super) items: Vec<DumpLine>,
     pub(super) children: Vec<usize>,
     pub(super) report: Option<Report>,
 }
 
 /// A [`Sink`] that makes a [`Dump`].
-pub(crate) struct Collector {
+pub(crate) struct DumpSink {
     detail: Detail,
     /// A parent comes before its children.
-    nodes: Vec<Node>,
+    nodes: Vec<TrackNode>,
     indices: FxHashMap<TrackId, usize>,
     bytes: usize,
 }
 
-impl Collector {
+impl DumpSink {
     pub(crate) fn new(detail: Detail) -> Self {
         Self {
             detail,
@@ -58,7 +58,7 @@ impl Collector {
         Ok(Dump(text))
     }
 
-    fn node(&mut self, track: TrackId) -> io::Result<&mut Node> {
+    fn node(&mut self, track: TrackId) -> io::Result<&mut TrackNode> {
         let unknown = || io::Error::other("an event comes before its track");
         Ok(&mut self.nodes[*self.indices.get(&track).ok_or_else(unknown)?])
     }
@@ -73,7 +73,7 @@ impl Collector {
             self.node(parent)?.children.push(index);
         }
         self.indices.insert(track.id, index);
-        self.nodes.push(Node {
+        self.nodes.push(TrackNode {
             track: track.clone(),
             items: Vec::new(),
             children: Vec::new(),
@@ -99,7 +99,7 @@ impl Collector {
             written.map_err(io::Error::other)?;
             check_size(text.len())?;
         }
-        let item = Item {
+        let item = DumpLine {
             lane: slice.lane,
             start: slice.start,
             end,
@@ -110,8 +110,8 @@ impl Collector {
         self.add(slice.track, item)
     }
 
-    fn add(&mut self, track: TrackId, item: Item) -> io::Result<()> {
-        self.bytes += size_of::<Item>() + item.text.len();
+    fn add(&mut self, track: TrackId, item: DumpLine) -> io::Result<()> {
+        self.bytes += size_of::<DumpLine>() + item.text.len();
         check_size(self.bytes)?;
         self.node(track)?.items.push(item);
         Ok(())
@@ -124,7 +124,7 @@ fn varies_between_runs(arg: &Argument<'_>) -> bool {
         || arg.key.ends_with("_ns")
 }
 
-impl Sink for Collector {
+impl Sink for DumpSink {
     fn event(&mut self, event: Event<'_>) -> io::Result<()> {
         match event {
             Event::Track(track) => self.track(track),
@@ -132,10 +132,10 @@ impl Sink for Collector {
             Event::Slice(slice) => self.slice(slice, Some(slice.end())),
             Event::Instant(slice) => self.slice(slice, None),
             Event::Sample(sample) => {
-                let item = Item {
+                let item = DumpLine {
                     start: sample.time,
                     text: format!("= {}", sample.value),
-                    ..Item::default()
+                    ..DumpLine::default()
                 };
                 self.add(sample.track, item)
             }

@@ -24,7 +24,7 @@ use std::{env, fmt};
 
 use similar::TextDiff;
 
-pub(crate) use self::collect::Collector;
+pub(crate) use self::collect::DumpSink;
 
 /// After this long, a diff settles for one that is not the shortest.
 const DIFF_PATIENCE: Duration = Duration::from_secs(2);
@@ -65,7 +65,7 @@ impl Dump {
     }
 
     fn read(input: &mut dyn Read, detail: Detail) -> io::Result<Self> {
-        let mut collector = Collector::new(detail);
+        let mut collector = DumpSink::new(detail);
         let outcome = crate::perfetto::decode::read(input, &mut collector)?;
         collector.finish(outcome.cut_off)
     }

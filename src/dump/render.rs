@@ -7,24 +7,24 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::Detail;
-use super::collect::{Item, Node};
+use super::collect::{DumpLine, TrackNode};
 use super::text::{Quoted, check_size, replace_word};
 use crate::event::{FlowId, Process, Report, TrackKind, Unit};
 
 /// Deeper lines state their depth, or the text would grow with its square.
 const MAX_INDENT: usize = 40;
 
-pub(super) fn render(mut nodes: Vec<Node>, detail: Detail) -> io::Result<String> {
+pub(super) fn render(mut nodes: Vec<TrackNode>, detail: Detail) -> io::Result<String> {
     for node in &mut nodes {
-        let end = |item: &Item| Reverse(item.end.unwrap_or(item.start));
+        let end = |item: &DumpLine| Reverse(item.end.unwrap_or(item.start));
         (node.items).sort_by_key(|item| (item.lane, item.start, end(item)));
     }
     let roots = nodes.iter().filter(|node| node.track.parent.is_none());
     let processes = branches(roots, &nodes, &Process::default());
     let first = processes.iter().filter_map(|process| process.first).min();
-    let mut page = Page {
+    let mut page = DumpText {
         origin: (detail == Detail::Full).then(|| first.unwrap_or(0)),
-        ..Page::default()
+        ..DumpText::default()
     };
     page.number_launches(&processes, &mut FxHashMap::default());
     for process in &processes {
@@ -34,8 +34,8 @@ pub(super) fn render(mut nodes: Vec<Node>, detail: Detail) -> io::Result<String>
 }
 
 /// A track and all below it.
-struct Branch<'a> {
-    node: &'a Node,
+struct TrackTree<'a> {
+    node: &'a TrackNode,
     /// Its kind and number. A main thread comes before the others.
     place: (u8, u32),
     /// Without the ids and host names that it had.
@@ -43,25 +43,25 @@ struct Branch<'a> {
     /// Orders threads of one name by what they did, as which started first is often a race.
     content: Vec<&'a str>,
     first: Option<u64>,
-    children: Vec<Branch<'a>>,
+    children: Vec<TrackTree<'a>>,
 }
 
 /// Sorts sibling tracks, and leaves out those with nothing on them, as a file would.
 fn branches<'a>(
-    siblings: impl Iterator<Item = &'a Node>,
-    nodes: &'a [Node],
+    siblings: impl Iterator<Item = &'a TrackNode>,
+    nodes: &'a [TrackNode],
     process: &Process,
-) -> Vec<Branch<'a>> {
+) -> Vec<TrackTree<'a>> {
     let mut branches: Vec<_> = siblings
-        .map(|node| Branch::new(node, nodes, process))
+        .map(|node| TrackTree::new(node, nodes, process))
         .filter(|branch| branch.first.is_some() || branch.node.report.is_some())
         .collect();
     branches.sort_by(|a, b| a.order().cmp(&b.order()));
     branches
 }
 
-impl<'a> Branch<'a> {
-    fn new(node: &'a Node, nodes: &'a [Node], process: &Process) -> Self {
+impl<'a> TrackTree<'a> {
+    fn new(node: &'a TrackNode, nodes: &'a [TrackNode], process: &Process) -> Self {
         let (name, mut process) = (&node.track.name, process);
         let (place, name) = match &node.track.kind {
             TrackKind::Process(own) => {
@@ -104,7 +104,7 @@ impl<'a> Branch<'a> {
 }
 
 #[derive(Default)]
-struct Page<'a> {
+struct DumpText<'a> {
     text: String,
     /// The time that is shown as 0, if times are shown.
     origin: Option<u64>,
@@ -115,8 +115,8 @@ struct Page<'a> {
     threads: usize,
 }
 
-impl<'a> Page<'a> {
-    fn number_launches(&mut self, tree: &[Branch<'a>], counts: &mut FxHashMap<&'a str, usize>) {
+impl<'a> DumpText<'a> {
+    fn number_launches(&mut self, tree: &[TrackTree<'a>], counts: &mut FxHashMap<&'a str, usize>) {
         for branch in tree {
             let items = branch.node.items.iter();
             for (flow, name) in items.filter_map(|item| item.flow_out.as_ref()) {
@@ -137,7 +137,7 @@ impl<'a> Page<'a> {
         check_size(self.text.len())
     }
 
-    fn branch(&mut self, branch: &Branch<'a>, depth: usize) -> io::Result<()> {
+    fn branch(&mut self, branch: &TrackTree<'a>, depth: usize) -> io::Result<()> {
         let heading = self.heading(branch);
         self.line(depth, heading)?;
         for lane in branch.node.items.chunk_by(|a, b| a.lane == b.lane) {
@@ -159,7 +159,7 @@ impl<'a> Page<'a> {
         }
     }
 
-    fn heading(&mut self, branch: &Branch<'a>) -> String {
+    fn heading(&mut self, branch: &TrackTree<'a>) -> String {
         let name = Quoted(&branch.name);
         match &branch.node.track.kind {
             TrackKind::Process(process) => {
@@ -184,7 +184,7 @@ impl<'a> Page<'a> {
         }
     }
 
-    fn lane(&mut self, items: &[Item], depth: usize) -> io::Result<()> {
+    fn lane(&mut self, items: &[DumpLine], depth: usize) -> io::Result<()> {
         let mut open_ends = Vec::new();
         for item in items {
             while open_ends.pop_if(|end| *end <= item.start).is_some() {}

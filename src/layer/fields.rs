@@ -19,7 +19,7 @@ enum Stored {
     Text(String),
 }
 
-struct Entry {
+struct StoredField {
     index: usize,
     value: Stored,
     revision: Revision,
@@ -27,19 +27,20 @@ struct Entry {
 
 /// The latest value of each field.
 #[derive(Default)]
-pub(super) struct Fields(SmallVec<[Entry; 4]>);
+pub(super) struct Fields(SmallVec<[StoredField; 4]>);
 
 impl Fields {
     pub(super) fn update(&mut self, newer: Self, revision: Revision) {
         for entry in newer.0 {
             self.0.retain(|known| known.index != entry.index);
-            self.0.push(Entry { revision, ..entry });
+            self.0.push(StoredField { revision, ..entry });
         }
     }
 
     /// Removes a field, if it is text.
     pub(super) fn take_text(&mut self, index: usize) -> Option<String> {
-        let is_it = |entry: &Entry| entry.index == index && matches!(entry.value, Stored::Text(_));
+        let is_it =
+            |entry: &StoredField| entry.index == index && matches!(entry.value, Stored::Text(_));
         match self.0.remove(self.0.iter().position(is_it)?).value {
             Stored::Text(text) => Some(text),
             Stored::Plain(_) => None,
@@ -60,7 +61,7 @@ impl Fields {
     }
 
     fn push(&mut self, field: &Field, value: Stored) {
-        self.0.push(Entry {
+        self.0.push(StoredField {
             index: field.index(),
             value,
             revision: 0,

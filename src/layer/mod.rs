@@ -16,7 +16,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use self::fields::Fields;
 use self::sites::Sites;
-use self::span::Span;
+use self::span::LiveSpan;
 use crate::{Arg, Name, Text, Tracer};
 
 /// A layer for `tracing-subscriber` that records into a [`Tracer`].
@@ -52,7 +52,7 @@ pub struct Layer {
 }
 
 /// What all layers of this type keep with a span.
-struct Parts(SmallVec<[(u64, Span); 1]>);
+struct SpanParts(SmallVec<[(u64, LiveSpan); 1]>);
 
 impl Layer {
     /// A layer that takes each span's or event's target as its category.
@@ -72,13 +72,13 @@ impl Layer {
         self
     }
 
-    fn with_span<S>(&self, id: &Id, context: &Context<'_, S>, change: impl FnOnce(&mut Span))
+    fn with_span<S>(&self, id: &Id, context: &Context<'_, S>, change: impl FnOnce(&mut LiveSpan))
     where
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
         if self.sites.is_open()
             && let Some(span) = context.span(id)
-            && let Some(Parts(parts)) = span.extensions_mut().get_mut()
+            && let Some(SpanParts(parts)) = span.extensions_mut().get_mut()
             && let Some((_, part)) = parts.iter_mut().find(|(layer, _)| *layer == self.id)
         {
             change(part);
@@ -94,11 +94,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         // Formatting runs the program's code, which may use the span, so no lock is held for it.
         let mut fields = Fields::default();
         attributes.record(&mut fields);
-        let part = (self.id, Span::new(site, fields));
+        let part = (self.id, LiveSpan::new(site, fields));
         let mut extensions = span.extensions_mut();
         match extensions.get_mut() {
-            Some(Parts(parts)) => parts.push(part),
-            None => extensions.insert(Parts([part].into())),
+            Some(SpanParts(parts)) => parts.push(part),
+            None => extensions.insert(SpanParts([part].into())),
         }
     }
 
@@ -113,15 +113,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        self.with_span(id, &context, Span::enter);
+        self.with_span(id, &context, LiveSpan::enter);
     }
 
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
-        self.with_span(id, &context, Span::exit);
+        self.with_span(id, &context, LiveSpan::exit);
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        self.with_span(&id, &context, Span::close);
+        self.with_span(&id, &context, LiveSpan::close);
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {

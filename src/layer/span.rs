@@ -9,7 +9,7 @@ use super::sites::Site;
 use crate::spool::record::SliceKey;
 use crate::{OpenRange, OpenSlice, Timestamp};
 
-pub(super) struct Span {
+pub(super) struct LiveSpan {
     site: Arc<Site>,
     fields: Fields,
     revision: Revision,
@@ -40,7 +40,7 @@ fn this_thread() -> usize {
     MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
 
-impl Span {
+impl LiveSpan {
     pub(super) fn new(site: Arc<Site>, fields: Fields) -> Self {
         Self {
             site,

@@ -52,16 +52,16 @@ impl FlowSet {
 
 /// What is to be done with a chunk that belongs in the excerpt.
 #[derive(Clone, Copy)]
-pub(crate) struct Verdict {
+pub(crate) struct ChunkVerdict {
     process: TrackId,
     needs_mending: bool,
 }
 
 #[derive(Default)]
-struct Process {
+struct ProcessReport {
     report: Report,
     /// Its last chunk has a report, so that the sum covers all its events.
-    is_signed: bool,
+    has_end_marker: bool,
 }
 
 /// Every chunk goes through [`Excerpt::survey`], and then those with a verdict through
@@ -70,7 +70,7 @@ pub(crate) struct Excerpt<W> {
     out: W,
     launched: FlowSet,
     owners: FxHashMap<u32, TrackId>,
-    processes: BTreeMap<TrackId, Process>,
+    processes: BTreeMap<TrackId, ProcessReport>,
 }
 
 impl<W: Write> Excerpt<W> {
@@ -89,7 +89,7 @@ impl<W: Write> Excerpt<W> {
         &mut self,
         chunk: &[u8],
         admits: impl FnOnce(TrackId) -> bool,
-    ) -> io::Result<Option<Verdict>> {
+    ) -> io::Result<Option<ChunkVerdict>> {
         let (head, packets) = inflate(chunk)?;
         if head.starts_group {
             let first = contents(&packets, METADATA).find_map(parse_metadata);
@@ -101,7 +101,7 @@ impl<W: Write> Excerpt<W> {
             return Ok(None);
         };
         let own = self.processes.entry(process).or_default();
-        own.is_signed = false;
+        own.has_end_marker = false;
         let mut may_dangle = false;
         for field in fields(&packets).flat_map(|packet| fields(packet.body)) {
             if field.number == TRACK_EVENT {
@@ -113,16 +113,16 @@ impl<W: Write> Excerpt<W> {
                 }
             } else if let Some(report) = report_in(field) {
                 own.report.absorb(report);
-                own.is_signed = true;
+                own.has_end_marker = true;
             }
         }
-        Ok(Some(Verdict {
+        Ok(Some(ChunkVerdict {
             process,
-            needs_mending: may_dangle || own.is_signed,
+            needs_mending: may_dangle || own.has_end_marker,
         }))
     }
 
-    pub(crate) fn copy(&mut self, chunk: &[u8], verdict: Verdict) -> io::Result<()> {
+    pub(crate) fn copy(&mut self, chunk: &[u8], verdict: ChunkVerdict) -> io::Result<()> {
         if !verdict.needs_mending {
             return self.out.write_all(chunk);
         }
@@ -165,7 +165,7 @@ impl<W: Write> Excerpt<W> {
         let mut total = Report::default();
         let sequence = chunk::random_sequence();
         for (track, process) in std::mem::take(&mut self.processes) {
-            if process.is_signed {
+            if process.has_end_marker {
                 let mut packets = Vec::new();
                 packets.message(PACKET, |packet| {
                     metadata::write_report(packet, track, &process.report);

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Spool;
-use super::layout::{Checkpoint, TooLarge};
+use super::layout::{CheckpointArea, TooLarge};
 
 const CURRENT_SLOT: u32 = 1;
 const HAS_CURRENT: u32 = 2;
@@ -19,32 +19,36 @@ const SPARE_IS_PENDING: u32 = 4;
 
 /// The spare slot, once it is filled.
 #[must_use]
-pub(crate) struct Slot<'a>(&'a Spool);
+pub(crate) struct CheckpointSlot<'a>(&'a Spool);
 
 impl Spool {
     fn checkpoint_state(&self) -> u32 {
         self.header().checkpoint_state.load(SeqCst)
     }
 
-    fn spare(&self) -> &Checkpoint {
+    fn spare(&self) -> &CheckpointArea {
         &self.layout().checkpoints[usize::from(self.checkpoint_state() & CURRENT_SLOT == 0)]
     }
 
     /// Fills the spare slot. `None` if the state does not fit.
-    pub(crate) fn prepare_checkpoint(&self, state: &impl Serialize) -> Option<Slot<'_>> {
+    pub(crate) fn prepare_checkpoint(&self, state: &impl Serialize) -> Option<CheckpointSlot<'_>> {
         self.header()
             .checkpoint_state
             .fetch_and(!SPARE_IS_PENDING, SeqCst);
-        self.spare().state.store(state).ok().map(|()| Slot(self))
+        self.spare()
+            .state
+            .store(state)
+            .ok()
+            .map(|()| CheckpointSlot(self))
     }
 
     /// The slot that was being committed when its writer died, with its receipt.
     pub(crate) fn pending_checkpoint<R: DeserializeOwned>(
         &self,
-    ) -> io::Result<Option<(Slot<'_>, R)>> {
+    ) -> io::Result<Option<(CheckpointSlot<'_>, R)>> {
         let is_pending = self.checkpoint_state() & SPARE_IS_PENDING != 0;
         is_pending
-            .then(|| Ok((Slot(self), self.spare().receipt.load()?)))
+            .then(|| Ok((CheckpointSlot(self), self.spare().receipt.load()?)))
             .transpose()
     }
 
@@ -57,7 +61,7 @@ impl Spool {
     }
 }
 
-impl Slot<'_> {
+impl CheckpointSlot<'_> {
     pub(crate) fn mark_pending(&self, receipt: &impl Serialize) -> io::Result<()> {
         self.0
             .spare()

@@ -29,7 +29,7 @@ const SHARED_MEMORY_TO_LEAVE: u64 = 256 << 20;
 pub(crate) struct SpoolFolders(Vec<PathBuf>);
 
 /// A file in a spool folder.
-pub(crate) struct Entry {
+pub(crate) struct SpoolFile {
     pub(crate) path: PathBuf,
     pub(crate) trace: TraceId,
     pub(crate) pid: u32,
@@ -102,7 +102,7 @@ impl SpoolFolders {
     }
 
     /// The files with this extension, by process id.
-    pub(crate) fn list(&self, extension: &str) -> Vec<Entry> {
+    pub(crate) fn list(&self, extension: &str) -> Vec<SpoolFile> {
         let folders = self.0.iter().filter(|folder| check_private(folder).is_ok());
         let paths = folders
             .flat_map(fs::read_dir)
@@ -115,7 +115,7 @@ impl SpoolFolders {
                 let mut parts = path.file_stem()?.to_str()?.split('-');
                 let trace = TraceId(u64::from_str_radix(parts.next()?, 16).ok()?);
                 let pid = parts.next()?.parse().ok()?;
-                Some(Entry { path, trace, pid })
+                Some(SpoolFile { path, trace, pid })
             })
             .collect();
         // Two of the folders may be one, through `TMPDIR` or a link.
@@ -125,7 +125,7 @@ impl SpoolFolders {
     }
 
     /// As [`SpoolFolders::list`], for one trace.
-    pub(crate) fn list_of(&self, trace: TraceId, extension: &str) -> Vec<Entry> {
+    pub(crate) fn list_of(&self, trace: TraceId, extension: &str) -> Vec<SpoolFile> {
         let mut entries = self.list(extension);
         entries.retain(|entry| entry.trace == trace);
         entries
@@ -145,7 +145,7 @@ fn default_roots(temporary: PathBuf) -> Vec<PathBuf> {
     roots
 }
 
-impl Entry {
+impl SpoolFile {
     /// The time since it last changed.
     pub(crate) fn age(&self) -> Duration {
         let modified = fs::metadata(&self.path).and_then(|metadata| metadata.modified());

@@ -19,12 +19,12 @@ pub(super) const BLOCK_WORDS: usize = 1022;
 pub(super) const NAME_BYTES: usize = if cfg!(loom) { 256 } else { 2 << 20 };
 
 #[repr(C)]
-pub(super) struct Layout {
+pub(super) struct SpoolLayout {
     pub(super) header: Header,
     pub(super) pool: PoolState,
     pub(super) manifest: Area<{ 16 << 10 }>,
     pub(super) names: AppendOnly<u8, NAME_BYTES>,
-    pub(super) checkpoints: [Checkpoint; 2],
+    pub(super) checkpoints: [CheckpointArea; 2],
     pub(super) blocks: [Block; BLOCKS],
 }
 
@@ -76,7 +76,7 @@ impl Block {
 }
 
 #[repr(C)]
-pub(super) struct Checkpoint {
+pub(super) struct CheckpointArea {
     /// Where the commit that goes with it was to be written.
     pub(super) receipt: Area<128>,
     pub(super) state: Area<{ 3 << 20 }>,

@@ -8,18 +8,18 @@ use std::sync::Once;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::layout::Layout;
+use super::layout::SpoolLayout;
 
-const BYTES: usize = size_of::<Layout>();
+const BYTES: usize = size_of::<SpoolLayout>();
 const MAX_SPOOLS: usize = 256;
 
 /// The mappings of this process. A fixed table, because the child of a fork may take no lock.
-static MAPPED: [AtomicPtr<Layout>; MAX_SPOOLS] =
+static MAPPED: [AtomicPtr<SpoolLayout>; MAX_SPOOLS] =
     [const { AtomicPtr::new(ptr::null_mut()) }; MAX_SPOOLS];
 
 pub(super) struct Mapping {
-    layout: NonNull<Layout>,
-    slot: Option<&'static AtomicPtr<Layout>>,
+    layout: NonNull<SpoolLayout>,
+    slot: Option<&'static AtomicPtr<SpoolLayout>>,
 }
 
 // SAFETY: the layout is atomics, and cells whose users are ordered by those atomics.
@@ -68,7 +68,7 @@ impl Mapping {
     }
 
     #[inline(always)]
-    pub(super) fn layout(&self) -> &Layout {
+    pub(super) fn layout(&self) -> &SpoolLayout {
         // SAFETY: it is mapped until `drop`, and any bytes are a valid layout.
         unsafe { self.layout.as_ref() }
     }

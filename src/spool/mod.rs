@@ -33,18 +33,18 @@ use crossbeam_utils::CachePadded;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use checkpoint::Slot;
-use layout::{Header, Layout, MAGIC, VERSION};
+pub(crate) use checkpoint::CheckpointSlot;
+use layout::{Header, MAGIC, SpoolLayout, VERSION};
 use mapping::Mapping;
 pub(crate) use names::NameCache;
 pub(crate) use orders::{Gate, Order};
-pub(crate) use pool::{Cursor, Drain};
+pub(crate) use pool::{Drain, DrainCursor};
 pub(crate) use producer::{MAX_DEPTH, Producer, Urgency};
 
 use crate::sys::clock::FastClock;
 
 /// The size of a spool.
-pub(crate) const SPOOL_BYTES: u64 = size_of::<Layout>() as u64;
+pub(crate) const SPOOL_BYTES: u64 = size_of::<SpoolLayout>() as u64;
 
 pub(crate) struct Spool {
     mapping: Mapping,
@@ -52,7 +52,7 @@ pub(crate) struct Spool {
     id: u32,
     clock: FastClock,
     // Every call reads the fields above, so those that are written keep off their cache line.
-    interner: CachePadded<names::Interner>,
+    interner: CachePadded<names::NameInterner>,
     leases: CachePadded<pool::Leases>,
     next_ids: CachePadded<AtomicU64>,
 }
@@ -116,7 +116,7 @@ impl Spool {
     }
 
     #[inline(always)]
-    fn layout(&self) -> &Layout {
+    fn layout(&self) -> &SpoolLayout {
         self.mapping.layout()
     }
 

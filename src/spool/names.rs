@@ -16,7 +16,7 @@ const MAX_NAME_BYTES: usize = 64 << 10;
 const LENGTH_BYTES: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Interner(Mutex<FxHashMap<Box<str>, u32>>);
+pub(super) struct NameInterner(Mutex<FxHashMap<Box<str>, u32>>);
 
 impl Spool {
     pub(super) fn intern_built_ins(&self) {

@@ -129,7 +129,7 @@ impl<'a> Pool<'a> {
 
 /// How far the writer has read. It is part of the checkpoint.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Cursor {
+pub(crate) struct DrainCursor {
     next_ticket: u64,
     /// Blocks that are not yet read to their seal, in the order of their tickets, each with the
     /// number of words read.
@@ -139,14 +139,14 @@ pub(crate) struct Cursor {
 /// The writer's side of the pool.
 #[derive(Default)]
 pub(crate) struct Drain {
-    pub(crate) cursor: Cursor,
+    pub(crate) cursor: DrainCursor,
     /// Read to the end, but not yet covered by a checkpoint.
     spent: Vec<u32>,
     prefaulted: usize,
 }
 
 impl Drain {
-    pub(crate) fn resume(cursor: Cursor) -> Self {
+    pub(crate) fn resume(cursor: DrainCursor) -> Self {
         Self {
             cursor,
             ..Self::default()
@@ -162,10 +162,11 @@ impl Drain {
     ) -> bool {
         let pool = spool.pool();
         let Self {
-            cursor: Cursor {
-                next_ticket,
-                reading,
-            },
+            cursor:
+                DrainCursor {
+                    next_ticket,
+                    reading,
+                },
             spent,
             ..
         } = self;

@@ -7,7 +7,9 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::Spool;
 use super::layout::{BLOCK_WORDS, BLOCKS, Block};
-use super::record::{Arg, END_WORDS, Fact, Label, Links, MAX_WORDS, Record, SliceKey, WordSink};
+use super::record::{
+    Arg, END_WORDS, Label, Links, MAX_WORDS, Record, RecordKind, SliceKey, WordSink,
+};
 
 /// A thread can have this many slices open. Deeper ones are counted as lost.
 pub(crate) const MAX_DEPTH: usize = 180;
@@ -28,7 +30,7 @@ pub(crate) enum Urgency {
 /// What a thread keeps about one spool. Every call writes it, so it shares no cache line with
 /// whatever the allocator puts beside it.
 #[repr(align(128))]
-pub(super) struct ThreadState {
+pub(super) struct ProducerState {
     tid: u32,
     /// Meaningful only while `used` is below the size of a block, or `holds_block` is set.
     block: Cell<NonNull<Block>>,
@@ -47,7 +49,7 @@ pub(super) struct ThreadState {
     external_ids: RefCell<Vec<(usize, u64)>>,
 }
 
-impl ThreadState {
+impl ProducerState {
     pub(super) fn new(tid: u32) -> Self {
         Self {
             tid,
@@ -69,7 +71,7 @@ impl ThreadState {
 #[derive(Clone, Copy)]
 pub(crate) struct Producer<'a> {
     pub(super) spool: &'a Spool,
-    pub(super) state: &'a ThreadState,
+    pub(super) state: &'a ProducerState,
 }
 
 /// The pool is larger than a core's cache, so a line is asked for well before it is written.
@@ -143,7 +145,7 @@ impl Producer<'_> {
     ) -> Option<SliceKey> {
         let state = self.state;
         let mut record = Record {
-            fact: Fact::Begin { ticks: 0, links },
+            kind: RecordKind::Begin { ticks: 0, links },
             label,
         };
         if state.kept.get() >= MAX_DEPTH * END_WORDS
@@ -154,7 +156,7 @@ impl Producer<'_> {
         }
         // Read only now, so that a wait for the writer is not charged to the call.
         let ticks = self.spool.ticks();
-        record.fact = Fact::Begin { ticks, links };
+        record.kind = RecordKind::Begin { ticks, links };
         // SAFETY: there is room for the record.
         unsafe { self.append(&record) };
         state.kept.set(state.kept.get() + END_WORDS);
@@ -168,7 +170,7 @@ impl Producer<'_> {
         if key != SliceKey::of(key.0) {
             return;
         }
-        let fact = Fact::End {
+        let kind = RecordKind::End {
             ticks: self.spool.ticks(),
             key,
         };
@@ -177,7 +179,7 @@ impl Producer<'_> {
             return;
         };
         let with_args = Record {
-            fact,
+            kind,
             label: Label {
                 args,
                 ..Label::NONE
@@ -190,7 +192,7 @@ impl Producer<'_> {
             // SAFETY: room was kept for an end without arguments.
             unsafe {
                 self.append(&Record {
-                    fact,
+                    kind,
                     label: Label::NONE,
                 })
             };

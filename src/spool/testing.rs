@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::layout::BLOCKS;
-use super::producer::ThreadState;
-use super::record::{Arg, Fact, Label, Links, Record, Records, SliceKey, Text, Time};
-use super::{Cursor, Drain, NameCache, Producer, Spool, Urgency};
+use super::producer::ProducerState;
+use super::record::{Arg, Label, Links, Record, RecordKind, Records, SliceKey, Text, Time};
+use super::{Drain, DrainCursor, NameCache, Producer, Spool, Urgency};
 use crate::sys::clock::FastClock;
 
 pub(super) fn spool() -> Arc<Spool> {
@@ -47,7 +47,7 @@ pub(super) struct Log {
 pub(super) struct Recorder {
     spool: Arc<Spool>,
     /// `None` for the calling thread's own.
-    state: Option<ThreadState>,
+    state: Option<ProducerState>,
     urgency: Urgency,
     pub(super) open: Vec<SliceKey>,
     pub(super) log: Log,
@@ -60,7 +60,7 @@ impl Recorder {
     /// It stands for a thread, and needs none.
     pub(super) fn new(spool: &Arc<Spool>, tid: u32, urgency: Urgency) -> Self {
         let mut recorder = Self::of_this_thread(spool, urgency);
-        recorder.state = Some(ThreadState::new(tid));
+        recorder.state = Some(ProducerState::new(tid));
         recorder.log.tid = tid;
         recorder
     }
@@ -101,7 +101,7 @@ impl Recorder {
 
     fn record_instant(&self, name: Text<'_>) -> bool {
         let record = Record {
-            fact: Fact::Instant {
+            kind: RecordKind::Instant {
                 time: Time::Nanos(0),
                 links: Links::default(),
             },
@@ -149,7 +149,7 @@ pub(super) struct Reader {
     drain: Drain,
     names: NameCache,
     /// The records of each thread that are no items: its name, and its exit.
-    pub(super) others: Vec<(u32, Fact)>,
+    pub(super) others: Vec<(u32, RecordKind)>,
     items: Vec<(u32, Item)>,
 }
 
@@ -170,10 +170,12 @@ impl Reader {
             self.names.refresh(&self.spool);
             let mut records = Records::new(words);
             for entry in &mut records {
-                let item = match entry.fact {
-                    Fact::Instant { .. } => Item::Instant(entry.label.decode(&self.names).1.into()),
-                    Fact::Begin { ticks, .. } => Item::Begin(SliceKey::of(ticks)),
-                    Fact::End { key, .. } => Item::End(key),
+                let item = match entry.kind {
+                    RecordKind::Instant { .. } => {
+                        Item::Instant(entry.label.decode(&self.names).1.into())
+                    }
+                    RecordKind::Begin { ticks, .. } => Item::Begin(SliceKey::of(ticks)),
+                    RecordKind::End { key, .. } => Item::End(key),
                     other => {
                         self.others.push((tid, other));
                         continue;
@@ -202,7 +204,7 @@ impl Reader {
 
     pub(super) fn die_and_recover(&mut self) {
         let checkpoint = self.spool.current_checkpoint().unwrap();
-        let (cursor, items, others): (Cursor, _, _) = checkpoint.unwrap_or_default();
+        let (cursor, items, others): (DrainCursor, _, _) = checkpoint.unwrap_or_default();
         (self.drain, self.names) = (Drain::resume(cursor), NameCache::default());
         self.items.truncate(items);
         self.others.truncate(others);

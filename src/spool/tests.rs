@@ -12,8 +12,8 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::layout::{BLOCKS, Block};
-use super::producer::ThreadState;
-use super::record::{Fact, MAX_TEXT_BYTES, Subject};
+use super::producer::ProducerState;
+use super::record::{MAX_TEXT_BYTES, RecordKind, Subject};
 use super::testing::{Log, Reader, Recorder, assert_all_blocks_are_back, free_blocks, spool};
 use super::{MAX_DEPTH, SPOOL_BYTES, Spool, Urgency};
 use crate::sys::clock::FastClock;
@@ -201,8 +201,8 @@ fn a_thread_that_exits_says_so_and_returns_its_block() {
     let mut reader = Reader::new(&spool);
     reader.read_all();
     reader.assert_has([&log]);
-    let expected = [Fact::Named(Subject::Thread), Fact::ThreadExit];
-    assert_eq!(reader.others, expected.map(|fact| (log.tid, fact)));
+    let expected = [RecordKind::Named(Subject::Thread), RecordKind::ThreadExit];
+    assert_eq!(reader.others, expected.map(|kind| (log.tid, kind)));
     assert_all_blocks_are_back(&spool);
 }
 
@@ -263,7 +263,7 @@ fn lines<T>(value: &T) -> RangeInclusive<usize> {
 #[test]
 fn a_call_touches_no_cache_line_that_another_thread_writes() {
     // All that a call writes.
-    assert_eq!(align_of::<ThreadState>() % LINE, 0);
+    assert_eq!(align_of::<ProducerState>() % LINE, 0);
     assert_eq!(align_of::<Block>() % LINE, 0);
 
     let spool = spool();

@@ -5,22 +5,22 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock, Weak};
 
-use super::producer::ThreadState;
-use super::record::{Fact, Label, Record, Subject};
+use super::producer::ProducerState;
+use super::record::{Label, Record, RecordKind, Subject};
 use super::{Producer, Spool, Urgency};
 use crate::sys;
 
 /// A node of the thread's list, which owns it. The last one used comes first.
-struct Node {
+struct StateNode {
     spool_id: u32,
-    state: ThreadState,
+    state: ProducerState,
     spool: Weak<Spool>,
-    next: Cell<Option<NonNull<Node>>>,
+    next: Cell<Option<NonNull<StateNode>>>,
 }
 
 thread_local! {
     // It has no destructor, so it still works in the runtime's own destructors, which make calls.
-    static FIRST: Cell<Option<NonNull<Node>>> = const { Cell::new(None) };
+    static FIRST: Cell<Option<NonNull<StateNode>>> = const { Cell::new(None) };
 }
 
 impl Spool {
@@ -42,11 +42,11 @@ impl Spool {
 
     #[cold]
     #[inline(never)]
-    fn bring_to_front(self: &Arc<Self>) -> NonNull<Node> {
+    fn bring_to_front(self: &Arc<Self>) -> NonNull<StateNode> {
         let found = FIRST.with(|first| unlink(first, self.id));
         let pointer = found.unwrap_or_else(|| {
-            let state = ThreadState::new(sys::thread_id());
-            let node = Node {
+            let state = ProducerState::new(sys::thread_id());
+            let node = StateNode {
                 spool_id: self.id,
                 state,
                 spool: Arc::downgrade(self),
@@ -61,7 +61,7 @@ impl Spool {
             call_at_thread_exit();
             let name = sys::thread_name();
             let record = Record {
-                fact: Fact::Named(Subject::Thread),
+                kind: RecordKind::Named(Subject::Thread),
                 label: Label::named(&name),
             };
             Producer {
@@ -75,7 +75,10 @@ impl Spool {
 }
 
 /// Takes a spool's node out of the list. On the way it frees the nodes of spools that are gone.
-fn unlink(mut link: &Cell<Option<NonNull<Node>>>, spool_id: u32) -> Option<NonNull<Node>> {
+fn unlink(
+    mut link: &Cell<Option<NonNull<StateNode>>>,
+    spool_id: u32,
+) -> Option<NonNull<StateNode>> {
     loop {
         let pointer = link.get()?;
         // SAFETY: the list holds only live nodes.
@@ -121,7 +124,7 @@ extern "C" fn thread_exit(_: *mut c_void) {
             };
             producer.record(
                 &Record {
-                    fact: Fact::ThreadExit,
+                    kind: RecordKind::ThreadExit,
                     label: Label::NONE,
                 },
                 Urgency::CannotWait,

@@ -9,7 +9,7 @@ use super::arrows::Launch;
 use super::clock_map::ClockMap;
 use super::output::ArgList;
 use super::skew::{Bounds, Skew};
-use super::{Common, Emit, Output};
+use super::{Common, Emit, EventOutput};
 use crate::event::vocabulary::{argument, category};
 use crate::event::{Argument, Event, Slice};
 use crate::spool::record::{ClockPair, Names, RawLabel, StoredLabel, Work};
@@ -54,7 +54,7 @@ impl Held {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Device {
+struct DeviceClocks {
     clock: ClockMap,
     compute: Skew,
     copies: Skew,
@@ -63,7 +63,7 @@ struct Device {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Devices {
     correct_skew: bool,
-    devices: FxHashMap<u16, Device>,
+    devices: FxHashMap<u16, DeviceClocks>,
     /// In order of arrival.
     held: VecDeque<Held>,
     held_text_bytes: usize,
@@ -90,7 +90,7 @@ impl Devices {
         work: Work,
         label: RawLabel<'_>,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         if self.held.len() >= MAX_HELD || self.held_text_bytes >= MAX_HELD_TEXT_BYTES {
             self.release(self.held.len().div_ceil(2), common, out);
@@ -111,7 +111,7 @@ impl Devices {
     pub(super) fn release_due<N: Names, E: Emit>(
         &mut self,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         let age = |held: &Held| common.now.saturating_sub(held.arrived);
         if self
@@ -130,7 +130,7 @@ impl Devices {
     pub(super) fn release_all<N: Names, E: Emit>(
         &mut self,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         self.release(self.held.len(), common, out);
     }
@@ -140,7 +140,7 @@ impl Devices {
         &mut self,
         count: usize,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         let batch = &mut self.held.make_contiguous()[..count];
         for held in &mut *batch {
@@ -199,7 +199,7 @@ fn piece_length(first: Work, sorted: &[Held]) -> usize {
     sorted.iter().take_while(belongs).count()
 }
 
-impl Device {
+impl DeviceClocks {
     fn settle(&mut self, piece: &[Held], common: &mut Common) {
         let (mut compute, mut copies) = (Bounds::default(), Bounds::default());
         let mut time = piece[0].work.start;
@@ -243,7 +243,7 @@ fn emit<N: Names, E: Emit>(
     held: &Held,
     offset: i64,
     common: &mut Common,
-    out: &mut Output<'_, N, E>,
+    out: &mut EventOutput<'_, N, E>,
 ) {
     let Common {
         launches,
@@ -279,7 +279,7 @@ fn emit<N: Names, E: Emit>(
     own_args.for_each(|(_, arg)| args.push(arg));
     if let Some(launch) = launch {
         let own = args.0.len();
-        for (_, arg) in launch.bequest().decode(out.names).2 {
+        for (_, arg) in launch.inherited_args().decode(out.names).2 {
             if args.0[..own].iter().all(|known| known.key != arg.key) {
                 args.push(arg);
             }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::arrows::NewLaunch;
 use super::output::ArgList;
 use super::projection::RangeSet;
-use super::{Common, Emit, Output};
+use super::{Common, Emit, EventOutput};
 use crate::event::vocabulary::argument;
 use crate::event::{Argument, Event, Slice, TrackId};
 use crate::spool::record::{Audience, Launches, Links, Names, RawLabel};
@@ -23,7 +23,7 @@ pub(super) struct HostSlice {
 
 /// How a slice came to its end.
 #[derive(Clone, Copy)]
-pub(super) enum Ending<'a> {
+pub(super) enum SliceEnd<'a> {
     Plain,
     WithArgs(RawLabel<'a>),
     Instant,
@@ -111,9 +111,9 @@ impl HostSlice {
         (track, lane): (TrackId, u32),
         end: u64,
         label: RawLabel<'_>,
-        ending: Ending<'_>,
+        ending: SliceEnd<'_>,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         let (category, name, own_args) = label.decode(out.names);
         let mut args = ArgList::default();
@@ -126,8 +126,8 @@ impl HostSlice {
         }
         args.push_some(argument::EXTERNAL_ID, self.links.external);
         match ending {
-            Ending::Plain | Ending::Instant => {}
-            Ending::WithArgs(label) => {
+            SliceEnd::Plain | SliceEnd::Instant => {}
+            SliceEnd::WithArgs(label) => {
                 for (_, arg) in label.decode(out.names).2 {
                     match args.0.iter_mut().find(|known| known.key == arg.key) {
                         Some(known) => *known = arg,
@@ -135,7 +135,7 @@ impl HostSlice {
                     }
                 }
             }
-            Ending::Unfinished => {
+            SliceEnd::Unfinished => {
                 args.push(Argument::new(argument::UNFINISHED, true));
                 common.report.unfinished += 1;
             }
@@ -153,7 +153,7 @@ impl HostSlice {
             flow_in: None,
         };
         out.sink.emit(match ending {
-            Ending::Instant => Event::Instant(&slice),
+            SliceEnd::Instant => Event::Instant(&slice),
             _ => Event::Slice(&slice),
         });
     }

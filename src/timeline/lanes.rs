@@ -32,12 +32,12 @@ impl Lanes {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Span {
+struct Interval {
     start: u64,
     end: u64,
 }
 
-impl Span {
+impl Interval {
     fn hull(self, other: Self) -> Self {
         Self {
             start: self.start.min(other.start),
@@ -59,16 +59,16 @@ const MAX_SPANS: usize = 2048;
 
 /// What is on one row of nested slices, as far as it is needed to judge the next.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(into = "Option<Span>", from = "Option<Span>")]
+#[serde(into = "Option<Interval>", from = "Option<Interval>")]
 pub(super) struct Nest {
-    recent: Vec<Span>,
+    recent: Vec<Interval>,
     /// Covers the spans that are no longer known one by one.
-    forgotten: Option<Span>,
+    forgotten: Option<Interval>,
 }
 
 impl Nest {
     pub(super) fn admits(&self, start: u64, end: u64) -> bool {
-        let new = Span { start, end };
+        let new = Interval { start, end };
         self.forgotten
             .is_none_or(|forgotten| forgotten.is_avoided_by(new))
             && self
@@ -79,7 +79,7 @@ impl Nest {
 
     #[inline(always)]
     pub(super) fn add(&mut self, start: u64, end: u64) {
-        self.recent.push(Span { start, end });
+        self.recent.push(Interval { start, end });
         if self.recent.len().is_multiple_of(RECENT_SPANS) {
             self.forget_oldest(start);
         }
@@ -99,22 +99,22 @@ impl Nest {
             .recent
             .drain(..count)
             .chain(self.forgotten)
-            .reduce(Span::hull);
+            .reduce(Interval::hull);
     }
 }
 
 /// A checkpoint keeps only the hull, so that it stays small with thousands of threads.
-impl From<Nest> for Option<Span> {
+impl From<Nest> for Option<Interval> {
     fn from(nest: Nest) -> Self {
         nest.recent
             .into_iter()
             .chain(nest.forgotten)
-            .reduce(Span::hull)
+            .reduce(Interval::hull)
     }
 }
 
-impl From<Option<Span>> for Nest {
-    fn from(forgotten: Option<Span>) -> Self {
+impl From<Option<Interval>> for Nest {
+    fn from(forgotten: Option<Interval>) -> Self {
         Self {
             recent: Vec::new(),
             forgotten,

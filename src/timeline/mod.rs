@@ -8,12 +8,12 @@ mod arrows;
 mod clock_map;
 mod devices;
 mod host_slice;
+#[cfg(any(test, feature = "cli"))]
+mod in_memory;
 mod lanes;
 mod output;
 mod projection;
 mod ranges;
-#[cfg(any(test, feature = "cli"))]
-mod script;
 mod skew;
 #[cfg(test)]
 mod tests;
@@ -27,20 +27,20 @@ use arrows::LaunchTable;
 use clock_map::ClockMap;
 use devices::Devices;
 use host_slice::HostSlice;
+#[cfg(any(test, feature = "cli"))]
+pub(crate) use in_memory::MemoryTimeline;
 #[cfg(feature = "cli")]
 pub(crate) use lanes::Lanes;
-pub(crate) use output::{Emit, Output};
+pub(crate) use output::{Emit, EventOutput};
 use projection::Projections;
 use ranges::Ranges;
-#[cfg(any(test, feature = "cli"))]
-pub(crate) use script::Script;
 use threads::Threads;
 use tracks::{TrackKey, Tracks};
 use waits::Waits;
 
 use crate::event::vocabulary::category;
 use crate::event::{Event, Process, Report, Sample, Slice};
-use crate::spool::record::{Entry, Fact, Names, Records, Subject, Time};
+use crate::spool::record::{Names, RawRecord, RecordKind, Records, Subject, Time};
 
 /// Who is being traced, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -118,7 +118,7 @@ impl Timeline {
         &mut self,
         tid: u32,
         words: &[u64],
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         let mut records = Records::new(words);
         while !records.is_empty() {
@@ -137,8 +137,8 @@ impl Timeline {
     fn other_record<N: Names, E: Emit>(
         &mut self,
         tid: u32,
-        entry: Entry<'_>,
-        out: &mut Output<'_, N, E>,
+        entry: RawRecord<'_>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         let Self {
             common,
@@ -147,20 +147,22 @@ impl Timeline {
             devices,
         } = self;
         let label = entry.label;
-        match entry.fact {
-            Fact::Begin { .. }
-            | Fact::End { .. }
-            | Fact::Complete { .. }
-            | Fact::Instant { .. } => {}
-            Fact::RangeStart { time, id, links } => {
+        match entry.kind {
+            RecordKind::Begin { .. }
+            | RecordKind::End { .. }
+            | RecordKind::Complete { .. }
+            | RecordKind::Instant { .. } => {}
+            RecordKind::RangeStart { time, id, links } => {
                 let start = common.nanos(time);
                 let around = &mut threads.get(tid).ranges;
                 let slice = HostSlice::begin(start, links, label, around, common, out.names);
                 ranges.start(id, slice, label, common, out);
             }
-            Fact::RangeEnd { time, id } => ranges.end(id, common.nanos(time), label, common, out),
-            Fact::Work(work) => devices.hold(work, label, common, out),
-            Fact::Sample {
+            RecordKind::RangeEnd { time, id } => {
+                ranges.end(id, common.nanos(time), label, common, out)
+            }
+            RecordKind::Work(work) => devices.hold(work, label, common, out),
+            RecordKind::Sample {
                 time,
                 counter,
                 value,
@@ -175,7 +177,7 @@ impl Timeline {
                 common.report.samples += 1;
                 out.sink.emit(Event::Sample(sample));
             }
-            Fact::Named(subject) => {
+            RecordKind::Named(subject) => {
                 let name = label.decode(out.names).1;
                 match subject {
                     Subject::Thread => common.tracks.rename(TrackKey::Thread(tid), name, out.sink),
@@ -190,13 +192,13 @@ impl Timeline {
                     Subject::Stream(stream) => common.tracks.rename_stream(stream, name, out.sink),
                 }
             }
-            Fact::ClockPair(pair) => devices.clock_pair(pair),
-            Fact::ThreadExit => threads.close(tid, common.now, common, out),
+            RecordKind::ClockPair(pair) => devices.clock_pair(pair),
+            RecordKind::ThreadExit => threads.close(tid, common.now, common, out),
         }
     }
 
     /// Lets time pass: emits what has waited long enough for the records that could affect it.
-    pub(crate) fn advance<N: Names, E: Emit>(&mut self, now: u64, out: &mut Output<'_, N, E>) {
+    pub(crate) fn advance<N: Names, E: Emit>(&mut self, now: u64, out: &mut EventOutput<'_, N, E>) {
         self.common.now = now;
         self.threads.place_due(&mut self.common, out);
         self.devices.release_due(&mut self.common, out);
@@ -206,13 +208,13 @@ impl Timeline {
     }
 
     /// Emits all that has ended, though more records might have placed it better.
-    pub(crate) fn flush<N: Names, E: Emit>(&mut self, out: &mut Output<'_, N, E>) {
+    pub(crate) fn flush<N: Names, E: Emit>(&mut self, out: &mut EventOutput<'_, N, E>) {
         self.threads.place_all(&mut self.common, out);
         self.devices.release_all(&mut self.common, out);
     }
 
     /// Emits everything. What is still open ends at `now`, marked unfinished.
-    pub(crate) fn finish<N: Names, E: Emit>(&mut self, now: u64, out: &mut Output<'_, N, E>) {
+    pub(crate) fn finish<N: Names, E: Emit>(&mut self, now: u64, out: &mut EventOutput<'_, N, E>) {
         self.threads.close_all(now, &mut self.common, out);
         self.ranges.close_all(now, &mut self.common, out);
         self.devices.release_all(&mut self.common, out);
@@ -227,7 +229,7 @@ impl Timeline {
     }
 
     /// Emits the end marker. `report` is the sum of what [`Timeline::take_report`] gave.
-    pub(crate) fn sign_off(&mut self, now: u64, report: &Report, out: &mut impl Emit) {
+    pub(crate) fn emit_end_marker(&mut self, now: u64, report: &Report, out: &mut impl Emit) {
         if report.lost > 0 {
             // The marker is easy to miss in the viewer, and a trace with holes must not look whole.
             let track = self.common.tracks.get(TrackKey::Notices, out).id();
@@ -257,7 +259,7 @@ impl Timeline {
     }
 
     /// Emits or forgets all that can go, to make a checkpoint small.
-    pub(crate) fn shed<N: Names, E: Emit>(&mut self, out: &mut Output<'_, N, E>) {
+    pub(crate) fn shed<N: Names, E: Emit>(&mut self, out: &mut EventOutput<'_, N, E>) {
         self.flush(out);
         self.common
             .projections

@@ -11,7 +11,7 @@ pub(crate) trait Emit {
 }
 
 /// The names that records refer to, and the sink for the events.
-pub(crate) struct Output<'a, N, E> {
+pub(crate) struct EventOutput<'a, N, E> {
     pub(crate) names: &'a N,
     pub(crate) sink: &'a mut E,
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::tracks::{TrackKey, Tracks};
-use super::{Emit, Output};
+use super::{Emit, EventOutput};
 use crate::event::vocabulary::category;
 use crate::event::{Event, Slice};
 use crate::spool::record::{Names, RawLabel, StoredLabel};
@@ -113,7 +113,7 @@ impl Projections {
         &mut self,
         now: u64,
         tracks: &mut Tracks,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         let crowded = self.is_crowded();
         if now < self.next_check && !crowded {
@@ -141,7 +141,7 @@ impl Projections {
     pub(super) fn emit_all<N: Names, E: Emit>(
         &mut self,
         tracks: &mut Tracks,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         self.emit_where(tracks, out, |_| true);
     }
@@ -149,7 +149,7 @@ impl Projections {
     fn emit_where<N: Names, E: Emit>(
         &mut self,
         tracks: &mut Tracks,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
         mut goes: impl FnMut(&Projection) -> bool,
     ) {
         for (_, range) in self.ranges.extract_if(.., |_, range| goes(range)) {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::host_slice::{Ending, HostSlice};
+use super::host_slice::{HostSlice, SliceEnd};
 use super::tracks::TrackKey;
-use super::{Common, Emit, Output};
+use super::{Common, Emit, EventOutput};
 use crate::spool::record::{Names, RawLabel, StoredLabel};
 
 /// What the halves of ranges may take. Past that, the one with the lowest id is closed.
@@ -38,7 +38,7 @@ impl Ranges {
         slice: HostSlice,
         label: RawLabel<'_>,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         self.add(id, Half::Start(slice, label.store()), common, out);
     }
@@ -49,7 +49,7 @@ impl Ranges {
         time: u64,
         label: RawLabel<'_>,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         self.add(id, Half::End(time, label.store()), common, out);
     }
@@ -59,7 +59,7 @@ impl Ranges {
         id: u64,
         half: Half,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         let other = self.halves.remove(&id);
         self.bytes = self
@@ -72,7 +72,7 @@ impl Ranges {
                     &slice,
                     &label,
                     end,
-                    Ending::WithArgs(args.raw()),
+                    SliceEnd::WithArgs(args.raw()),
                     common,
                     out,
                 );
@@ -97,7 +97,7 @@ impl Ranges {
         &mut self,
         now: u64,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         for half in std::mem::take(self).halves.into_values() {
             give_up(&half, now, common, out);
@@ -110,10 +110,10 @@ fn give_up<N: Names, E: Emit>(
     half: &Half,
     now: u64,
     common: &mut Common,
-    out: &mut Output<'_, N, E>,
+    out: &mut EventOutput<'_, N, E>,
 ) {
     if let Half::Start(slice, label) = half {
-        emit(slice, label, now, Ending::Unfinished, common, out);
+        emit(slice, label, now, SliceEnd::Unfinished, common, out);
     }
 }
 
@@ -121,12 +121,12 @@ fn emit<N: Names, E: Emit>(
     slice: &HostSlice,
     label: &StoredLabel,
     end: u64,
-    ending: Ending<'_>,
+    ending: SliceEnd<'_>,
     common: &mut Common,
-    out: &mut Output<'_, N, E>,
+    out: &mut EventOutput<'_, N, E>,
 ) {
     let end = end.max(slice.start);
-    if !matches!(ending, Ending::Unfinished) {
+    if !matches!(ending, SliceEnd::Unfinished) {
         slice.returned(end, common);
     }
     let row = common.tracks.get(

@@ -9,18 +9,18 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::host_slice::{Ending, HostSlice};
+use super::host_slice::{HostSlice, SliceEnd};
 use super::lanes::Nest;
 use super::projection::RangeSet;
 use super::tracks::TrackKey;
-use super::{Common, Emit, Output};
+use super::{Common, Emit, EventOutput};
 use crate::event::TrackId;
-use crate::spool::record::{Entry, Fact, Names, Records, SliceKey, StoredLabel, Time};
+use crate::spool::record::{Names, RawRecord, RecordKind, Records, SliceKey, StoredLabel, Time};
 
 /// Slices told after the fact wait this long for the ones around them.
 const SORT_NANOS: u64 = 300_000_000;
 /// What they may take meanwhile, over all threads.
-const MAX_TOLD_BYTES: usize = 1 << 20;
+const MAX_COMPLETE_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Open {
@@ -32,7 +32,7 @@ struct Open {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Told {
+struct CompleteSlice {
     slice: HostSlice,
     end: u64,
     label: StoredLabel,
@@ -40,7 +40,7 @@ struct Told {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Thread {
+pub(super) struct ThreadSlices {
     tid: u32,
     track: Option<TrackId>,
     /// Outermost first.
@@ -48,26 +48,26 @@ pub(super) struct Thread {
     last_begin: u64,
     last_time: u64,
     nest: Nest,
-    told: Vec<Told>,
+    complete: Vec<CompleteSlice>,
     /// The latest end of a told slice on the track.
-    told_until: u64,
+    complete_until: u64,
     pub(super) ranges: RangeSet,
 }
 
-impl Thread {
+impl ThreadSlices {
     /// Takes records as long as they are slices of this thread, and returns the first that is not.
     pub(super) fn feed<'a, N: Names, E: Emit>(
         &mut self,
         records: &mut Records<'a>,
-        told_bytes: &mut usize,
+        complete_bytes: &mut usize,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
-    ) -> Option<Entry<'a>> {
+        out: &mut EventOutput<'_, N, E>,
+    ) -> Option<RawRecord<'a>> {
         loop {
             self.feed_leaves(records, common, out);
-            let Entry { fact, label } = records.next()?;
-            let (start, end, links, is_instant) = match fact {
-                Fact::Begin { ticks, links } => {
+            let RawRecord { kind, label } = records.next()?;
+            let (start, end, links, is_instant) = match kind {
+                RecordKind::Begin { ticks, links } => {
                     let start = self.begin_time(common.host_clock.nanos(ticks));
                     let slice =
                         HostSlice::begin(start, links, label, &mut self.ranges, common, out.names);
@@ -75,18 +75,22 @@ impl Thread {
                         slice,
                         label: label.store(),
                         key: SliceKey::of(ticks),
-                        must_reach: if start < self.told_until { u64::MAX } else { 0 },
+                        must_reach: if start < self.complete_until {
+                            u64::MAX
+                        } else {
+                            0
+                        },
                     });
                     continue;
                 }
-                Fact::End { ticks, key } => {
+                RecordKind::End { ticks, key } => {
                     if let Some(index) = self.open.iter().rposition(|open| open.key == key) {
                         let end = common.host_clock.nanos(ticks);
-                        self.close(index, end, Ending::WithArgs(label), common, out);
+                        self.close(index, end, SliceEnd::WithArgs(label), common, out);
                     }
                     continue;
                 }
-                Fact::Instant {
+                RecordKind::Instant {
                     time: Time::Ticks(ticks),
                     links,
                 } => {
@@ -94,24 +98,24 @@ impl Thread {
                     let slice =
                         HostSlice::begin(time, links, label, &mut self.ranges, common, out.names);
                     slice.returned(time, common);
-                    let row = self.row(time, time, time >= self.told_until, common, out.sink);
-                    slice.emit(row, time, label, Ending::Instant, common, out);
+                    let row = self.row(time, time, time >= self.complete_until, common, out.sink);
+                    slice.emit(row, time, label, SliceEnd::Instant, common, out);
                     continue;
                 }
-                Fact::Instant {
+                RecordKind::Instant {
                     time: Time::Nanos(time),
                     links,
                 } => (time, time, links, true),
-                Fact::Complete { start, end, links } => {
+                RecordKind::Complete { start, end, links } => {
                     (start.min(end), start.max(end), links, false)
                 }
-                _ => return Some(Entry { fact, label }),
+                _ => return Some(RawRecord { kind, label }),
             };
             let slice = HostSlice::begin(start, links, label, &mut self.ranges, common, out.names);
             slice.returned(end, common);
             let label = label.store();
-            *told_bytes += size_of::<Told>() + label.heap_bytes();
-            self.told.push(Told {
+            *complete_bytes += size_of::<CompleteSlice>() + label.heap_bytes();
+            self.complete.push(CompleteSlice {
                 slice,
                 end,
                 label,
@@ -126,7 +130,7 @@ impl Thread {
         &mut self,
         records: &mut Records<'_>,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         while let Some(leaf) = records.take_leaf() {
             let start = self.begin_time(common.host_clock.nanos(leaf.began));
@@ -134,8 +138,8 @@ impl Thread {
             let (label, ranges) = (leaf.label, &mut self.ranges);
             let slice = HostSlice::begin(start, leaf.links, label, ranges, common, out.names);
             slice.returned(end, common);
-            let row = self.row(start, end, start >= self.told_until, common, out.sink);
-            slice.emit(row, end, label, Ending::Plain, common, out);
+            let row = self.row(start, end, start >= self.complete_until, common, out.sink);
+            slice.emit(row, end, label, SliceEnd::Plain, common, out);
         }
     }
 
@@ -196,9 +200,9 @@ impl Thread {
         &mut self,
         index: usize,
         end: u64,
-        ending: Ending<'_>,
+        ending: SliceEnd<'_>,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         let end = self.end_time(end);
         let is_innermost = index + 1 == self.open.len();
@@ -209,7 +213,7 @@ impl Thread {
             ..
         } = self.open.remove(index);
         // A call that never returned has not waited for anything.
-        if !matches!(ending, Ending::Unfinished) {
+        if !matches!(ending, SliceEnd::Unfinished) {
             slice.returned(end, common);
         }
         let row = self.row(
@@ -222,15 +226,19 @@ impl Thread {
         slice.emit(row, end, label.raw(), ending, common, out);
     }
 
-    fn place_told<N: Names, E: Emit>(&mut self, common: &mut Common, out: &mut Output<'_, N, E>) {
-        let mut told = std::mem::take(&mut self.told);
-        told.sort_by_key(|told| (told.slice.start, Reverse(told.end)));
-        for Told {
+    fn place_complete<N: Names, E: Emit>(
+        &mut self,
+        common: &mut Common,
+        out: &mut EventOutput<'_, N, E>,
+    ) {
+        let mut complete = std::mem::take(&mut self.complete);
+        complete.sort_by_key(|complete| (complete.slice.start, Reverse(complete.end)));
+        for CompleteSlice {
             slice,
             end,
             label,
             is_instant,
-        } in told
+        } in complete
         {
             let start = slice.start;
             let is_before = |open: &Open| end <= open.slice.start && start != open.slice.start;
@@ -240,16 +248,16 @@ impl Thread {
                     .iter()
                     .all(|open| is_before(open) || open.slice.start < start);
             if nests {
-                self.told_until = self.told_until.max(end);
+                self.complete_until = self.complete_until.max(end);
                 for open in self.open.iter_mut().filter(|open| open.slice.start < start) {
                     open.must_reach = open.must_reach.max(end.max(start.saturating_add(1)));
                 }
             }
             let row = self.row(start, end, nests, common, out.sink);
             let ending = if is_instant {
-                Ending::Instant
+                SliceEnd::Instant
             } else {
-                Ending::Plain
+                SliceEnd::Plain
             };
             slice.emit(row, end, label.raw(), ending, common, out);
         }
@@ -258,39 +266,41 @@ impl Thread {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Threads {
-    threads: FxHashMap<u32, Thread>,
-    told_bytes: usize,
+    threads: FxHashMap<u32, ThreadSlices>,
+    complete_bytes: usize,
     /// When the oldest of the told slices was first seen waiting.
-    told_since: Option<u64>,
+    complete_since: Option<u64>,
 }
 
 impl Threads {
-    pub(super) fn get(&mut self, tid: u32) -> &mut Thread {
-        self.threads.entry(tid).or_insert_with(|| Thread {
+    pub(super) fn get(&mut self, tid: u32) -> &mut ThreadSlices {
+        self.threads.entry(tid).or_insert_with(|| ThreadSlices {
             tid,
-            ..Thread::default()
+            ..ThreadSlices::default()
         })
     }
 
-    /// As [`Thread::feed`].
+    /// As [`ThreadSlices::feed`].
     pub(super) fn feed<'a, N: Names, E: Emit>(
         &mut self,
         tid: u32,
         records: &mut Records<'a>,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
-    ) -> Option<Entry<'a>> {
-        let mut told_bytes = self.told_bytes;
-        let other = self.get(tid).feed(records, &mut told_bytes, common, out);
-        self.told_bytes = told_bytes;
-        if told_bytes > MAX_TOLD_BYTES {
+        out: &mut EventOutput<'_, N, E>,
+    ) -> Option<RawRecord<'a>> {
+        let mut complete_bytes = self.complete_bytes;
+        let other = self
+            .get(tid)
+            .feed(records, &mut complete_bytes, common, out);
+        self.complete_bytes = complete_bytes;
+        if complete_bytes > MAX_COMPLETE_BYTES {
             self.place_all(common, out);
         }
         other
     }
 
     /// In a fixed order, so that equal records give equal traces.
-    fn tids_where(&self, wanted: impl Fn(&Thread) -> bool) -> Vec<u32> {
+    fn tids_where(&self, wanted: impl Fn(&ThreadSlices) -> bool) -> Vec<u32> {
         let mut tids: Vec<_> = self
             .threads
             .values()
@@ -304,12 +314,12 @@ impl Threads {
     pub(super) fn place_due<N: Names, E: Emit>(
         &mut self,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
-        if self.told_bytes > 0
+        if self.complete_bytes > 0
             && common.now
                 >= self
-                    .told_since
+                    .complete_since
                     .get_or_insert(common.now)
                     .saturating_add(SORT_NANOS)
         {
@@ -320,12 +330,12 @@ impl Threads {
     pub(super) fn place_all<N: Names, E: Emit>(
         &mut self,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
-        for tid in self.tids_where(|thread| !thread.told.is_empty()) {
-            self.get(tid).place_told(common, out);
+        for tid in self.tids_where(|thread| !thread.complete.is_empty()) {
+            self.get(tid).place_complete(common, out);
         }
-        (self.told_bytes, self.told_since) = (0, None);
+        (self.complete_bytes, self.complete_since) = (0, None);
     }
 
     /// Ends a thread. Its open slices end unfinished, at `now` or its last sign of life.
@@ -334,12 +344,12 @@ impl Threads {
         tid: u32,
         now: u64,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         if let Some(mut thread) = self.threads.remove(&tid) {
-            thread.place_told(common, out);
+            thread.place_complete(common, out);
             for index in (0..thread.open.len()).rev() {
-                thread.close(index, now, Ending::Unfinished, common, out);
+                thread.close(index, now, SliceEnd::Unfinished, common, out);
             }
         }
         common.tracks.close(&TrackKey::Thread(tid), out.sink);
@@ -349,7 +359,7 @@ impl Threads {
         &mut self,
         now: u64,
         common: &mut Common,
-        out: &mut Output<'_, N, E>,
+        out: &mut EventOutput<'_, N, E>,
     ) {
         for tid in self.tids_where(|_| true) {
             self.close(tid, now, common, out);

@@ -40,12 +40,12 @@ pub(super) enum TrackKey {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Row {
+pub(super) struct TrackLanes {
     track: Track,
     pub(super) lanes: Lanes,
 }
 
-impl Row {
+impl TrackLanes {
     pub(super) fn id(&self) -> TrackId {
         self.track.id
     }
@@ -54,7 +54,7 @@ impl Row {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Tracks {
     process: Track,
-    rows: FxHashMap<TrackKey, Row>,
+    rows: FxHashMap<TrackKey, TrackLanes>,
     made: u32,
     stream_numbers: FxHashMap<StreamKey, u32>,
     stream_names: FxHashMap<u32, String>,
@@ -93,7 +93,7 @@ impl Tracks {
     }
 
     /// The track for this key, made and announced if it is new.
-    pub(super) fn get(&mut self, key: TrackKey, out: &mut impl Emit) -> &mut Row {
+    pub(super) fn get(&mut self, key: TrackKey, out: &mut impl Emit) -> &mut TrackLanes {
         self.row(key, None, out)
     }
 
@@ -111,9 +111,9 @@ impl Tracks {
         }
     }
 
-    fn row(&mut self, key: TrackKey, name: Option<&str>, out: &mut impl Emit) -> &mut Row {
+    fn row(&mut self, key: TrackKey, name: Option<&str>, out: &mut impl Emit) -> &mut TrackLanes {
         let new = (!self.rows.contains_key(&key)).then(|| self.make(&key, name, out));
-        self.rows.entry(key).or_insert_with(|| Row {
+        self.rows.entry(key).or_insert_with(|| TrackLanes {
             track: new.unwrap_or_else(|| unreachable!("a missing row was just made")),
             lanes: Lanes::default(),
         })
@@ -226,7 +226,7 @@ impl Tracks {
         queue: QueueKey,
         stream: Option<u32>,
         out: &mut impl Emit,
-    ) -> &mut Row {
+    ) -> &mut TrackLanes {
         let device = queue.device;
         let has_room = self
             .stream_tracks

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::arrows::Launch;
-use crate::spool::record::{Links, QueueKey, StreamKey, Sync};
+use crate::spool::record::{Links, QueueKey, StreamKey, Synchronization};
 
 const MAX_WAITS: usize = 4096;
 const MAX_EVENTS: usize = 1024;
@@ -14,7 +14,7 @@ const MAX_EVENTS: usize = 1024;
 const SEARCH_LENGTH: usize = 64;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-enum Scope {
+enum WaitScope {
     Device(u16),
     Queue(QueueKey),
     Stream(StreamKey),
@@ -22,7 +22,7 @@ enum Scope {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Wait {
-    scope: Scope,
+    scope: WaitScope,
     /// It covers the launches that had returned by this time.
     covers_until: u64,
     returned: u64,
@@ -43,15 +43,19 @@ impl Waits {
     /// Takes note of a call that has returned.
     pub(super) fn note(&mut self, links: &Links, began: u64, returned: u64) {
         let (scope, covers_until) = match (links.sync, links.stream) {
-            (Some(Sync::WaitsForDevice(device)), _) => (Scope::Device(device), began),
-            (Some(Sync::WaitsForQueue(queue)), _) => (Scope::Queue(queue), began),
-            (Some(Sync::WaitsForStream), Some(stream)) => (Scope::Stream(stream), began),
-            (Some(Sync::WaitsForEvent(event)), _) => match self.events.get(&event) {
+            (Some(Synchronization::WaitsForDevice(device)), _) => {
+                (WaitScope::Device(device), began)
+            }
+            (Some(Synchronization::WaitsForQueue(queue)), _) => (WaitScope::Queue(queue), began),
+            (Some(Synchronization::WaitsForStream), Some(stream)) => {
+                (WaitScope::Stream(stream), began)
+            }
+            (Some(Synchronization::WaitsForEvent(event)), _) => match self.events.get(&event) {
                 // Another thread may have marked it again meanwhile.
-                Some(&(stream, from, to)) if to <= began => (Scope::Stream(stream), from),
+                Some(&(stream, from, to)) if to <= began => (WaitScope::Stream(stream), from),
                 _ => return,
             },
-            (Some(Sync::MarksEvent(event)), stream) => {
+            (Some(Synchronization::MarksEvent(event)), stream) => {
                 if self.events.len() == MAX_EVENTS {
                     self.events.clear();
                 }
@@ -97,9 +101,9 @@ impl Waits {
         let covers = |wait: &&Wait| {
             launched <= wait.covers_until
                 && match wait.scope {
-                    Scope::Device(device) => device == queue.device,
-                    Scope::Queue(waited) => waited == queue,
-                    Scope::Stream(stream) => launch.stream() == Some(stream),
+                    WaitScope::Device(device) => device == queue.device,
+                    WaitScope::Queue(waited) => waited == queue,
+                    WaitScope::Stream(stream) => launch.stream() == Some(stream),
                 }
         };
         self.waits

@@ -18,7 +18,7 @@ use crate::writer::control::run::Run;
 use crate::writer::destination::Destination;
 use crate::writer::file::TraceFile;
 use crate::writer::retention::plan::Plan;
-use crate::writer::{Duties, Manifest, Outputs, Schedule, Warn, Writer, WriterThread};
+use crate::writer::{Controller, Manifest, Schedule, Sinks, Warn, Writer, WriterThread};
 
 /// Where the Perfetto trace goes.
 pub(crate) enum Target {
@@ -232,11 +232,11 @@ impl Builder {
         });
         let epoch = (run.as_ref()).map_or_else(clock::boottime, |run| run.join(&spool));
         let (periods, owner) = (self.plan.periods, manifest.origin.first_id);
-        let mut duties = Duties::new(run, periods, epoch, self.snapshot_interval, owner);
+        let mut controller = Controller::new(run, periods, epoch, self.snapshot_interval, owner);
         spool.set_recording(!self.start_paused);
-        duties.set_switch(&spool, clock::boottime());
+        controller.set_switch(&spool, clock::boottime());
 
-        let outputs = Outputs::new(destination, &manifest, self.sinks, self.warn);
+        let outputs = Sinks::new(destination, &manifest, self.sinks, self.warn);
         let writer = Writer::new(Arc::clone(&spool), spool_path.is_some(), &manifest, outputs);
         let schedule = Schedule {
             clock,
@@ -245,7 +245,7 @@ impl Builder {
             stem,
             spool_path: spool_path.clone(),
         };
-        let writer = WriterThread::spawn(writer, schedule, duties).map_err(fail)?;
+        let writer = WriterThread::spawn(writer, schedule, controller).map_err(fail)?;
         Ok(Tracer {
             recorder: Recorder {
                 spool,

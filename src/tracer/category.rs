@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Device, OpenSlice, Queue, SliceBuilder, WorkBuilder};
 use crate::event::Unit;
-use crate::spool::record::{Arg, CounterKey, Fact, Label, Name, Record, Text, Time};
+use crate::spool::record::{Arg, CounterKey, Label, Name, Record, RecordKind, Text, Time};
 use crate::spool::{Spool, Urgency};
 use crate::sys::clock::Timestamp;
 
@@ -146,7 +146,7 @@ impl Counter {
     #[inline]
     fn sample(&self, time: Time, value: f64, urgency: Urgency) {
         let record = Record {
-            fact: Fact::Sample {
+            kind: RecordKind::Sample {
                 time,
                 counter: self.key,
                 value,

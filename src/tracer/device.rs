@@ -6,7 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Category, CorrelationId, Recorder, give_name};
-use crate::spool::record::{Arg, ClockPair, Fact, Label, QueueKey, Record, Subject, Text, Work};
+use crate::spool::record::{
+    Arg, ClockPair, Label, QueueKey, Record, RecordKind, Subject, Text, Work,
+};
 use crate::spool::{Spool, Urgency};
 use crate::sys::clock::Timestamp;
 
@@ -97,7 +99,7 @@ impl Device<Ticks> {
         };
         self.spool.producer().record(
             &Record {
-                fact: Fact::ClockPair(pair),
+                kind: RecordKind::ClockPair(pair),
                 label: Label::NONE,
             },
             Urgency::CanWait,
@@ -217,7 +219,7 @@ impl<T: DeviceTime> WorkBuilder<'_, '_, T> {
         }
         let (start, end) = (time.start.reading(), time.end.reading());
         let reported_ticks = self.from_runtime.then(|| spool.ticks());
-        let fact = Fact::Work(Work {
+        let kind = RecordKind::Work(Work {
             needs_launch,
             start,
             end,
@@ -231,7 +233,7 @@ impl<T: DeviceTime> WorkBuilder<'_, '_, T> {
         };
         spool.producer().event(
             &Record {
-                fact,
+                kind,
                 label: self.label,
             },
             urgency,

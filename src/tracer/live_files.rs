@@ -8,11 +8,11 @@ use crate::spool::Spool;
 use crate::writer::file::inode_at;
 
 /// A device and an inode, with the spool that feeds that file.
-type Files = Vec<((u64, u64), Weak<Spool>)>;
+type LiveFiles = Vec<((u64, u64), Weak<Spool>)>;
 
 /// In a forked child the lock may belong to a thread that is not there, so this can give up.
-fn live() -> Option<MutexGuard<'static, Files>> {
-    static FILES: Mutex<Files> = Mutex::new(Vec::new());
+fn live() -> Option<MutexGuard<'static, LiveFiles>> {
+    static FILES: Mutex<LiveFiles> = Mutex::new(Vec::new());
     let mut files = (0..1000).find_map(|_| {
         let files = FILES.try_lock();
         files.inspect_err(|_| std::thread::yield_now()).ok()

@@ -28,7 +28,7 @@ pub use slice::{OpenRange, OpenSlice, SliceBuilder, SliceGuard};
 pub(crate) use source::Source;
 
 use crate::event::Report;
-use crate::spool::record::{Fact, Label, Name, Record, Subject};
+use crate::spool::record::{Label, Name, Record, RecordKind, Subject};
 use crate::spool::{Spool, Urgency};
 use crate::sys::clock::Timestamp;
 use crate::writer::{Ending, WriterThread};
@@ -238,7 +238,7 @@ impl Recorder {
 
 fn give_name(spool: &Arc<Spool>, subject: Subject, name: &str) {
     let record = Record {
-        fact: Fact::Named(subject),
+        kind: RecordKind::Named(subject),
         label: Label::named(name),
     };
     spool.producer().record(&record, Urgency::CannotWait);

@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Category, CorrelationId, Device, NotSend, Queue};
-use crate::spool::record::{Arg, Fact, Label, Launches, Links, Record, SliceKey, Sync, Text, Time};
+use crate::spool::record::{
+    Arg, Label, Launches, Links, Record, RecordKind, SliceKey, Synchronization, Text, Time,
+};
 use crate::spool::{Producer, Spool, Urgency};
 use crate::sys::clock::Timestamp;
 
@@ -77,14 +79,14 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
     /// tracer see and correct a device clock that runs ahead.
     #[inline(always)]
     pub fn waits_for_queue<T>(mut self, queue: &Queue<T>) -> Self {
-        self.links.sync = Some(Sync::WaitsForQueue(queue.key));
+        self.links.sync = Some(Synchronization::WaitsForQueue(queue.key));
         self
     }
 
     /// As [`SliceBuilder::waits_for_queue`], for all queues of the device.
     #[inline(always)]
     pub fn waits_for_device<T>(mut self, device: &Device<T>) -> Self {
-        self.links.sync = Some(Sync::WaitsForDevice(device.number));
+        self.links.sync = Some(Synchronization::WaitsForDevice(device.number));
         self
     }
 
@@ -164,7 +166,7 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
         let spool = &self.category.spool;
         let id = self.with(|producer, links| {
             let id = producer.fresh_id();
-            let fact = Fact::RangeStart {
+            let kind = RecordKind::RangeStart {
                 time: start(spool),
                 id,
                 links,
@@ -172,7 +174,7 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
             producer
                 .event(
                     &Record {
-                        fact,
+                        kind,
                         label: self.label,
                     },
                     self.urgency,
@@ -188,7 +190,7 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
     /// drawn on a row beside them.
     #[inline]
     pub fn record(self, time: Range<Timestamp>) {
-        self.event(|links| Fact::Complete {
+        self.event(|links| RecordKind::Complete {
             start: time.start.as_nanos(),
             end: time.end.as_nanos(),
             links,
@@ -198,7 +200,7 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
     /// Records it as an instant, now.
     #[inline]
     pub fn instant(self) {
-        self.event(|links| Fact::Instant {
+        self.event(|links| RecordKind::Instant {
             time: Time::Ticks(self.category.spool.ticks()),
             links,
         });
@@ -207,18 +209,18 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
     /// Records it as an instant, at a time of your own.
     #[inline]
     pub fn instant_at(self, time: Timestamp) {
-        self.event(|links| Fact::Instant {
+        self.event(|links| RecordKind::Instant {
             time: Time::Nanos(time.as_nanos()),
             links,
         });
     }
 
     #[inline(always)]
-    fn event(&self, fact: impl FnOnce(Links) -> Fact) {
+    fn event(&self, kind: impl FnOnce(Links) -> RecordKind) {
         self.with(|producer, links| {
             producer.event(
                 &Record {
-                    fact: fact(links),
+                    kind: kind(links),
                     label: self.label,
                 },
                 self.urgency,
@@ -304,13 +306,13 @@ impl OpenRange {
 
     fn close(&mut self, args: &[Arg<'_>]) {
         if let Some((spool, id)) = self.0.take() {
-            let fact = Fact::RangeEnd {
+            let kind = RecordKind::RangeEnd {
                 time: Time::Ticks(spool.ticks()),
                 id,
             };
             spool.producer().record(
                 &Record {
-                    fact,
+                    kind,
                     label: Label {
                         args,
                         ..Label::NONE

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use super::file::{Receipt, TraceFile};
 use super::retention::plan::{MIN_BYTES, Retention};
-use super::retention::{Layout, Series};
+use super::retention::{Series, SeriesKind};
 
 pub(crate) enum Destination {
     /// It can be shared between processes, and finished after a death.
@@ -19,8 +19,8 @@ impl Destination {
     /// Turns a file into a series of parts, if the retention needs one.
     pub(super) fn for_retention(self, retention: Retention, max_files: Option<NonZeroU32>) -> Self {
         let (file, layout, bytes) = match (self, retention) {
-            (Self::File(file), Retention::Newest(bytes)) => (file, Layout::Ring, bytes),
-            (Self::File(file), Retention::Rotate(bytes)) => (file, Layout::Rotation, bytes),
+            (Self::File(file), Retention::Newest(bytes)) => (file, SeriesKind::Ring, bytes),
+            (Self::File(file), Retention::Rotate(bytes)) => (file, SeriesKind::Rotation, bytes),
             (plain, _) => return plain,
         };
         Self::Series(Series::new(file, layout, bytes.max(MIN_BYTES), max_files))

@@ -2,12 +2,12 @@
 //! commit. It runs on a thread of the traced process, or after a death in whoever recovers.
 
 pub(crate) mod control;
+mod controller;
 pub(crate) mod destination;
-mod duties;
 pub(crate) mod file;
-mod outputs;
 pub(crate) mod recover;
 pub(crate) mod retention;
+mod sinks;
 mod thread;
 
 use std::ffi::OsString;
@@ -18,17 +18,17 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use control::conclude::Kept;
-pub(crate) use duties::Duties;
-use outputs::Ledger;
-pub(crate) use outputs::{Outputs, Warn};
+pub(crate) use controller::Controller;
 use retention::plan::Retention;
+use sinks::FileState;
+pub(crate) use sinks::{Sinks, Warn};
 pub(crate) use thread::{Ending, Schedule, WriterThread};
 
 use crate::event::Report;
-use crate::spool::{Cursor, Drain, NameCache, SPOOL_BYTES, Slot, Spool};
+use crate::spool::{CheckpointSlot, Drain, DrainCursor, NameCache, SPOOL_BYTES, Spool};
 use crate::sys::clock::FastClock;
-use crate::timeline::{Origin, Output, Timeline};
-use retention::Layout;
+use crate::timeline::{EventOutput, Origin, Timeline};
+use retention::SeriesKind;
 
 /// What a spool says of its trace, for whoever has to finish it.
 #[derive(Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub(crate) struct Manifest {
 
 /// How far the trace has come, beside the timeline and the cursor.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Progress {
+struct TraceProgress {
     /// Of what is in the output.
     report: Report,
     /// How many of the spool's losses the report has.
@@ -54,7 +54,7 @@ struct Progress {
 }
 
 /// The timeline is left out if it does not fit.
-type Checkpoint = (Progress, Cursor, Ledger, Option<Timeline>);
+type Checkpoint = (TraceProgress, DrainCursor, FileState, Option<Timeline>);
 
 pub(crate) struct Writer {
     spool: Arc<Spool>,
@@ -65,8 +65,8 @@ pub(crate) struct Writer {
     drain: Drain,
     names: NameCache,
     timeline: Timeline,
-    progress: Progress,
-    outputs: Outputs,
+    progress: TraceProgress,
+    outputs: Sinks,
 }
 
 impl Writer {
@@ -74,7 +74,7 @@ impl Writer {
         spool: Arc<Spool>,
         durable: bool,
         manifest: &Manifest,
-        outputs: Outputs,
+        outputs: Sinks,
     ) -> Self {
         Self {
             durable,
@@ -87,10 +87,10 @@ impl Writer {
         spool: Arc<Spool>,
         manifest: &Manifest,
         checkpoint: Checkpoint,
-        mut outputs: Outputs,
+        mut outputs: Sinks,
     ) -> Self {
-        let (progress, cursor, ledger, timeline) = checkpoint;
-        outputs.restore(ledger, &progress.report);
+        let (progress, cursor, file_state, timeline) = checkpoint;
+        outputs.restore(file_state, &progress.report);
         let timeline = timeline.unwrap_or_else(|| {
             let mut timeline = Timeline::new(manifest.origin.clone());
             timeline.host_clock_pair(manifest.first_clock_pair.0, manifest.first_clock_pair.1);
@@ -111,11 +111,11 @@ impl Writer {
 
     fn with_timeline(
         &mut self,
-        step: impl FnOnce(&mut Timeline, &mut Output<'_, NameCache, Outputs>),
+        step: impl FnOnce(&mut Timeline, &mut EventOutput<'_, NameCache, Sinks>),
     ) {
         step(
             &mut self.timeline,
-            &mut Output {
+            &mut EventOutput {
                 names: &self.names,
                 sink: &mut self.outputs,
             },
@@ -147,7 +147,7 @@ impl Writer {
             timeline.feed(
                 tid,
                 words,
-                &mut Output {
+                &mut EventOutput {
                     names,
                     sink: outputs,
                 },
@@ -182,12 +182,12 @@ impl Writer {
         if !series.is_full() {
             return;
         }
-        if series.parts().layout == Layout::Rotation {
+        if series.parts().layout == SeriesKind::Rotation {
             // Work keeps its arrow only in the file that has its launch.
             self.with_timeline(|timeline, out| timeline.flush(out));
         }
         self.commit();
-        self.outputs.sign_part(&self.progress.report);
+        self.outputs.end_part(&self.progress.report);
         self.commit();
         self.outputs.leave_part();
     }
@@ -224,7 +224,7 @@ impl Writer {
             self.timeline.forget_emitted_launches();
             slot = self.checkpoint(&spool);
         }
-        slot.into_iter().for_each(Slot::make_current);
+        slot.into_iter().for_each(CheckpointSlot::make_current);
         if self.live {
             self.drain.return_blocks(&spool)
         } else {
@@ -233,7 +233,7 @@ impl Writer {
     }
 
     /// Counts what has been emitted as written, and saves the state that goes with that.
-    fn checkpoint<'a>(&mut self, spool: &'a Spool) -> Option<Slot<'a>> {
+    fn checkpoint<'a>(&mut self, spool: &'a Spool) -> Option<CheckpointSlot<'a>> {
         self.update_report();
         if !self.durable {
             return None;
@@ -246,9 +246,13 @@ impl Writer {
         })
     }
 
-    fn save<'a>(&self, spool: &'a Spool, timeline: Option<&Timeline>) -> Option<Slot<'a>> {
-        let (cursor, ledger) = (&self.drain.cursor, &self.outputs.ledger);
-        spool.prepare_checkpoint(&(&self.progress, cursor, ledger, timeline))
+    fn save<'a>(
+        &self,
+        spool: &'a Spool,
+        timeline: Option<&Timeline>,
+    ) -> Option<CheckpointSlot<'a>> {
+        let (cursor, file_state) = (&self.drain.cursor, &self.outputs.file_state);
+        spool.prepare_checkpoint(&(&self.progress, cursor, file_state, timeline))
     }
 
     fn update_report(&mut self) {
@@ -261,7 +265,7 @@ impl Writer {
     }
 
     /// Ends the trace. Calls that are still open end at `now`.
-    fn finish(&mut self, now: u64) -> Outcome {
+    fn finish(&mut self, now: u64) -> WriteOutcome {
         if !self.progress.finished {
             self.leave_full_part();
             self.read_all();
@@ -269,11 +273,11 @@ impl Writer {
             // The marker goes alone: it must count this commit's loss, and may fit where this did not.
             self.commit();
             self.timeline
-                .sign_off(now, &self.progress.report, &mut self.outputs);
+                .emit_end_marker(now, &self.progress.report, &mut self.outputs);
             self.progress.finished = true;
             self.commit();
         }
-        Outcome {
+        WriteOutcome {
             report: self.progress.report.clone(),
             error: self.outputs.error(),
         }
@@ -281,7 +285,7 @@ impl Writer {
 }
 
 /// How a trace ended.
-pub(crate) struct Outcome {
+pub(crate) struct WriteOutcome {
     pub(crate) report: Report,
     /// The first write that failed.
     pub(crate) error: Option<io::Error>,

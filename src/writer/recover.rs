@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::control::run::{self, Run};
-use super::control::snapshot::Cause;
+use super::control::snapshot::SnapshotCause;
 use super::control::{conclude, reports};
 use super::destination::Destination;
 use super::file::{Receipt, TraceFile};
 use super::retention::plan::Retention;
-use super::{Ending, Kept, Manifest, Outputs, Writer};
+use super::{Ending, Kept, Manifest, Sinks, Writer};
 use crate::spool::Spool;
-use crate::spool::directory::{Claim, Entry, SPOOL_EXTENSION, SpoolFolders};
+use crate::spool::directory::{Claim, SPOOL_EXTENSION, SpoolFile, SpoolFolders};
 use crate::sys;
 
 /// Spools whose trace has left its path are kept for `rocfetto recover NEW_PATH`: this many, for
@@ -54,7 +54,7 @@ pub(crate) fn recover(trace: &TraceFile, folders: &SpoolFolders) -> Vec<(u32, Re
 
 /// Finishes a claimed spool into `trace`, or else the file that it names, and removes it.
 fn finish(
-    entry: &Entry,
+    entry: &SpoolFile,
     file: &File,
     trace: Option<&TraceFile>,
     folders: &SpoolFolders,
@@ -74,7 +74,7 @@ fn finish(
             "its trace was overwritten",
         ));
     }
-    let mut outputs = Outputs::new(Some(Destination::File(trace)), &manifest, Vec::new(), None);
+    let mut outputs = Sinks::new(Some(Destination::File(trace)), &manifest, Vec::new(), None);
     if let Some((slot, receipt)) = spool.pending_checkpoint::<Receipt>()?
         && outputs.holds(&receipt)?
     {
@@ -103,7 +103,7 @@ fn finish(
             folders: folders.clone(),
         };
         if let Some(survivor) = run.members().find(|member| member.spool.is_accepting()) {
-            Cause::Death.report_to(&survivor.spool);
+            SnapshotCause::Death.report_to(&survivor.spool);
         }
     }
     // Whoever names the trace concludes it, once all its spools are finished.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::control::conclude::conclude_with;
 use super::control::run::Run;
 use super::control::{reports, snapshot};
-use super::{Duties, Kept, Outcome, Writer};
+use super::{Controller, Kept, WriteOutcome, Writer};
 use crate::event::Report;
 use crate::spool::Spool;
 use crate::spool::directory::SpoolFolders;
@@ -104,19 +104,23 @@ pub(crate) struct WriterThread {
 }
 
 impl WriterThread {
-    pub(crate) fn spawn(writer: Writer, schedule: Schedule, duties: Duties) -> io::Result<Self> {
+    pub(crate) fn spawn(
+        writer: Writer,
+        schedule: Schedule,
+        controller: Controller,
+    ) -> io::Result<Self> {
         let mut handle = Self {
             mailbox: Arc::default(),
             spool: Arc::clone(&writer.spool),
             pid: std::process::id(),
             thread: 0,
-            run: duties.run.clone(),
+            run: controller.run.clone(),
             durable: writer.durable,
         };
         let (mailbox, spool) = (Arc::clone(&handle.mailbox), Arc::clone(&handle.spool));
         let thread = sys::spawn_quiet_thread("rocfetto", move || {
             let (ending, error) = catch_unwind(AssertUnwindSafe(|| {
-                run(writer, &schedule, duties, &mailbox)
+                run(writer, &schedule, controller, &mailbox)
             }))
             .unwrap_or_else(|_| {
                 spool.stop_accepting();
@@ -220,7 +224,7 @@ fn copy_error(requests: &Requests) -> Option<io::Error> {
 fn run(
     mut writer: Writer,
     schedule: &Schedule,
-    mut duties: Duties,
+    mut controller: Controller,
     mailbox: &Mailbox,
 ) -> (Ending, Option<io::Error>) {
     writer.announce();
@@ -233,7 +237,7 @@ fn run(
     let end = loop {
         let limit = match is_behind {
             true => Duration::ZERO,
-            false => poll.min(duties.leisure(clock::boottime())),
+            false => poll.min(controller.time_to_deadline(clock::boottime())),
         };
         poll = POLL.min(poll * 2);
         let requests = mailbox.wait(limit, |requests| {
@@ -256,8 +260,8 @@ fn run(
             last_pair = now;
         }
         writer.leave_full_part();
-        duties.attend(&mut writer, now);
-        if finish && !duties.is_busy(now) {
+        controller.obey_orders(&mut writer, now);
+        if finish && !controller.is_busy(now) {
             break now;
         }
         if finish {
@@ -282,8 +286,8 @@ fn run(
             (last_commit, is_behind) = (now, true);
         }
     };
-    let Outcome { report, mut error } = writer.finish(end);
-    duties.resign(&mut writer);
+    let WriteOutcome { report, mut error } = writer.finish(end);
+    controller.close_orders(&mut writer);
     let launcher_knows =
         reports::hand_over(&mut writer, &schedule.folders, &schedule.stem, &report);
     if let Some(path) = &schedule.spool_path {

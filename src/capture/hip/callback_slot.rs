@@ -17,7 +17,7 @@ const WORD: usize = size_of::<usize>();
 pub(super) struct CallbackSlot {
     word: &'static AtomicUsize,
     ours: usize,
-    loss_was_told: AtomicBool,
+    loss_was_reported: AtomicBool,
 }
 
 impl CallbackSlot {
@@ -50,14 +50,14 @@ impl CallbackSlot {
         Some(Self {
             word,
             ours,
-            loss_was_told: AtomicBool::new(false),
+            loss_was_reported: AtomicBool::new(false),
         })
     }
 
     /// Tells the user, once, if the slot is no longer ours.
     pub(super) fn check(&self) {
         let holder = self.word.load(Relaxed);
-        if holder != self.ours && !self.loss_was_told.swap(true, Relaxed) {
+        if holder != self.ours && !self.loss_was_reported.swap(true, Relaxed) {
             sys::say(&format!(
                 "{} took HIP's one tracer callback, so the trace lacks HIP's events from then on; \
                  turn that tool off, or keep the kernels with --device-source hsa",

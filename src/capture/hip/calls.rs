@@ -15,9 +15,9 @@ use super::thread_state::{STATE, ThreadState};
 use super::{Hip, current, late_records};
 use crate::capture::kernels::args::ArgList;
 use crate::capture::options::DeviceSource;
-use crate::capture::{Session, shielded};
+use crate::capture::{Session, catch_panic};
 use crate::event::Value;
-use crate::spool::record::{Arg, Audience, Launches, Links, SliceKey, Sync};
+use crate::spool::record::{Arg, Audience, Launches, Links, SliceKey, Synchronization};
 use crate::tracer::{CorrelationId, OpenSlice};
 
 /// In place of a slice's key, which has fewer bits.
@@ -142,7 +142,7 @@ pub(super) fn is_queuing_unwanted_work(session: &Session) -> bool {
 
 unsafe extern "C" fn exit_plain(_: u32, data: *mut c_void) {
     if let Some((session, hip)) = current() {
-        shielded((), || {
+        catch_panic((), || {
             session.hip_api.end(
                 CallData {
                     data,
@@ -171,7 +171,7 @@ unsafe extern "C" fn enter(op: u32, data: *mut c_void) {
     if let Some(function) = hip.functions.get(op) {
         // SAFETY: HIP has filled in this function's arguments.
         let arguments = unsafe { Arguments::new(data) };
-        shielded((), || {
+        catch_panic((), || {
             call.keep(
                 STATE.with(|state| begin(session, hip, state, function, arguments, call.id())),
             )
@@ -186,7 +186,7 @@ unsafe extern "C" fn exit(op: u32, data: *mut c_void) {
     if let Some(function) = hip.functions.get(op) {
         // SAFETY: the arguments are still there from `enter`.
         let arguments = unsafe { Arguments::new(data) };
-        shielded((), || {
+        catch_panic((), || {
             end(
                 session,
                 hip,
@@ -320,18 +320,22 @@ fn await_records(
     }
 }
 
-fn sync_of(state: &ThreadState, function: &Function, arguments: Arguments) -> Option<Sync> {
+fn sync_of(
+    state: &ThreadState,
+    function: &Function,
+    arguments: Arguments,
+) -> Option<Synchronization> {
     let event = || function.event.map(|event| arguments.word(event));
     match function.role {
-        Role::SyncsDevice => state.device.get().map(Sync::WaitsForDevice),
-        Role::SyncsStream => Some(Sync::WaitsForStream),
-        Role::SyncsEvent => event().map(Sync::WaitsForEvent),
-        Role::RecordsEvent => event().map(Sync::MarksEvent),
+        Role::SyncsDevice => state.device.get().map(Synchronization::WaitsForDevice),
+        Role::SyncsStream => Some(Synchronization::WaitsForStream),
+        Role::SyncsEvent => event().map(Synchronization::WaitsForEvent),
+        Role::RecordsEvent => event().map(Synchronization::MarksEvent),
         // Any other blocking copy may return once its source is free.
         Role::BlockingCopy => {
             let to_host = arguments.shown_word(function, Class::MemcpyKind)
                 == Some(hipMemcpyDeviceToHost.into());
-            to_host.then_some(Sync::WaitsForOwnWork)
+            to_host.then_some(Synchronization::WaitsForOwnWork)
         }
         _ => None,
     }

@@ -41,18 +41,18 @@ const ADOPTED: u64 = 4;
 const PHASES: u64 = 8;
 
 #[repr(align(64))]
-struct Entry {
+struct WatchedHandler {
     state: AtomicU64,
     signal: AtomicU64,
     condition: AtomicU32,
     value: AtomicI64,
-    handler: Next<Handler>,
+    handler: Next<SignalHandler>,
     argument: AtomicPtr<c_void>,
 }
 
-type Handler = unsafe extern "C" fn(hsa_signal_value_t, *mut c_void) -> bool;
+type SignalHandler = unsafe extern "C" fn(hsa_signal_value_t, *mut c_void) -> bool;
 
-static ENTRIES: [Entry; MAX_HANDLERS] = [const { Entry::new() }; MAX_HANDLERS];
+static ENTRIES: [WatchedHandler; MAX_HANDLERS] = [const { WatchedHandler::new() }; MAX_HANDLERS];
 /// How many entries have ever been used.
 static USED: AtomicUsize = AtomicUsize::new(0);
 static NEXT_ADD: Next<hsa_amd_signal_async_handler_fn> = Next::new();
@@ -107,7 +107,7 @@ pub(crate) fn wait() {
     }
 }
 
-fn used() -> impl Iterator<Item = &'static Entry> {
+fn used() -> impl Iterator<Item = &'static WatchedHandler> {
     ENTRIES.iter().take(USED.load(Acquire))
 }
 
@@ -116,7 +116,7 @@ fn this_thread() -> u64 {
     unsafe { libc::pthread_self() }
 }
 
-impl Entry {
+impl WatchedHandler {
     const fn new() -> Self {
         Self {
             state: AtomicU64::new(FREE),
@@ -195,7 +195,7 @@ unsafe extern "C" fn add_handler(
     super::check_slot();
     super::streams::watch_thread_end();
     let is_sound = signal.handle != 0 && handler.is_some();
-    let Some(entry) = is_sound.then(Entry::claim).flatten() else {
+    let Some(entry) = is_sound.then(WatchedHandler::claim).flatten() else {
         // SAFETY: these are the caller's own arguments.
         return unsafe { add(signal, condition, value, handler, argument) };
     };
@@ -221,7 +221,7 @@ unsafe extern "C" fn add_handler(
 
 unsafe extern "C" fn run_handler(value: hsa_signal_value_t, entry: *mut c_void) -> bool {
     // SAFETY: `add_handler` passed one of the static entries.
-    let entry = unsafe { &*entry.cast::<Entry>() };
+    let entry = unsafe { &*entry.cast::<WatchedHandler>() };
     EVENT_THREAD.store(this_thread(), Relaxed);
     let stays = entry.run(value);
     // While this entry still counts as running, so that a wait covers them too.

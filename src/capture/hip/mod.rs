@@ -22,7 +22,7 @@ use roctracer_sys::{
 
 use super::options::DeviceSource;
 use super::tables::Tables;
-use super::{Session, shielded};
+use super::{Session, catch_panic};
 use crate::sys;
 use crate::sys::library::{self, Library};
 use callback_slot::CallbackSlot;
@@ -63,7 +63,7 @@ pub(super) fn on_unload() {
 /// Tells the user, once, if another tool has taken HIP's callback from us.
 pub(crate) fn check_slot() {
     if let Some(slot) = current().and_then(|(_, hip)| hip.slot.get()?.as_ref()) {
-        shielded((), || slot.check());
+        catch_panic((), || slot.check());
     }
 }
 
@@ -151,7 +151,7 @@ unsafe extern "C" fn callback(domain: u32, op: u32, data: *mut c_void) -> i32 {
     let Some((session, hip)) = current() else {
         return TRACER_DISABLED;
     };
-    shielded(TRACER_DISABLED, || match domain {
+    catch_panic(TRACER_DISABLED, || match domain {
         // SAFETY: the data is what HIP passes for this domain.
         ACTIVITY_DOMAIN_HIP_API => unsafe { calls::announce(session, hip, op, data) },
         ACTIVITY_DOMAIN_HIP_OPS if data.is_null() && calls::is_queuing_unwanted_work(session) => {

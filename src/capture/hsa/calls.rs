@@ -14,7 +14,7 @@ use once_cell::sync::OnceCell;
 
 use super::event_thread;
 use crate::capture::tables::{Next, Table, Tables, slot};
-use crate::capture::{Session, shielded};
+use crate::capture::{Session, catch_panic};
 use crate::event::vocabulary::{argument, category};
 use crate::spool::record::{Arg, Name};
 use crate::tracer::{Category, Recorder, SliceGuard, glob_matches};
@@ -41,7 +41,7 @@ fn is_traced_by_default(name: &str) -> bool {
 
 const MAX_WORDS: usize = 10;
 /// An exception from the program's own callback passes through the runtime, and so through us.
-type Function =
+type AnyHsaFunction =
     unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
 
 /// Each function has a number: its place in these lists, one after the other.
@@ -66,11 +66,11 @@ macro_rules! sixteen {
     };
 }
 
-const fn wrapper_row<const R: usize>() -> [Function; ROW] {
+const fn wrapper_row<const R: usize>() -> [AnyHsaFunction; ROW] {
     sixteen!(wrapper, R)
 }
 
-const fn wrapper<const R: usize, const C: usize>() -> Function {
+const fn wrapper<const R: usize, const C: usize>() -> AnyHsaFunction {
     #[rustfmt::skip]
     unsafe extern "C-unwind" fn numbered<const R: usize, const C: usize>(
         a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64, i: u64, j: u64,
@@ -81,8 +81,8 @@ const fn wrapper<const R: usize, const C: usize>() -> Function {
     numbered::<R, C>
 }
 
-static WRAPPERS: [[Function; ROW]; ROW] = sixteen!(wrapper_row);
-static NEXT: [Next<Function>; ROW * ROW] = [const { Next::new() }; ROW * ROW];
+static WRAPPERS: [[AnyHsaFunction; ROW]; ROW] = sixteen!(wrapper_row);
+static NEXT: [Next<AnyHsaFunction>; ROW * ROW] = [const { Next::new() }; ROW * ROW];
 static STATUS_STRING: Next<hsa_sys::hsa_status_string_fn> = Next::new();
 
 pub(super) struct Calls {
@@ -126,7 +126,7 @@ fn wrap<T>(
         let fits = function.is_plain && usize::from(function.words) <= MAX_WORDS;
         let by_default = is_traced_by_default(function.name);
         // SAFETY: every slot holds a function or null, and we call only those that fit.
-        let slot = unsafe { table.slot_at::<Function>(hsa_sys::slot_offset(index)) };
+        let slot = unsafe { table.slot_at::<AnyHsaFunction>(hsa_sys::slot_offset(index)) };
         if fits
             && session.content.traces_function(function.name, by_default)
             && slot.get().is_some()
@@ -143,10 +143,10 @@ unsafe fn call(number: usize, [a, b, c, d, e, f, g, h, i, j]: [u64; MAX_WORDS]) 
     let Some(next) = NEXT.get(number).and_then(Next::get) else {
         return hsa_sys::HSA_STATUS_ERROR.into();
     };
-    let open = shielded(None, || begin(number));
+    let open = catch_panic(None, || begin(number));
     // SAFETY: the caller vouches for the arguments.
     let result = unsafe { next(a, b, c, d, e, f, g, h, i, j) };
-    shielded((), || {
+    catch_panic((), || {
         if let Some((slice, Some(key))) = open {
             end(slice, key, result as hsa_status_t);
         }

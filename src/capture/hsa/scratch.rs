@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::{live_session, lock};
 use crate::capture::tables::{Next, Tables, slot};
-use crate::capture::{Session, shielded};
+use crate::capture::{Session, catch_panic};
 use crate::event::Unit;
 use crate::event::vocabulary::{argument, category};
 use crate::spool::Urgency;
@@ -22,7 +22,7 @@ use crate::tracer::{Category, OpenSlice, Recorder};
 /// Far more than a driver gives a process.
 const MAX_QUEUES: usize = 1 << 14;
 
-type Handler = unsafe extern "C" fn(hsa_amd_tool_event_t) -> hsa_status_t;
+type EventHandler = unsafe extern "C" fn(hsa_amd_tool_event_t) -> hsa_status_t;
 type Flags = sys::hsa_amd_event_scratch_alloc_flag_t;
 
 const ALLOCATE: usize = 0;
@@ -31,8 +31,8 @@ const RECLAIM: usize = 2;
 const NAMES: [&str; 3] = ["allocate scratch", "free scratch", "reclaim scratch"];
 
 /// The handlers of a tool before us.
-static STARTS: [Next<Handler>; 3] = [const { Next::new() }; 3];
-static ENDS: [Next<Handler>; 3] = [const { Next::new() }; 3];
+static STARTS: [Next<EventHandler>; 3] = [const { Next::new() }; 3];
+static ENDS: [Next<EventHandler>; 3] = [const { Next::new() }; 3];
 static QUEUE_INFO: Next<sys::hsa_amd_queue_get_info_fn> = Next::new();
 static QUEUE_DESTROY: Next<sys::hsa_queue_destroy_fn> = Next::new();
 
@@ -41,7 +41,7 @@ thread_local! {
 }
 
 #[derive(Clone, Copy)]
-struct Queue {
+struct ScratchQueue {
     id: u64,
     gpu: Option<u16>,
     /// Its main scratch, and the second one that newer GPUs have for small dispatches.
@@ -49,11 +49,11 @@ struct Queue {
 }
 
 /// By address.
-type Queues = FxHashMap<usize, Queue>;
+type ScratchQueues = FxHashMap<usize, ScratchQueue>;
 
 pub(super) struct Scratch {
     pub(super) category: Category,
-    queues: Mutex<Queues>,
+    queues: Mutex<ScratchQueues>,
 }
 
 impl Scratch {
@@ -71,7 +71,7 @@ impl Scratch {
         }
     }
 
-    fn show_total(&self, queues: &Queues, device: Option<u16>) {
+    fn show_total(&self, queues: &ScratchQueues, device: Option<u16>) {
         let of_device = queues.values().filter(|queue| queue.gpu == device);
         let total: f64 = of_device
             .flat_map(|queue| queue.sizes)
@@ -87,7 +87,7 @@ impl Scratch {
         let mut queues = lock(&self.queues);
         if queues.len() < MAX_QUEUES && queues.get(&address).is_none_or(|known| known.id != id) {
             let sizes = [0; 2];
-            queues.insert(address, Queue { id, gpu, sizes });
+            queues.insert(address, ScratchQueue { id, gpu, sizes });
         }
     }
 
@@ -157,7 +157,7 @@ pub(super) fn install(tables: Tables) {
         slot!(tools, hsa_amd_tool_scratch_event_free_end_fn),
         slot!(tools, hsa_amd_tool_scratch_event_async_reclaim_end_fn),
     ];
-    let hooks: [Handler; 6] = [
+    let hooks: [EventHandler; 6] = [
         started::<ALLOCATE>,
         started::<FREE>,
         started::<RECLAIM>,
@@ -173,7 +173,7 @@ pub(super) fn install(tables: Tables) {
 }
 
 fn with_session(body: impl FnOnce(&'static Session)) {
-    shielded(None, || live_session().map(body));
+    catch_panic(None, || live_session().map(body));
 }
 
 /// Only an allocation proves that its queue is whole. A free may come from its destructor.

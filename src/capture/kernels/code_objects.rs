@@ -13,11 +13,11 @@ use rustc_hash::FxHashMap;
 use super::names::{KernelName, Symbol};
 use super::resources::Resources;
 use super::symbols::Symbols;
-use crate::capture::hsa::device::Source;
+use crate::capture::hsa::device::DeviceTimer;
 use crate::capture::hsa::device::runtime::call_next;
 use crate::capture::options::DeviceSource;
 use crate::capture::tables::{Next, Tables, slot};
-use crate::capture::{Session, lock, shielded};
+use crate::capture::{Session, catch_panic, lock};
 use crate::spool::record::Text;
 
 /// It outlives its executable for as long as work in flight refers to it.
@@ -43,14 +43,14 @@ impl Kernel {
 }
 
 #[derive(Default)]
-struct Loaded {
+struct LoadedKernels {
     kernels: FxHashMap<u64, Arc<Kernel>>,
     kernel_objects: FxHashMap<u64, Vec<u64>>,
 }
 
 #[derive(Default)]
 pub(crate) struct CodeObjects {
-    loaded: Mutex<Loaded>,
+    loaded: Mutex<LoadedKernels>,
     /// Counts the changes, as another kernel may then have taken a known address.
     generation: AtomicU64,
     /// In place of `loaded`, for the `hip` source.
@@ -58,7 +58,7 @@ pub(crate) struct CodeObjects {
 }
 
 impl CodeObjects {
-    fn change(&self, change: impl FnOnce(&mut Loaded)) {
+    fn change(&self, change: impl FnOnce(&mut LoadedKernels)) {
         change(&mut lock(&self.loaded));
         self.generation.fetch_add(1, Release);
     }
@@ -148,9 +148,9 @@ fn recording_session() -> Option<&'static Session> {
 unsafe extern "C" fn freeze(executable: hsa_executable_t, options: *const c_char) -> hsa_status_t {
     let status = call_next!(NEXT_FREEZE(executable, options));
     if let (HSA_STATUS_SUCCESS, Some(session)) = (status, recording_session()) {
-        shielded((), || {
+        catch_panic((), || {
             session.device.code_objects.add(session, executable);
-            if let Some((source, tracer)) = Source::with_thread_trace() {
+            if let Some((source, tracer)) = DeviceTimer::with_thread_trace() {
                 tracer.executable_frozen(source, executable);
             }
         });
@@ -160,9 +160,9 @@ unsafe extern "C" fn freeze(executable: hsa_executable_t, options: *const c_char
 
 unsafe extern "C" fn destroy(executable: hsa_executable_t) -> hsa_status_t {
     if let Some(session) = recording_session() {
-        shielded((), || {
+        catch_panic((), || {
             session.device.code_objects.remove(executable);
-            if let Some((_, tracer)) = Source::with_thread_trace() {
+            if let Some((_, tracer)) = DeviceTimer::with_thread_trace() {
                 tracer.executable_destroyed(executable);
             }
         });

@@ -24,7 +24,7 @@ use std::fmt;
 
 pub(crate) use content::{Content, DeviceSource};
 pub(crate) use output::OutputOptions;
-pub(crate) use place::Place;
+pub(crate) use place::OutputPath;
 
 use crate::tracer::{Builder, Tracer};
 

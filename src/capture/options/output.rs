@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::handover::Handover;
-use super::place::{EXTENSION, Place};
+use super::place::{EXTENSION, OutputPath};
 use super::rank::{self, Job};
 use super::template::{Facts, Template};
 use super::units::Numbers;
@@ -65,7 +65,7 @@ impl OutputOptions {
     }
 
     /// Where the trace of `command` goes. The ranks of a job never get the same place.
-    pub(crate) fn place(&self, command: &[OsString], lookup: Lookup) -> Result<Place, String> {
+    pub(crate) fn place(&self, command: &[OsString], lookup: Lookup) -> Result<OutputPath, String> {
         let facts = Facts {
             job: self.job,
             command,
@@ -80,7 +80,7 @@ impl OutputOptions {
             file.push(Path::new("rocfetto").with_extension(EXTENSION));
         }
         let folder = self.folder.as_ref().filter(|_| file.is_relative());
-        let place = Place {
+        let place = OutputPath {
             path: expand(folder)?.join(file),
             creates_folder: is_folder
                 || folder.is_some()
@@ -95,8 +95,8 @@ impl OutputOptions {
     }
 
     /// For a process that cannot add to its launcher's file.
-    pub(crate) fn place_beside(&self, launcher: &Handover) -> Place {
-        let place = Place {
+    pub(crate) fn place_beside(&self, launcher: &Handover) -> OutputPath {
+        let place = OutputPath {
             path: launcher.path.clone(),
             creates_folder: true,
         };
@@ -106,7 +106,7 @@ impl OutputOptions {
         }
     }
 
-    fn with_rank(&self, place: Place) -> Place {
+    fn with_rank(&self, place: OutputPath) -> OutputPath {
         match self.job.filter(|job| job.has_others()) {
             Some(job) => place.tagged(&format!("rank{}", job.rank)),
             None => place,

@@ -9,14 +9,14 @@ pub(super) const EXTENSION: &str = "perfetto-trace";
 const MAX_NAMES_TRIED: u32 = 1000;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Place {
+pub(crate) struct OutputPath {
     /// What the user is to find in the end.
     pub(crate) path: PathBuf,
     /// A missing folder that was typed in full is more likely a mistake than a wish.
     pub(super) creates_folder: bool,
 }
 
-impl Place {
+impl OutputPath {
     pub(crate) fn is_json(&self) -> bool {
         FileFormat::of(&self.path).is_ok_and(|format| format != FileFormat::Perfetto)
     }
@@ -70,7 +70,7 @@ impl Place {
         create(&self.perfetto_path())
     }
 
-    /// As [`Place::start`], but while the name is taken it moves on to others, with the pid in them.
+    /// As [`OutputPath::start`], but while the name is taken it moves on to others, with the pid in them.
     pub(crate) fn start_or_move(&mut self, create: Create) -> io::Result<TraceFile> {
         let (wanted, pid) = (self.clone(), std::process::id());
         let mut outcome = self.start(create);

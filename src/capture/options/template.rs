@@ -12,14 +12,14 @@ use crate::config::spelling;
 const MAX_COMMAND_BYTES: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Part {
+enum TemplatePart {
     Byte(u8),
-    Key(Key),
+    Placeholder(Placeholder),
     Variable(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Key {
+enum Placeholder {
     Host,
     Pid,
     Parent,
@@ -38,26 +38,26 @@ enum Key {
 }
 
 /// Each key's name, and its letter as in `%p`.
-const KEYS: &[(&str, Option<u8>, Key)] = &[
-    ("hostname", Some(b'h'), Key::Host),
-    ("pid", Some(b'p'), Key::Pid),
-    ("ppid", None, Key::Parent),
-    ("pgid", None, Key::Group),
-    ("psid", None, Key::Session),
-    ("psize", None, Key::Siblings),
-    ("rank", Some(b'r'), Key::Rank),
-    ("size", Some(b's'), Key::Size),
-    ("job", Some(b'j'), Key::Job),
-    ("nid", None, Key::RankOrPid),
-    ("tag", None, Key::Program),
-    ("launch_time", None, Key::LaunchTime),
-    ("argv", None, Key::Command),
-    ("argt", None, Key::ProgramAndArguments),
-    ("args", None, Key::Arguments),
+const KEYS: &[(&str, Option<u8>, Placeholder)] = &[
+    ("hostname", Some(b'h'), Placeholder::Host),
+    ("pid", Some(b'p'), Placeholder::Pid),
+    ("ppid", None, Placeholder::Parent),
+    ("pgid", None, Placeholder::Group),
+    ("psid", None, Placeholder::Session),
+    ("psize", None, Placeholder::Siblings),
+    ("rank", Some(b'r'), Placeholder::Rank),
+    ("size", Some(b's'), Placeholder::Size),
+    ("job", Some(b'j'), Placeholder::Job),
+    ("nid", None, Placeholder::RankOrPid),
+    ("tag", None, Placeholder::Program),
+    ("launch_time", None, Placeholder::LaunchTime),
+    ("argv", None, Placeholder::Command),
+    ("argt", None, Placeholder::ProgramAndArguments),
+    ("args", None, Placeholder::Arguments),
 ];
 
 #[derive(Clone, Debug)]
-pub(super) struct Template(Vec<Part>);
+pub(super) struct Template(Vec<TemplatePart>);
 
 /// What the keys stand for.
 pub(super) struct Facts<'a> {
@@ -72,7 +72,7 @@ impl Template {
         while let Some((&byte, after)) = rest.split_first() {
             let (part, length) = match byte {
                 b'%' => parse_key(after)?,
-                _ => (Part::Byte(byte), 0),
+                _ => (TemplatePart::Byte(byte), 0),
             };
             parts.push(part);
             rest = &after[length..];
@@ -81,25 +81,27 @@ impl Template {
     }
 
     pub(super) fn uses_rank(&self) -> bool {
-        self.0.contains(&Part::Key(Key::Rank))
+        self.0
+            .contains(&TemplatePart::Placeholder(Placeholder::Rank))
     }
 
     /// Whether it is sure to give each rank a path of its own. Two hosts may have equal pids.
     pub(super) fn differs_by_rank(parts: &[&Self]) -> bool {
         let all = || parts.iter().flat_map(|template| &template.0);
-        let has = |key| all().any(|part| *part == Part::Key(key));
-        has(Key::Rank)
-            || has(Key::RankOrPid)
-            || (has(Key::Pid) && has(Key::Host))
-            || all().any(|part| matches!(part, Part::Variable(name) if is_rank_variable(name)))
+        let has = |key| all().any(|part| *part == TemplatePart::Placeholder(key));
+        has(Placeholder::Rank)
+            || has(Placeholder::RankOrPid)
+            || (has(Placeholder::Pid) && has(Placeholder::Host))
+            || all()
+                .any(|part| matches!(part, TemplatePart::Variable(name) if is_rank_variable(name)))
     }
 
     pub(super) fn has_key_in_folder(&self) -> bool {
         let mut from_first_key = self
             .0
             .iter()
-            .skip_while(|part| matches!(part, Part::Byte(_)));
-        from_first_key.any(|part| *part == Part::Byte(b'/'))
+            .skip_while(|part| matches!(part, TemplatePart::Byte(_)));
+        from_first_key.any(|part| *part == TemplatePart::Byte(b'/'))
     }
 
     /// A value is never searched for keys, and cannot lead into another folder.
@@ -107,16 +109,18 @@ impl Template {
         let mut path = Vec::new();
         for part in &self.0 {
             match part {
-                Part::Byte(byte) => path.push(*byte),
-                Part::Key(key) => path.extend(as_name(facts.value(*key).as_bytes())),
-                Part::Variable(name) => {
+                TemplatePart::Byte(byte) => path.push(*byte),
+                TemplatePart::Placeholder(key) => {
+                    path.extend(as_name(facts.value(*key).as_bytes()))
+                }
+                TemplatePart::Variable(name) => {
                     let value = ((facts.lookup)(name).filter(|value| !value.is_empty()))
                         .ok_or_else(|| format!("the output path needs {name}, which is not set"))?;
                     path.extend(as_name(value.as_bytes()));
                 }
             }
         }
-        if path.starts_with(b"/") && self.0.first() != Some(&Part::Byte(b'/')) {
+        if path.starts_with(b"/") && self.0.first() != Some(&TemplatePart::Byte(b'/')) {
             path.insert(0, b'.');
         }
         Ok(OsString::from_vec(path).into())
@@ -124,9 +128,9 @@ impl Template {
 }
 
 /// Reads what follows a `%`, and says how long that is.
-fn parse_key(text: &[u8]) -> Result<(Part, usize), String> {
+fn parse_key(text: &[u8]) -> Result<(TemplatePart, usize), String> {
     if text.starts_with(b"%") {
-        return Ok((Part::Byte(b'%'), 1));
+        return Ok((TemplatePart::Byte(b'%'), 1));
     }
     if let Some(inside) = (text.strip_prefix(b"env{")).or_else(|| text.strip_prefix(b"q{")) {
         let end = (inside
@@ -137,14 +141,14 @@ fn parse_key(text: &[u8]) -> Result<(Part, usize), String> {
         let name = String::from_utf8_lossy(&inside[..end]).into_owned();
         let length = text.len() - inside.len() + end + 1;
         let closer = usize::from(text.get(length) == Some(&b'%'));
-        return Ok((Part::Variable(name), length + closer));
+        return Ok((TemplatePart::Variable(name), length + closer));
     }
     let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
     let word = String::from_utf8_lossy(&text[..text.iter().take_while(is_in_word).count()]);
     let is_closed = text.get(word.len()) == Some(&b'%');
     if let Some((name, _, key)) = KEYS.iter().find(|(name, ..)| *name == word) {
         return match is_closed {
-            true => Ok((Part::Key(*key), word.len() + 1)),
+            true => Ok((TemplatePart::Placeholder(*key), word.len() + 1)),
             false => Err(format!("%{name} lacks its second %")),
         };
     }
@@ -157,7 +161,9 @@ fn parse_key(text: &[u8]) -> Result<(Part, usize), String> {
     }
     let short =
         (KEYS.iter()).find(|(_, letter, _)| letter.is_some() && letter.as_ref() == text.first());
-    Ok(short.map_or((Part::Byte(b'%'), 0), |(.., key)| (Part::Key(*key), 1)))
+    Ok(short.map_or((TemplatePart::Byte(b'%'), 0), |(.., key)| {
+        (TemplatePart::Placeholder(*key), 1)
+    }))
 }
 
 fn as_name(value: &[u8]) -> impl Iterator<Item = u8> {
@@ -166,38 +172,38 @@ fn as_name(value: &[u8]) -> impl Iterator<Item = u8> {
 }
 
 impl Facts<'_> {
-    fn value(&self, key: Key) -> OsString {
+    fn value(&self, key: Placeholder) -> OsString {
         let (pid, parent) = (std::process::id(), std::os::unix::process::parent_id());
         let program = (self.command.first()).and_then(|path| Path::new(path).file_name());
         let whole = self.command.iter().map(OsString::as_os_str);
         let text = match key {
-            Key::Host => crate::sys::host_name(),
-            Key::Pid => pid.to_string(),
-            Key::Parent => parent.to_string(),
+            Placeholder::Host => crate::sys::host_name(),
+            Placeholder::Pid => pid.to_string(),
+            Placeholder::Parent => parent.to_string(),
             // SAFETY: the call takes no pointers.
-            Key::Group => unsafe { libc::getpgrp() }.to_string(),
+            Placeholder::Group => unsafe { libc::getpgrp() }.to_string(),
             // SAFETY: as above.
-            Key::Session => unsafe { libc::getsid(0) }.to_string(),
-            Key::Siblings => {
+            Placeholder::Session => unsafe { libc::getsid(0) }.to_string(),
+            Placeholder::Siblings => {
                 std::fs::read_to_string(format!("/proc/{parent}/task/{parent}/children"))
                     .map_or(1, |list| list.split_whitespace().count().max(1))
                     .to_string()
             }
-            Key::Rank => self.job.map_or(0, |job| job.rank).to_string(),
-            Key::Size => self.job.and_then(|job| job.size).unwrap_or(1).to_string(),
-            Key::RankOrPid => self.job.map_or(pid, |job| job.rank).to_string(),
-            Key::Job => {
+            Placeholder::Rank => self.job.map_or(0, |job| job.rank).to_string(),
+            Placeholder::Size => self.job.and_then(|job| job.size).unwrap_or(1).to_string(),
+            Placeholder::RankOrPid => self.job.map_or(pid, |job| job.rank).to_string(),
+            Placeholder::Job => {
                 let names = ["SLURM_JOB_ID", "PBS_JOBID", "FLUX_JOB_ID", "LSB_JOBID"];
                 return names
                     .into_iter()
                     .find_map(self.lookup)
                     .unwrap_or("0".into());
             }
-            Key::LaunchTime => local_time().unwrap_or_else(|| "unknown".into()),
-            Key::Program => return program.unwrap_or_default().into(),
-            Key::Command => condensed(whole),
-            Key::ProgramAndArguments => condensed(program.into_iter().chain(whole.skip(1))),
-            Key::Arguments => condensed(whole.skip(1)),
+            Placeholder::LaunchTime => local_time().unwrap_or_else(|| "unknown".into()),
+            Placeholder::Program => return program.unwrap_or_default().into(),
+            Placeholder::Command => condensed(whole),
+            Placeholder::ProgramAndArguments => condensed(program.into_iter().chain(whole.skip(1))),
+            Placeholder::Arguments => condensed(whole.skip(1)),
         };
         text.into()
     }

@@ -8,8 +8,8 @@
 use std::ffi::{c_int, c_void};
 
 use super::start;
+use crate::capture::catch_panic;
 use crate::capture::hip::{self, last_flush, late_records};
-use crate::capture::shielded;
 use crate::capture::tables::Next;
 use crate::sys;
 
@@ -81,8 +81,8 @@ extern "C" fn finish(_: *mut c_void) {
     };
     late_records::wait();
     hip::check_slot();
-    shielded((), crate::capture::hsa::device::at_exit);
-    shielded((), || match running.tracer.end() {
+    catch_panic((), crate::capture::hsa::device::at_exit);
+    catch_panic((), || match running.tracer.end() {
         Ok((ending, _)) if ending.launcher_knows => {}
         Ok((ending, _)) => sys::say(&ending.kept.describe(&running.path, &ending.report)),
         Err(error) => sys::say(&format!(

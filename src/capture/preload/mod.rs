@@ -13,7 +13,7 @@ mod start;
 use std::ffi::c_char;
 
 use super::tables::Tables;
-use super::{Session, shielded};
+use super::{Session, catch_panic};
 use crate::capture;
 
 /// ROCr takes any loaded library with this symbol for a tool. libroctracer64 has 50.
@@ -40,7 +40,7 @@ unsafe extern "C" fn on_load(
     _: *const *const c_char,
 ) -> bool {
     skipped::hook_was_called();
-    shielded((), || {
+    catch_panic((), || {
         if let Some(running) = start::running() {
             // SAFETY: this is the runtime's table.
             capture::on_load(running.session, unsafe { Tables::new(table) });
@@ -54,7 +54,7 @@ unsafe extern "C" fn on_load(
 /// The trace goes on, since the program may start the runtime again.
 #[cfg_attr(tool_library, unsafe(export_name = "OnUnload"))]
 extern "C" fn on_unload() {
-    shielded((), || {
+    catch_panic((), || {
         Session::current().into_iter().for_each(capture::on_unload)
     });
 }

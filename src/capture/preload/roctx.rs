@@ -15,7 +15,7 @@ use crate::capture::roctx::callback::{heard_during, set_heard};
 use crate::capture::roctx::definition::{self, Definition, ROCTX_LIBRARIES};
 use crate::capture::roctx::{self, Issuer, RangeId, STARTER, text};
 use crate::capture::tables::Next;
-use crate::capture::{Session, shielded};
+use crate::capture::{Session, catch_panic};
 
 #[cfg_attr(tool_library, used, unsafe(link_section = ".init_array"))]
 static CONSTRUCTOR: extern "C" fn() = prepare;
@@ -32,7 +32,7 @@ extern "C" fn prepare() {
 extern "C" fn library_loaded() {
     // Before our constructor has run, neither may that of the allocator.
     if STARTER.get().is_some() {
-        shielded((), definition::library_loaded);
+        catch_panic((), definition::library_loaded);
     }
 }
 
@@ -66,7 +66,7 @@ macro_rules! stand_in {
                 // SAFETY: that is the function's type.
                 static NEXT: Definition<Function> = unsafe { Definition::new(NAME, ROCTX_LIBRARIES) };
                 // SAFETY: this stands in for that function.
-                unsafe { pass(shielded(None, || NEXT.get()), $($argument),*) }
+                unsafe { pass(catch_panic(None, || NEXT.get()), $($argument),*) }
             }
 
             pub(super) fn hook(slot: &mut Option<Function>) {
@@ -123,7 +123,7 @@ unsafe extern "C" fn rocprofiler_register_library_api_table(
     static HOOKED: AtomicBool = AtomicBool::new(false);
     // SAFETY: the arguments are the caller's, and a library of that name offers those tables.
     unsafe {
-        let status = shielded(None, || NEXT.get()).map_or(NO_TOOLS, |next| {
+        let status = catch_panic(None, || NEXT.get()).map_or(NO_TOOLS, |next| {
             next(library, import, version, tables, count, id)
         });
         let is_roctx = count >= 3 && !tables.is_null() && text(library) == "roctx";
@@ -168,7 +168,7 @@ unsafe fn hook_tables([core, control, names]: [*mut c_void; 3]) {
 
 fn unless_recorded(recorded: bool, body: impl FnOnce(&'static Session)) {
     if !recorded {
-        shielded(None, || roctx::session().map(body));
+        catch_panic(None, || roctx::session().map(body));
     }
 }
 
@@ -193,14 +193,14 @@ unsafe fn push((level, recorded): Forwarded<i32>, message: *const c_char) -> i32
     if !recorded {
         // SAFETY: roctx asks for a C string.
         let name = || unsafe { text(message) };
-        shielded((), || roctx::push(roctx::session(), &name()));
+        catch_panic((), || roctx::push(roctx::session(), &name()));
     }
     level.unwrap_or_else(|| LEVEL.replace(LEVEL.get().saturating_add(1)))
 }
 
 fn pop((level, recorded): Forwarded<i32>) -> i32 {
     if !recorded {
-        shielded((), roctx::pop);
+        catch_panic((), roctx::pop);
     }
     level.unwrap_or_else(|| LEVEL.replace((LEVEL.get() - 1).max(0)) - 1)
 }

@@ -5,8 +5,8 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::capture::catch_panic;
 use crate::capture::runtime::running_hsa;
-use crate::capture::shielded;
 use crate::sys;
 
 /// The process that loaded us, until the hook is called. A forked child must not look through the
@@ -37,7 +37,7 @@ extern "C" fn check(_: *mut c_void) {
     if WAITING_PROCESS.load(Relaxed) != std::process::id() {
         return;
     }
-    shielded((), || {
+    catch_panic((), || {
         if let Some(runtime) = running_hsa() {
             sys::say(&format!(
                 "{} ran without calling rocfetto's hook, so process {} is not traced. If \

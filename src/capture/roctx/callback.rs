@@ -11,7 +11,7 @@ use roctracer_sys::{
 };
 
 use super::{Issuer, RangeId, session, text};
-use crate::capture::shielded;
+use crate::capture::catch_panic;
 use crate::sys::library::{Library, loaded_paths};
 
 pub(crate) const LIBRARY: &str = "libroctx64";
@@ -63,7 +63,7 @@ unsafe extern "C" fn callback(domain: u32, op: u32, data: *mut c_void) -> i32 {
     let name = || unsafe { text((*data).message) };
     // SAFETY: it sets the id of a start and a stop.
     let id = || RangeId(unsafe { (*data).id }, Issuer::Callback);
-    shielded((), || match (op, session()) {
+    catch_panic((), || match (op, session()) {
         (sys::OP_RANGE_PUSH, session) => super::push(session, &name()),
         (sys::OP_RANGE_POP, _) => super::pop(),
         (sys::OP_MARK, Some(session)) => super::mark(session, &name()),

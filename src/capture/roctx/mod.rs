@@ -71,5 +71,5 @@ pub(crate) fn mark(session: &Session, name: &str) {
 /// `roctxProfilerResume` if `on`, else `roctxProfilerPause`. They act on the whole process,
 /// whichever thread they name.
 pub(crate) fn ask_for_recording(session: &Session, on: bool) {
-    session.windows.program_asks(&session.recorder.spool, on);
+    session.triggers.program_asks(&session.recorder.spool, on);
 }

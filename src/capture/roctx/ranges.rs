@@ -25,14 +25,14 @@ struct Pushed {
 }
 
 /// It has no destructor, so a program's own destructors can still pop.
-struct Stack {
+struct RangeStack {
     depth: Cell<usize>,
     ranges: [Cell<Option<Pushed>>; MAX_PUSHED],
 }
 
 thread_local! {
-    static STACK: Stack = const {
-        Stack { depth: Cell::new(0), ranges: [const { Cell::new(None) }; MAX_PUSHED] }
+    static STACK: RangeStack = const {
+        RangeStack { depth: Cell::new(0), ranges: [const { Cell::new(None) }; MAX_PUSHED] }
     };
 }
 
@@ -48,7 +48,7 @@ pub(crate) fn push(session: Option<&'static Session>, name: &str) {
             }
             return;
         };
-        let watch = session.windows.range_begins(&session.recorder.spool, name);
+        let watch = session.triggers.range_begins(&session.recorder.spool, name);
         place.set(Some(Pushed {
             session,
             slice: markers.range(name).begin().into_key(),
@@ -69,7 +69,7 @@ pub(crate) fn pop() {
         let slice = OpenSlice::from_key(pushed.slice);
         session.host.markers.category.end(slice, &[]);
         session
-            .windows
+            .triggers
             .range_ended(&session.recorder.spool, pushed.watch);
     }
 }
@@ -91,7 +91,7 @@ pub(super) type Started = Mutex<BTreeMap<RangeId, (OpenRange, Watch)>>;
 
 pub(crate) fn start(session: &Session, id: RangeId, name: &str) {
     let markers = &session.host.markers;
-    let watch = session.windows.range_begins(&session.recorder.spool, name);
+    let watch = session.triggers.range_begins(&session.recorder.spool, name);
     let range = markers.range(name).start_range();
     let mut started = lock(&markers.started);
     let displaced = started.insert(id, (range, watch)).or_else(|| {
@@ -101,7 +101,7 @@ pub(crate) fn start(session: &Session, id: RangeId, name: &str) {
     drop(started);
     if let Some((range, watch)) = displaced {
         range.end_with(&[Arg::new(argument::UNFINISHED, true)]);
-        session.windows.range_ended(&session.recorder.spool, watch);
+        session.triggers.range_ended(&session.recorder.spool, watch);
     }
 }
 
@@ -110,6 +110,6 @@ pub(crate) fn stop(session: &Session, id: RangeId) {
     let open = lock(&session.host.markers.started).remove(&id);
     if let Some((range, watch)) = open {
         range.end();
-        session.windows.range_ended(&session.recorder.spool, watch);
+        session.triggers.range_ended(&session.recorder.spool, watch);
     }
 }

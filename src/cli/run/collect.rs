@@ -22,7 +22,7 @@ pub(super) enum Unfinished {
     Failed(std::io::Error),
 }
 
-pub(super) struct Collector {
+pub(super) struct RunCollector {
     pub(super) trace: TraceFile,
     folders: SpoolFolders,
     /// `None` until a process has reported.
@@ -30,13 +30,13 @@ pub(super) struct Collector {
 }
 
 /// How a run's trace stands when its program has ended.
-pub(super) struct Collected {
+pub(super) struct RunOutcome {
     pub(super) report: Option<Report>,
     /// Whether every process's part is finished.
     pub(super) is_complete: bool,
 }
 
-impl Collector {
+impl RunCollector {
     pub(super) fn new(trace: TraceFile, folders: SpoolFolders) -> Self {
         Self {
             trace,
@@ -84,7 +84,7 @@ impl Collector {
         }
     }
 
-    pub(super) fn finish(&mut self) -> Collected {
+    pub(super) fn finish(&mut self) -> RunOutcome {
         let unfinished = self.gather_the_dying();
         let remedy = format!("`rocfetto recover {}`", self.trace.path().display());
         for (pid, why) in &unfinished {
@@ -97,7 +97,7 @@ impl Collector {
                 }
             });
         }
-        Collected {
+        RunOutcome {
             report: self.total.take(),
             is_complete: unfinished.is_empty(),
         }

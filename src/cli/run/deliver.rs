@@ -7,14 +7,14 @@ use std::path::Path;
 
 use anyhow::anyhow;
 
-use super::collect::Collected;
-use crate::capture::options::Place;
+use super::collect::RunOutcome;
+use crate::capture::options::OutputPath;
 use crate::cli::{convert, summary};
 use crate::sys;
 use crate::writer::Kept;
 
 /// Signals are still blocked, so past `ulimit -f` a write fails and does not kill.
-pub(super) fn deliver(place: &Place, collected: &Collected, kept: &Kept, stats: bool) {
+pub(super) fn deliver(place: &OutputPath, collected: &RunOutcome, kept: &Kept, stats: bool) {
     let perfetto = place.perfetto_path();
     let files = kept.files(&perfetto);
     if stats && !files.is_empty() {

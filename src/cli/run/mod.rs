@@ -14,13 +14,13 @@ use anyhow::{Context, ensure};
 
 use super::tool_library;
 use crate::capture::options::handover::{self, Handover};
-use crate::capture::options::{self, Options, Place, Takes, environment};
+use crate::capture::options::{self, Options, OutputPath, Takes, environment};
 use crate::spool::directory::SpoolFolders;
 use crate::sys;
 use crate::writer::file::TraceFile;
 use crate::writer::retention::plan::Retention;
 use crate::writer::{self, Kept};
-use collect::Collector;
+use collect::RunCollector;
 use flags::Flags;
 
 const AFTER_HELP: &str = "\
@@ -71,7 +71,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
     writer::control::run::announce(&trace, &folders);
-    let mut collector = Collector::new(trace, folders.clone());
+    let mut collector = RunCollector::new(trace, folders.clone());
     let status = supervise::run(command, || drop(collector.gather()));
     let collected = collector.finish();
     let kept = writer::control::conclude::conclude(&mut collector.trace, &folders);
@@ -99,7 +99,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(supervise::exit_like(status))
 }
 
-fn start_trace(options: &Options, command: &[OsString]) -> anyhow::Result<(Place, TraceFile)> {
+fn start_trace(options: &Options, command: &[OsString]) -> anyhow::Result<(OutputPath, TraceFile)> {
     let output = &options.output;
     let mut place = (output.place(command, &environment)).map_err(anyhow::Error::msg)?;
     ensure!(

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::distribution::Distribution;
-use super::names::{Call, Kind, Names, Side};
+use super::names::{Call, Kind, Side, SliceNames};
 use super::path;
 use super::places::{Places, Role};
 use super::span::{Sorter, Span, tier};
@@ -14,9 +14,9 @@ use crate::event::{Event, Sink, Slice, Value};
 const EVENT: &str = "event";
 
 #[derive(Default)]
-pub(crate) struct Collector {
+pub(crate) struct SpanCollector {
     only_rank: Option<u32>,
-    pub(super) names: Names,
+    pub(super) names: SliceNames,
     pub(super) places: Places,
     pub(super) spans: Sorter,
     /// The durations of the slices of each name.
@@ -25,7 +25,7 @@ pub(crate) struct Collector {
     pub(super) extent: Option<(u64, u64)>,
 }
 
-impl Collector {
+impl SpanCollector {
     /// With a rank, it ignores the slices of all other processes.
     pub(crate) fn new(only_rank: Option<u32>) -> Self {
         Self {
@@ -132,7 +132,7 @@ impl Collector {
     }
 }
 
-impl Sink for Collector {
+impl Sink for SpanCollector {
     fn event(&mut self, event: Event<'_>) -> io::Result<()> {
         match event {
             Event::Slice(slice) | Event::Instant(slice) => self.slice(slice)?,

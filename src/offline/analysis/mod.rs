@@ -1,6 +1,6 @@
 //! Why is the GPU not busy? docs/analysis.md says what each answer means.
 //!
-//! A [`Collector`] takes events in any order and boils each slice down to a small record. The
+//! A [`SpanCollector`] takes events in any order and boils each slice down to a small record. The
 //! records are sorted by time, on disk if they are many. Each analysis is then one sweep over
 //! them, which holds only what is open at that moment.
 
@@ -19,11 +19,11 @@ pub(crate) mod summary;
 #[cfg(test)]
 mod testing;
 
-pub(crate) use collect::Collector;
+pub(crate) use collect::SpanCollector;
 
 /// The launches of a sweep, by flow. One cannot be dropped at its first work, because a graph has
 /// more. This many fill a hash table of 2^18 slots.
-type Launches<T> = crate::offline::recent::Recent<T, 229_000>;
+type RecentLaunches<T> = crate::offline::recent::Recent<T, 229_000>;
 
 /// The version of the JSON output. Keys may be added without changing it.
 const JSON_VERSION: u32 = 1;

@@ -119,7 +119,7 @@ pub(super) enum Side {
     Memory,
 }
 
-pub(super) struct Name {
+pub(super) struct KnownName {
     pub text: Rc<str>,
     pub category: Rc<str>,
     pub kind: Kind,
@@ -130,7 +130,7 @@ pub(super) struct Name {
     has_family: bool,
 }
 
-struct Category {
+struct KnownCategory {
     text: Rc<str>,
     side: Side,
     ids: FxHashMap<Rc<str>, NameId>,
@@ -139,9 +139,9 @@ struct Category {
 }
 
 #[derive(Default)]
-pub(super) struct Names {
-    categories: Vec<Category>,
-    names: Vec<Name>,
+pub(super) struct SliceNames {
+    categories: Vec<KnownCategory>,
+    names: Vec<KnownName>,
     /// By the text before the number.
     families: FxHashMap<Box<str>, NameId>,
     bytes: usize,
@@ -149,7 +149,7 @@ pub(super) struct Names {
     pub overflowed: bool,
 }
 
-impl Names {
+impl SliceNames {
     pub fn id(&mut self, side: Side, category: &str, text: &str) -> NameId {
         let at = self.category(side, category);
         match self.categories[at].ids.get(text) {
@@ -159,7 +159,7 @@ impl Names {
     }
 
     fn category(&mut self, side: Side, text: &str) -> usize {
-        let same = |known: &Category| known.side == side && *known.text == *text;
+        let same = |known: &KnownCategory| known.side == side && *known.text == *text;
         if let Some(at) = self.categories.iter().position(same) {
             return at;
         }
@@ -167,7 +167,7 @@ impl Names {
             self.overflowed = true;
             return self.category(side, OTHER_CATEGORIES);
         }
-        self.categories.push(Category {
+        self.categories.push(KnownCategory {
             text: text.into(),
             side,
             ids: FxHashMap::default(),
@@ -207,7 +207,7 @@ impl Names {
         if family != id {
             self.names[usize::from(family.0)].has_family = true;
         }
-        self.names.push(Name {
+        self.names.push(KnownName {
             family,
             has_family: false,
             collective: kind.is_collective(&text),
@@ -237,10 +237,10 @@ fn stem(name: &str) -> Option<&str> {
     (stem.len() < name.len() && !stem.ends_with(char::is_alphabetic)).then_some(stem)
 }
 
-impl Index<NameId> for Names {
-    type Output = Name;
+impl Index<NameId> for SliceNames {
+    type Output = KnownName;
 
-    fn index(&self, id: NameId) -> &Name {
+    fn index(&self, id: NameId) -> &KnownName {
         &self.names[usize::from(id.0)]
     }
 }

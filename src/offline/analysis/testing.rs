@@ -1,8 +1,8 @@
 //! Builds small traces for tests. Times are microseconds.
 
-use super::Collector;
+use super::SpanCollector;
 use super::path::CriticalPath;
-use super::summary::{Options, Summary};
+use super::summary::{Summary, SummaryOptions};
 use crate::event::vocabulary::category;
 use crate::event::{
     Argument, Event, FlowId, Process, Sink, Slice, Track, TrackId, TrackKind, Value,
@@ -134,15 +134,20 @@ impl Trace {
         }
     }
 
-    fn collect(&self) -> Collector {
-        let mut collector = Collector::new(None);
+    fn collect(&self) -> SpanCollector {
+        let mut collector = SpanCollector::new(None);
         self.feed(&mut collector);
         collector
     }
 
     pub fn summary(&self) -> Summary {
         let (gaps, tree) = (3, true);
-        Summary::new(self.collect(), Options { gaps, tree }, &mut |_, _| {}).unwrap()
+        Summary::new(
+            self.collect(),
+            SummaryOptions { gaps, tree },
+            &mut |_, _| {},
+        )
+        .unwrap()
     }
 
     pub fn path(&self) -> CriticalPath {

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tree::Tree;
-use super::{Pass, Source};
+use super::{Pass, Rereadable};
 use crate::event::{Event, FlowId, Process, Sample, Sink, Slice, Track, TrackId, TrackKind};
 use crate::perfetto::chunk::random;
 
@@ -23,7 +23,7 @@ pub(crate) struct Merged {
     pub(crate) unaligned: Vec<usize>,
 }
 
-pub(crate) fn merge(inputs: &[impl Source], out: &mut dyn Sink) -> anyhow::Result<Merged> {
+pub(crate) fn merge(inputs: &[impl Rereadable], out: &mut dyn Sink) -> anyhow::Result<Merged> {
     let (mut clocks, mut pids) = (Clocks::default(), Pids::default());
     let mut hosts = FxHashSet::default();
     let mut plans = Vec::new();

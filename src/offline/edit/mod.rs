@@ -11,7 +11,7 @@ use std::io;
 use crate::event::{Event, Sink};
 
 /// A trace that gives the same events each time it is read.
-pub(crate) trait Source {
+pub(crate) trait Rereadable {
     fn feed(&self, sink: &mut dyn Sink) -> anyhow::Result<()>;
 }
 

@@ -17,14 +17,14 @@ use self::chunks::Chunks;
 use self::limits::Budget;
 use self::packet::Packet;
 use self::sequence::Sequence;
-use self::tracks::Tracks;
+use self::tracks::DecodedTracks;
 use crate::event::{Sink, Track};
 
 pub(crate) use self::chunks::starts_a_trace;
 
 /// How a trace ended.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Outcome {
+pub(crate) struct ReadOutcome {
     /// The file ends in the middle of something. All that came before was delivered.
     pub(crate) cut_off: bool,
     /// The processes that have no `Finished` event, in order of appearance.
@@ -38,7 +38,7 @@ pub(crate) struct Outcome {
 /// # Errors
 /// `InvalidData` if the input is not a sound trace of ours. Errors of `input` and `sink` pass
 /// through unchanged.
-pub(crate) fn read(input: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Outcome> {
+pub(crate) fn read(input: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<ReadOutcome> {
     let mut chunks = Chunks::new(input).map_err(|fault| fault.at(0))?;
     let mut reader = Reader::default();
     loop {
@@ -52,7 +52,7 @@ pub(crate) fn read(input: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Outc
         }
     }
     sink.flush()?;
-    Ok(Outcome {
+    Ok(ReadOutcome {
         cut_off: chunks.was_cut_off(),
         unfinished: reader.tracks.unfinished(),
     })
@@ -61,7 +61,7 @@ pub(crate) fn read(input: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Outc
 #[derive(Default)]
 struct Reader {
     sequences: FxHashMap<u32, Sequence>,
-    tracks: Tracks,
+    tracks: DecodedTracks,
     budget: Budget,
 }
 

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::limits::{self, Budget};
 use super::packet::Packet;
-use super::tracks::{ProcessesByPid, Tracks};
+use super::tracks::{DecodedTracks, ProcessesByPid};
 use super::wire::{Field, take_field};
 use super::{Fault, Result};
 use crate::event::{Argument, Event, FlowId, Sample, Sink, Slice, Value};
@@ -112,7 +112,7 @@ impl Sequence {
         delta: u64,
         mut event: &[u8],
         rest: &mut &[u8],
-        tracks: &Tracks,
+        tracks: &DecodedTracks,
         sink: &mut dyn Sink,
     ) -> Result<()> {
         let start = self.clock.wrapping_add(delta);

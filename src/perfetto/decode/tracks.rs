@@ -37,14 +37,14 @@ struct Known {
 }
 
 #[derive(Default)]
-pub(super) struct Tracks {
+pub(super) struct DecodedTracks {
     known: FxHashMap<TrackId, Known>,
     lanes: FxHashMap<u64, (TrackId, u32)>,
     /// What the last metadata said of the process whose descriptor comes next.
     announced: Option<(TrackId, Process)>,
 }
 
-impl Tracks {
+impl DecodedTracks {
     #[inline(always)]
     pub(super) fn lane(&self, uuid: u64) -> Result<(TrackId, u32)> {
         match self.lanes.get(&uuid) {

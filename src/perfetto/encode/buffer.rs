@@ -2,7 +2,7 @@
 
 use crate::perfetto::wire::Wire;
 
-/// What a [`Cursor`] can write. Its position is a `u16`, which cannot be out of bounds.
+/// What a [`WriteCursor`] can write. Its position is a `u16`, which cannot be out of bounds.
 pub(super) const CURSOR_BYTES: usize = 1 << u16::BITS;
 /// A word may be stored at the last position.
 const WINDOW_BYTES: usize = CURSOR_BYTES + 8;
@@ -35,9 +35,9 @@ impl Buffer {
 
     /// Appends less than [`CURSOR_BYTES`].
     #[inline(always)]
-    pub(super) fn append(&mut self, write: impl FnOnce(&mut Cursor<'_>)) {
+    pub(super) fn append(&mut self, write: impl FnOnce(&mut WriteCursor<'_>)) {
         if let Some(window) = self.spare(WINDOW_BYTES).first_chunk_mut() {
-            let mut cursor = Cursor { window, at: 0 };
+            let mut cursor = WriteCursor { window, at: 0 };
             write(&mut cursor);
             self.length += cursor.at;
         }
@@ -64,12 +64,12 @@ impl Wire for Buffer {
 }
 
 /// Unlike a vector, it stays in registers.
-pub(super) struct Cursor<'a> {
+pub(super) struct WriteCursor<'a> {
     window: &'a mut [u8; WINDOW_BYTES],
     at: usize,
 }
 
-impl Wire for Cursor<'_> {
+impl Wire for WriteCursor<'_> {
     #[inline(always)]
     fn put(&mut self, word: u64, count: usize) {
         self.window[usize::from(self.at as u16)..][..8].copy_from_slice(&word.to_le_bytes());

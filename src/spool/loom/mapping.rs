@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io;
 
-use super::layout::Layout;
+use super::layout::SpoolLayout;
 
-pub(super) struct Mapping(Box<Layout>);
+pub(super) struct Mapping(Box<SpoolLayout>);
 
 // SAFETY: loom runs all its threads on one.
 unsafe impl Send for Mapping {}
@@ -14,7 +14,7 @@ unsafe impl Sync for Mapping {}
 
 impl Mapping {
     pub(super) fn new(_: Option<&File>) -> io::Result<Self> {
-        let mut layout = Box::<Layout>::new_zeroed();
+        let mut layout = Box::<SpoolLayout>::new_zeroed();
         let fields = layout.as_mut_ptr();
         // SAFETY: zeros are valid for the fields that are not written here.
         unsafe {
@@ -26,7 +26,7 @@ impl Mapping {
         }
     }
 
-    pub(super) fn layout(&self) -> &Layout {
+    pub(super) fn layout(&self) -> &SpoolLayout {
         &self.0
     }
 

@@ -16,7 +16,7 @@ mod write;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use read::{Entry, Names, RawLabel, Records, StoredLabel};
+pub(crate) use read::{Names, RawLabel, RawRecord, Records, StoredLabel};
 pub(crate) use text::Audience;
 pub use text::{Arg, Name, Text};
 pub(crate) use write::{END_WORDS, Label, MAX_WORDS, Record, WordSink};
@@ -86,7 +86,7 @@ pub(crate) enum Launches {
 
 /// How a call relates to device work that may have been launched before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Sync {
+pub(crate) enum Synchronization {
     /// It returns only after all earlier work of this device has ended.
     WaitsForDevice(u16),
     WaitsForQueue(QueueKey),
@@ -104,7 +104,7 @@ pub(crate) struct Links {
     pub(crate) correlation: Option<u64>,
     pub(crate) launches: Launches,
     pub(crate) stream: Option<StreamKey>,
-    pub(crate) sync: Option<Sync>,
+    pub(crate) sync: Option<Synchronization>,
     pub(crate) external: Option<u64>,
     /// Draw the slice on each device too, over the work that its thread launched inside it.
     pub(crate) projected: bool,
@@ -155,7 +155,7 @@ pub(crate) struct ClockPair {
 
 /// What happened. Each comes with a label: a category, a name and arguments.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fact {
+pub(crate) enum RecordKind {
     /// Opens a slice on the recording thread.
     Begin {
         ticks: u64,

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{
-    Audience, ClockPair, CounterKey, Fact, Launches, Links, NAME_LIMIT, Name, QueueKey, SliceKey,
-    StreamKey, Subject, Sync, Time, Work, code,
+    Audience, ClockPair, CounterKey, Launches, Links, NAME_LIMIT, Name, QueueKey, RecordKind,
+    SliceKey, StreamKey, Subject, Synchronization, Time, Work, code,
 };
 use crate::event::{Argument, Unit, Value};
 
@@ -113,9 +113,9 @@ impl<'a> RawLabel<'a> {
     }
 
     /// Appends what a launch leaves to its work: the arguments meant for it. Returns the launch's
-    /// title, for [`RawLabel::of_bequest`].
+    /// title, for [`RawLabel::of_inherited_args`].
     #[inline(always)]
-    pub(crate) fn append_bequest(self, out: &mut Vec<u64>) -> u64 {
+    pub(crate) fn append_inherited_args(self, out: &mut Vec<u64>) -> u64 {
         // A value may look like an audience too, which only costs the walk below.
         if self.name != 0 && self.words.iter().all(|word| word & 0xf0 == 0) {
             return self.name.into();
@@ -142,7 +142,7 @@ impl<'a> RawLabel<'a> {
         }
     }
 
-    pub(crate) fn of_bequest(title: u64, words: &'a [u64]) -> Self {
+    pub(crate) fn of_inherited_args(title: u64, words: &'a [u64]) -> Self {
         Self {
             name: title as u32,
             words,
@@ -224,8 +224,8 @@ impl<'a, N: Names> Iterator for Args<'a, N> {
 
 /// A record as it was read.
 #[derive(Clone, Copy)]
-pub(crate) struct Entry<'a> {
-    pub(crate) fact: Fact,
+pub(crate) struct RawRecord<'a> {
+    pub(crate) kind: RecordKind,
     pub(crate) label: RawLabel<'a>,
 }
 
@@ -285,28 +285,28 @@ fn length_of(header: u64) -> usize {
 }
 
 impl<'a> Iterator for Records<'a> {
-    type Item = Entry<'a>;
+    type Item = RawRecord<'a>;
 
     #[inline(always)]
-    fn next(&mut self) -> Option<Entry<'a>> {
+    fn next(&mut self) -> Option<RawRecord<'a>> {
         let header = *self.0.first()?;
         let (record, rest) = self.0.split_at_checked(length_of(header))?;
         let mut words = Words(record.get(1..)?);
-        let fact = read_fact(header, &mut words)?;
+        let kind = read_kind(header, &mut words)?;
         self.0 = rest;
-        let label = match fact {
-            Fact::End { .. } => RawLabel {
+        let label = match kind {
+            RecordKind::End { .. } => RawLabel {
                 words: words.0,
                 ..RawLabel::EMPTY
             },
             _ => RawLabel::of(header, words),
         };
-        Some(Entry { fact, label })
+        Some(RawRecord { kind, label })
     }
 }
 
 #[inline(always)]
-fn read_fact(header: u64, words: &mut Words<'_>) -> Option<Fact> {
+fn read_kind(header: u64, words: &mut Words<'_>) -> Option<RecordKind> {
     let time = |word| {
         if header & code::IN_NANOS == 0 {
             Time::Ticks(word)
@@ -315,33 +315,33 @@ fn read_fact(header: u64, words: &mut Words<'_>) -> Option<Fact> {
         }
     };
     Some(match header & 0xf {
-        code::BEGIN => Fact::Begin {
+        code::BEGIN => RecordKind::Begin {
             ticks: words.next()?,
             links: read_links(header, words)?,
         },
-        code::END => Fact::End {
+        code::END => RecordKind::End {
             ticks: words.next()?,
             key: SliceKey(header >> code::CATEGORY_SHIFT),
         },
-        code::COMPLETE => Fact::Complete {
+        code::COMPLETE => RecordKind::Complete {
             start: words.next()?,
             end: words.next()?,
             links: read_links(header, words)?,
         },
-        code::INSTANT => Fact::Instant {
+        code::INSTANT => RecordKind::Instant {
             time: time(words.next()?),
             links: read_links(header, words)?,
         },
-        code::RANGE_START => Fact::RangeStart {
+        code::RANGE_START => RecordKind::RangeStart {
             id: words.next()?,
             time: time(words.next()?),
             links: read_links(header, words)?,
         },
-        code::RANGE_END => Fact::RangeEnd {
+        code::RANGE_END => RecordKind::RangeEnd {
             id: words.next()?,
             time: time(words.next()?),
         },
-        code::WORK => Fact::Work(Work {
+        code::WORK => RecordKind::Work(Work {
             queue: queue_key(words.next()?),
             by_stream: header & code::BY_STREAM != 0,
             needs_launch: header & code::NEEDS_LAUNCH != 0,
@@ -356,25 +356,25 @@ fn read_fact(header: u64, words: &mut Words<'_>) -> Option<Fact> {
             let unit =
                 *[Unit::Count, Unit::Bytes, Unit::Nanoseconds].get((counter >> 32) as usize)?;
             let value = f64::from_bits(words.next()?);
-            Fact::Sample {
+            RecordKind::Sample {
                 time: time(words.next()?),
                 counter: CounterKey { device, unit },
                 value,
             }
         }
-        code::NAMED => Fact::Named(match (words.next()?, words.next()?) {
+        code::NAMED => RecordKind::Named(match (words.next()?, words.next()?) {
             (0, _) => Subject::Thread,
             (1, device) => Subject::Device(device as u16),
             (2, queue) => Subject::Queue(queue_key(queue)),
             (_, stream) => Subject::Stream(StreamKey(stream)),
         }),
-        code::CLOCK_PAIR => Fact::ClockPair(ClockPair {
+        code::CLOCK_PAIR => RecordKind::ClockPair(ClockPair {
             device: words.next()? as u16,
             ticks: words.next()?,
             nanos: words.next()?,
             hertz: words.next()?,
         }),
-        code::THREAD_EXIT => Fact::ThreadExit,
+        code::THREAD_EXIT => RecordKind::ThreadExit,
         _ => return None,
     })
 }
@@ -395,12 +395,12 @@ fn read_links(header: u64, words: &mut Words<'_>) -> Option<Links> {
         sync: words
             .next_if(header, code::HAS_SYNC)?
             .map(|word| match (word & 0xf, word >> 4) {
-                (0, device) => Sync::WaitsForDevice(device as u16),
-                (1, queue) => Sync::WaitsForQueue(queue_key(queue)),
-                (2, _) => Sync::WaitsForStream,
-                (3, _) => Sync::WaitsForOwnWork,
-                (4, event) => Sync::WaitsForEvent(event),
-                (_, event) => Sync::MarksEvent(event),
+                (0, device) => Synchronization::WaitsForDevice(device as u16),
+                (1, queue) => Synchronization::WaitsForQueue(queue_key(queue)),
+                (2, _) => Synchronization::WaitsForStream,
+                (3, _) => Synchronization::WaitsForOwnWork,
+                (4, event) => Synchronization::WaitsForEvent(event),
+                (_, event) => Synchronization::MarksEvent(event),
             }),
         launches: match header & (code::MAY_LAUNCH | code::WILL_LAUNCH) {
             0 => Launches::Nothing,

@@ -30,18 +30,18 @@ fn words_of(record: &Record<'_>) -> Vec<u64> {
     words
 }
 
-fn any_fact(rng: &mut Rng) -> Fact {
+fn any_fact(rng: &mut Rng) -> RecordKind {
     let queue = QueueKey {
         device: rng.u16(..),
         queue: rng.u32(..),
     };
     let syncs = [
-        Sync::WaitsForDevice(rng.u16(..)),
-        Sync::WaitsForQueue(queue),
-        Sync::WaitsForStream,
-        Sync::WaitsForOwnWork,
-        Sync::WaitsForEvent(rng.u64(..1 << 57)),
-        Sync::MarksEvent(rng.u64(..1 << 57)),
+        Synchronization::WaitsForDevice(rng.u16(..)),
+        Synchronization::WaitsForQueue(queue),
+        Synchronization::WaitsForStream,
+        Synchronization::WaitsForOwnWork,
+        Synchronization::WaitsForEvent(rng.u64(..1 << 57)),
+        Synchronization::MarksEvent(rng.u64(..1 << 57)),
     ];
     let maybe = |rng: &mut Rng| rng.bool().then(|| rng.u64(..));
     let links = Links {
@@ -64,16 +64,16 @@ fn any_fact(rng: &mut Rng) -> Fact {
     };
     let (correlation, reported_ticks) = (maybe(rng), maybe(rng));
     let facts = [
-        Fact::Begin { ticks: a, links },
-        Fact::Complete {
+        RecordKind::Begin { ticks: a, links },
+        RecordKind::Complete {
             start: a,
             end: b,
             links,
         },
-        Fact::Instant { time, links },
-        Fact::RangeStart { time, id: b, links },
-        Fact::RangeEnd { time, id: b },
-        Fact::Work(Work {
+        RecordKind::Instant { time, links },
+        RecordKind::RangeStart { time, id: b, links },
+        RecordKind::RangeEnd { time, id: b },
+        RecordKind::Work(Work {
             queue,
             by_stream: rng.bool(),
             needs_launch: rng.bool(),
@@ -82,20 +82,20 @@ fn any_fact(rng: &mut Rng) -> Fact {
             correlation,
             reported_ticks,
         }),
-        Fact::Sample {
+        RecordKind::Sample {
             time,
             counter,
             value: rng.f64(),
         },
-        Fact::Named(Subject::Queue(queue)),
-        Fact::Named(Subject::Stream(StreamKey(a))),
-        Fact::ClockPair(ClockPair {
+        RecordKind::Named(Subject::Queue(queue)),
+        RecordKind::Named(Subject::Stream(StreamKey(a))),
+        RecordKind::ClockPair(ClockPair {
             device: queue.device,
             ticks: a,
             nanos: b,
             hertz: 5,
         }),
-        Fact::ThreadExit,
+        RecordKind::ThreadExit,
     ];
     facts[rng.usize(..facts.len())]
 }
@@ -137,19 +137,19 @@ fn records_read_back_as_written() {
         ));
         expected.push(Argument::new("interned", "foreign"));
 
-        let fact = any_fact(&mut rng);
+        let kind = any_fact(&mut rng);
         let label = Label {
             category: Some(CATEGORY),
             name: (&texts[7]).into(),
             args: &args,
         };
-        let words = words_of(&Record { fact, label });
+        let words = words_of(&Record { kind, label });
         let mut records = Records::new(&words);
         let entry = records.next().unwrap();
         let (category, name, args) = entry.label.decode(&Numbered);
         assert_eq!(
-            (entry.fact, category, name),
-            (fact, "category", texts[7].as_str())
+            (entry.kind, category, name),
+            (kind, "category", texts[7].as_str())
         );
         assert_eq!(args.map(|(_, arg)| arg).collect::<Vec<_>>(), expected);
         assert!(records.is_empty());
@@ -173,7 +173,7 @@ fn oversized_records_are_cut_to_the_limits() {
             args: &args,
         };
         let words = words_of(&Record {
-            fact: any_fact(&mut rng),
+            kind: any_fact(&mut rng),
             label,
         });
         let (_, name, args) = Records::new(&words).next().unwrap().label.decode(&Numbered);
@@ -189,11 +189,11 @@ fn a_plain_call_takes_five_words() {
         ..Links::default()
     };
     let begin = Record {
-        fact: Fact::Begin { ticks: 9, links },
+        kind: RecordKind::Begin { ticks: 9, links },
         label: Label::named(INTERNED),
     };
     let end = Record {
-        fact: Fact::End {
+        kind: RecordKind::End {
             ticks: 11,
             key: SliceKey::of(9),
         },

@@ -3,8 +3,8 @@
 
 use super::text::{ArgValue, TextRepr};
 use super::{
-    Arg, Fact, Launches, Links, MAX_ARGS, MAX_TEXT_BYTES, Name, QueueKey, Subject, Sync, Text,
-    Time, code,
+    Arg, Launches, Links, MAX_ARGS, MAX_TEXT_BYTES, Name, QueueKey, RecordKind, Subject,
+    Synchronization, Text, Time, code,
 };
 use crate::event::{Unit, Value};
 
@@ -53,7 +53,7 @@ impl<'a> Label<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Record<'a> {
-    pub(crate) fact: Fact,
+    pub(crate) kind: RecordKind,
     pub(crate) label: Label<'a>,
 }
 
@@ -84,13 +84,13 @@ impl Record<'_> {
     #[inline(always)]
     pub(crate) fn write(&self, owner: u32, out: &mut impl WordSink) {
         out.put(0);
-        let mut header = write_fact(&self.fact, out);
+        let mut header = write_kind(&self.kind, out);
         let mut writer = LabelWriter {
             out,
             owner,
             text_left: MAX_TEXT_BYTES,
         };
-        if !matches!(self.fact, Fact::End { .. }) {
+        if !matches!(self.kind, RecordKind::End { .. }) {
             let category = self
                 .label
                 .category
@@ -108,33 +108,33 @@ impl Record<'_> {
 
 /// Puts the fact's fields, and returns its bits of the header.
 #[inline(always)]
-fn write_fact(fact: &Fact, out: &mut impl WordSink) -> u64 {
-    match *fact {
-        Fact::Begin { ticks, links } => {
+fn write_kind(kind: &RecordKind, out: &mut impl WordSink) -> u64 {
+    match *kind {
+        RecordKind::Begin { ticks, links } => {
             out.put(ticks);
             code::BEGIN | write_links(&links, out)
         }
-        Fact::End { ticks, key } => {
+        RecordKind::End { ticks, key } => {
             out.put(ticks);
             code::END | key.0 << code::CATEGORY_SHIFT
         }
-        Fact::Complete { start, end, links } => {
+        RecordKind::Complete { start, end, links } => {
             out.put(start);
             out.put(end);
             code::COMPLETE | write_links(&links, out)
         }
-        Fact::Instant { time, links } => {
+        RecordKind::Instant { time, links } => {
             code::INSTANT | write_time(time, out) | write_links(&links, out)
         }
-        Fact::RangeStart { time, id, links } => {
+        RecordKind::RangeStart { time, id, links } => {
             out.put(id);
             code::RANGE_START | write_time(time, out) | write_links(&links, out)
         }
-        Fact::RangeEnd { time, id } => {
+        RecordKind::RangeEnd { time, id } => {
             out.put(id);
             code::RANGE_END | write_time(time, out)
         }
-        Fact::Work(work) => {
+        RecordKind::Work(work) => {
             out.put(queue_word(work.queue));
             out.put(work.start);
             out.put(work.end);
@@ -148,7 +148,7 @@ fn write_fact(fact: &Fact, out: &mut impl WordSink) -> u64 {
                     0
                 }
         }
-        Fact::Sample {
+        RecordKind::Sample {
             time,
             counter,
             value,
@@ -162,7 +162,7 @@ fn write_fact(fact: &Fact, out: &mut impl WordSink) -> u64 {
             out.put(value.to_bits());
             code::SAMPLE | write_time(time, out)
         }
-        Fact::Named(subject) => {
+        RecordKind::Named(subject) => {
             let (kind, value) = match subject {
                 Subject::Thread => (0, 0),
                 Subject::Device(device) => (1, device.into()),
@@ -173,13 +173,13 @@ fn write_fact(fact: &Fact, out: &mut impl WordSink) -> u64 {
             out.put(value);
             code::NAMED
         }
-        Fact::ClockPair(pair) => {
+        RecordKind::ClockPair(pair) => {
             [pair.device.into(), pair.ticks, pair.nanos, pair.hertz]
                 .into_iter()
                 .for_each(|word| out.put(word));
             code::CLOCK_PAIR
         }
-        Fact::ThreadExit => code::THREAD_EXIT,
+        RecordKind::ThreadExit => code::THREAD_EXIT,
     }
 }
 
@@ -213,12 +213,12 @@ fn write_links(links: &Links, out: &mut impl WordSink) -> u64 {
         | optional(links.external, code::HAS_EXTERNAL, out);
     if let Some(sync) = links.sync {
         let (kind, value) = match sync {
-            Sync::WaitsForDevice(device) => (0, device.into()),
-            Sync::WaitsForQueue(queue) => (1, queue_word(queue)),
-            Sync::WaitsForStream => (2, 0),
-            Sync::WaitsForOwnWork => (3, 0),
-            Sync::WaitsForEvent(event) => (4, event),
-            Sync::MarksEvent(event) => (5, event),
+            Synchronization::WaitsForDevice(device) => (0, device.into()),
+            Synchronization::WaitsForQueue(queue) => (1, queue_word(queue)),
+            Synchronization::WaitsForStream => (2, 0),
+            Synchronization::WaitsForOwnWork => (3, 0),
+            Synchronization::WaitsForEvent(event) => (4, event),
+            Synchronization::MarksEvent(event) => (5, event),
         };
         // An event is an address, so its top bits are free.
         out.put(value << 4 | kind);

@@ -12,7 +12,7 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::launch::Launch;
-use super::queue::Queue;
+use super::queue::LaunchQueue;
 
 /// Keeps each eight consecutive ids side by side in the table, which saves most cache misses.
 #[derive(Default)]
@@ -64,8 +64,8 @@ impl Index {
         &mut self,
         id: u64,
         newest: u64,
-        recent: &mut Queue,
-        overdue: &[Queue],
+        recent: &mut LaunchQueue,
+        overdue: &[LaunchQueue],
     ) -> Option<u64> {
         if id > self.last_id.max(self.highest_earlier_id) {
             return None;
@@ -86,7 +86,7 @@ impl Index {
 
     /// A binary search that starts after the last find, since work mostly comes in order.
     #[inline]
-    fn search(&self, id: u64, newest: u64, recent: &mut Queue) -> Option<u64> {
+    fn search(&self, id: u64, newest: u64, recent: &mut LaunchQueue) -> Option<u64> {
         let (mut low, mut high) = (self.rising_since.max(recent.first_serial()), newest);
         let mut guess = self.last_found.saturating_add(1);
         while low <= high {
@@ -110,7 +110,7 @@ impl Index {
         None
     }
 
-    fn add_to_table(&mut self, queue: &Queue) {
+    fn add_to_table(&mut self, queue: &LaunchQueue) {
         queue.since(self.in_table_until + 1).for_each(|launch| {
             let known = self.table.entry(launch.correlation()).or_default();
             *known = launch.serial().max(*known);

@@ -7,7 +7,7 @@
 //! bequest    to the end
 //! ```
 
-use crate::spool::record::{Launches, Links, RawLabel, StreamKey, Sync};
+use crate::spool::record::{Launches, Links, RawLabel, StreamKey, Synchronization};
 use crate::timeline::projection::RangeSet;
 
 /// Where the fixed words are.
@@ -57,7 +57,7 @@ impl NewLaunch<'_> {
             | flag(HAS_EXTERNAL, links.external.is_some())
             | flag(
                 WAITS_FOR_OWN_WORK,
-                links.sync == Some(Sync::WaitsForOwnWork),
+                links.sync == Some(Synchronization::WaitsForOwnWork),
             )
             | flag(PROMISES_WORK, links.launches == Launches::Surely)
             | (self.ranges.len() as u64) << RANGES_SHIFT
@@ -72,9 +72,9 @@ impl NewLaunch<'_> {
         self.ranges
             .iter()
             .for_each(|&range| words.push(range.into()));
-        let bequest_start = words.len();
-        words[start + at::TITLE] = self.label.append_bequest(words);
-        words.len() - bequest_start
+        let inherited_start = words.len();
+        words[start + at::TITLE] = self.label.append_inherited_args(words);
+        words.len() - inherited_start
     }
 }
 
@@ -160,7 +160,7 @@ impl<'a> Launch<'a> {
         id.copied().filter(|_| self.has(HAS_EXTERNAL))
     }
 
-    fn ranges_and_bequest(self) -> (&'a [u64], &'a [u64]) {
+    fn ranges_and_inherited_args(self) -> (&'a [u64], &'a [u64]) {
         let before = usize::from(self.has(HAS_STREAM)) + usize::from(self.has(HAS_EXTERNAL));
         let ranges = usize::from((self.fixed[at::STATE] >> RANGES_SHIFT) as u8);
         let rest = self.rest.get(before..).unwrap_or_default();
@@ -170,15 +170,15 @@ impl<'a> Launch<'a> {
     #[inline]
     pub(in crate::timeline) fn ranges(self) -> RangeSet {
         let mut ranges = RangeSet::new();
-        for &range in self.ranges_and_bequest().0 {
+        for &range in self.ranges_and_inherited_args().0 {
             ranges.push(range as u32);
         }
         ranges
     }
 
     /// The work's title, and the arguments that it inherits.
-    pub(in crate::timeline) fn bequest(self) -> RawLabel<'a> {
-        RawLabel::of_bequest(self.fixed[at::TITLE], self.ranges_and_bequest().1)
+    pub(in crate::timeline) fn inherited_args(self) -> RawLabel<'a> {
+        RawLabel::of_inherited_args(self.fixed[at::TITLE], self.ranges_and_inherited_args().1)
     }
 }
 

@@ -17,11 +17,16 @@ pub(super) struct Missing {
 
 impl Missing {
     #[inline(always)]
-    pub(super) fn count(&mut self, bequest: RawLabel<'_>, stream: Option<u32>, names: &impl Names) {
-        let key = bequest.name_id().map(|name| (name, stream));
+    pub(super) fn count(
+        &mut self,
+        inherited_args: RawLabel<'_>,
+        stream: Option<u32>,
+        names: &impl Names,
+    ) {
+        let key = inherited_args.name_id().map(|name| (name, stream));
         let place = match self.last {
             Some((last, place)) if Some(last) == key => place,
-            _ => self.place_of(bequest.decode(names).1, stream),
+            _ => self.place_of(inherited_args.decode(names).1, stream),
         };
         self.last = key.map(|key| (key, place));
         if let Some(work) = self.list.get_mut(place) {

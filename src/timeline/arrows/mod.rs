@@ -15,7 +15,7 @@ use index::Index;
 use launch::LaunchMut;
 pub(super) use launch::{Launch, NewLaunch};
 use missing::Missing;
-use queue::{PAGE_LAUNCHES, Queue};
+use queue::{LaunchQueue, PAGE_LAUNCHES};
 
 /// Every launch is kept this many launches long, and as long again after its last work, since a
 /// graph may bring more.
@@ -23,20 +23,20 @@ const RECENT: usize = 8192;
 /// Of older ones, this many may wait for work that they promised, and this many for other work.
 const OVERDUE: [usize; 2] = [12 << 10, 8 << 10];
 /// What the bequests may take. Past it, launches leave their work nothing.
-const MAX_BEQUEST_WORDS: usize = (1 << 20) / 8;
+const MAX_INHERITED_WORDS: usize = (1 << 20) / 8;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct LaunchTable {
-    recent: Queue,
+    recent: LaunchQueue,
     /// Older ones that may still be needed; see [`OVERDUE`].
-    overdue: [Queue; 2],
+    overdue: [LaunchQueue; 2],
     index: Index,
     first_flow: u64,
     /// That of the last launch. They count from 1.
     serial: u64,
     /// The highest that has had work.
     last_claimed: u64,
-    bequest_words: usize,
+    inherited_words: usize,
     missing: Missing,
 }
 
@@ -54,13 +54,13 @@ impl LaunchTable {
         if self.recent.len() >= RECENT + PAGE_LAUNCHES {
             self.age_oldest(names);
         }
-        if self.bequest_words >= MAX_BEQUEST_WORDS {
+        if self.inherited_words >= MAX_INHERITED_WORDS {
             launch.label = RawLabel::EMPTY;
         }
         self.serial += 1;
         let serial = self.serial;
         self.index.note(launch.correlation, serial);
-        self.bequest_words += launch.append_to(serial, self.recent.push(serial));
+        self.inherited_words += launch.append_to(serial, self.recent.push(serial));
         serial
     }
 
@@ -202,10 +202,11 @@ impl LaunchTable {
     #[inline(always)]
     fn forget(&mut self, launch: Launch<'_>, names: &impl Names) {
         self.index.forget(launch);
-        let bequest = launch.bequest();
-        self.bequest_words = (self.bequest_words).saturating_sub(bequest.word_count());
+        let inherited_args = launch.inherited_args();
+        self.inherited_words = (self.inherited_words).saturating_sub(inherited_args.word_count());
         if launch.owes_work() {
-            self.missing.count(bequest, launch.stream_number(), names);
+            self.missing
+                .count(inherited_args, launch.stream_number(), names);
         }
     }
 }

@@ -10,7 +10,7 @@ use super::launch::{Launch, LaunchMut};
 pub(super) const PAGE_LAUNCHES: usize = 512;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Page {
+pub(super) struct LaunchPage {
     first_serial: u64,
     #[serde(serialize_with = "to_bytes", deserialize_with = "from_bytes")]
     words: Vec<u64>,
@@ -27,7 +27,7 @@ fn from_bytes<'a, T: Pod, D: Deserializer<'a>>(deserializer: D) -> Result<Vec<T>
     Ok(items.map(bytemuck::pod_read_unaligned).collect())
 }
 
-impl Page {
+impl LaunchPage {
     #[inline(always)]
     fn span(&self, index: usize) -> Option<std::ops::Range<usize>> {
         let end = self.starts.get(index + 1);
@@ -60,13 +60,13 @@ impl Page {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Queue {
+pub(super) struct LaunchQueue {
     /// Full ones, oldest first.
-    pages: VecDeque<Page>,
-    newest: Page,
+    pages: VecDeque<LaunchPage>,
+    newest: LaunchPage,
 }
 
-impl Queue {
+impl LaunchQueue {
     pub(super) fn len(&self) -> usize {
         self.pages.len() * PAGE_LAUNCHES + self.newest.starts.len()
     }
@@ -86,7 +86,7 @@ impl Queue {
     }
 
     /// Takes a full page of later launches as it is, if that leaves no page part empty.
-    pub(super) fn push_page(&mut self, page: Page) -> Result<(), Page> {
+    pub(super) fn push_page(&mut self, page: LaunchPage) -> Result<(), LaunchPage> {
         if page.starts.len() != PAGE_LAUNCHES
             || !self.newest.starts.len().is_multiple_of(PAGE_LAUNCHES)
         {
@@ -104,19 +104,19 @@ impl Queue {
 
     #[cold]
     fn start_page(&mut self, first_serial: u64) {
-        self.replace_newest(Page {
+        self.replace_newest(LaunchPage {
             first_serial,
             words: Vec::with_capacity(self.newest.words.len()),
             starts: Vec::with_capacity(PAGE_LAUNCHES),
         });
     }
 
-    fn replace_newest(&mut self, page: Page) {
+    fn replace_newest(&mut self, page: LaunchPage) {
         let full = std::mem::replace(&mut self.newest, page);
         self.pages.extend((!full.starts.is_empty()).then_some(full));
     }
 
-    pub(super) fn pop_page(&mut self) -> Option<Page> {
+    pub(super) fn pop_page(&mut self) -> Option<LaunchPage> {
         let newest = || Some(std::mem::take(&mut self.newest));
         (self.pages.pop_front().or_else(newest)).filter(|page| !page.starts.is_empty())
     }

@@ -160,14 +160,14 @@ fn a_copy_engine_with_an_error_of_its_own_stays_before_its_kernel() {
     let mut stage = Stage::new();
     let at = |micros| BEGINNING + micros * MICRO;
     let own_wait = Links {
-        sync: Some(Sync::WaitsForOwnWork),
+        sync: Some(Synchronization::WaitsForOwnWork),
         ..launches(1)
     };
     stage.call("copy", at(0), at(110), own_wait);
     // It truly ran from 5 to 105.
     stage.record(
         9,
-        Fact::Work(work(1, at(505), at(605))),
+        RecordKind::Work(work(1, at(505), at(605))),
         "memory_copy",
         "input",
     );

@@ -60,7 +60,7 @@ fn play<S: Sink>(seed: u32, sink: S, expected: &mut Expected) -> S {
                 now += 1;
                 stage.record(
                     tid,
-                    Fact::Instant {
+                    RecordKind::Instant {
                         time: Time::Ticks(now),
                         links: Links::default(),
                     },
@@ -72,7 +72,7 @@ fn play<S: Sink>(seed: u32, sink: S, expected: &mut Expected) -> S {
             8.. => {
                 stage.record(
                     tid,
-                    Fact::Complete {
+                    RecordKind::Complete {
                         start,
                         end,
                         links: Links::default(),
@@ -156,7 +156,7 @@ fn told_slices_nest_on_their_thread_in_either_order() {
         for (name, start, end) in order.map(|index| spans[index]) {
             stage.record(
                 tid,
-                Fact::Complete {
+                RecordKind::Complete {
                     start,
                     end,
                     links: Links::default(),

@@ -109,7 +109,7 @@ fn hundreds_of_streams_share_a_track() {
     }
     stage.record(
         1,
-        Fact::Named(Subject::Stream(StreamKey(0x1000 + 400))),
+        RecordKind::Named(Subject::Stream(StreamKey(0x1000 + 400))),
         "",
         "all-reduce",
     );
@@ -137,7 +137,7 @@ fn a_range_is_projected_over_the_work_launched_inside_it() {
     stage.call("launch", 110, 120, launches(1));
     stage.record(
         1,
-        Fact::RangeStart {
+        RecordKind::RangeStart {
             time: Time::Ticks(130),
             id: 7,
             links: projected,
@@ -158,7 +158,7 @@ fn a_range_is_projected_over_the_work_launched_inside_it() {
     stage.call("launch", 170, 180, launches(3));
     stage.record(
         2,
-        Fact::RangeEnd {
+        RecordKind::RangeEnd {
             time: Time::Ticks(190),
             id: 7,
         },
@@ -186,7 +186,7 @@ fn what_is_open_at_the_end_is_unfinished() {
     stage.begin(1, "stuck", 200, waits());
     stage.record(
         2,
-        Fact::RangeStart {
+        RecordKind::RangeStart {
             time: Time::Ticks(300),
             id: 1,
             links: Links::default(),

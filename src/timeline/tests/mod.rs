@@ -5,9 +5,11 @@ mod causality;
 mod importer;
 mod joining;
 
-use super::{Origin, Script};
+use super::{MemoryTimeline, Origin};
 use crate::event::{Event, FlowId, Process, Report, Sink, TrackId};
-use crate::spool::record::{Fact, Label, Launches, Links, QueueKey, SliceKey, Sync, Work};
+use crate::spool::record::{
+    Label, Launches, Links, QueueKey, RecordKind, SliceKey, Synchronization, Work,
+};
 
 const MICRO: u64 = 1_000;
 const MILLI: u64 = 1_000_000;
@@ -90,7 +92,7 @@ impl Sink for Collected {
 
 /// A script with its sink.
 struct Stage<S = Collected> {
-    script: Script,
+    script: MemoryTimeline,
     sink: S,
 }
 
@@ -113,30 +115,30 @@ impl<S: Sink> Stage<S> {
             correct_skew: true,
         };
         Self {
-            script: Script::new(origin, &mut sink).unwrap(),
+            script: MemoryTimeline::new(origin, &mut sink).unwrap(),
             sink,
         }
     }
 
-    fn record(&mut self, tid: u32, fact: Fact, category: &str, name: &str) {
+    fn record(&mut self, tid: u32, kind: RecordKind, category: &str, name: &str) {
         let label = Label {
             category: self.script.name(category),
             name: name.into(),
             args: &[],
         };
         self.script
-            .record(tid, fact, label, &mut self.sink)
+            .record(tid, kind, label, &mut self.sink)
             .unwrap();
     }
 
     fn begin(&mut self, tid: u32, name: &str, ticks: u64, links: Links) {
-        self.record(tid, Fact::Begin { ticks, links }, "host", name);
+        self.record(tid, RecordKind::Begin { ticks, links }, "host", name);
     }
 
     fn end(&mut self, tid: u32, began: u64, ticks: u64) {
         self.record(
             tid,
-            Fact::End {
+            RecordKind::End {
                 ticks,
                 key: SliceKey::of(began),
             },
@@ -151,7 +153,7 @@ impl<S: Sink> Stage<S> {
     }
 
     fn kernel(&mut self, name: &str, work: Work) {
-        self.record(9, Fact::Work(work), "kernel_dispatch", name);
+        self.record(9, RecordKind::Work(work), "kernel_dispatch", name);
     }
 
     fn advance(&mut self, now: u64) {
@@ -174,7 +176,7 @@ fn launches(id: u64) -> Links {
 
 fn waits() -> Links {
     Links {
-        sync: Some(Sync::WaitsForDevice(0)),
+        sync: Some(Synchronization::WaitsForDevice(0)),
         ..Links::default()
     }
 }

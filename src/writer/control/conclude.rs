@@ -8,7 +8,7 @@ use super::run;
 use crate::event::Report;
 use crate::spool::directory::{SPOOL_EXTENSION, SpoolFolders};
 use crate::writer::file::{TraceFile, describe, describe_as};
-use crate::writer::retention::{Layout, Parts, assemble};
+use crate::writer::retention::{Parts, SeriesKind, assemble};
 
 /// What a run has left on disk.
 #[derive(Clone, Debug, Default)]
@@ -98,7 +98,7 @@ pub(crate) fn conclude_with(
     if !trace.is_empty().unwrap_or(false) {
         return Kept::Whole;
     }
-    let layouts = [Layout::Ring, Layout::Rotation].map(|layout| Parts::of(trace, layout));
+    let layouts = [SeriesKind::Ring, SeriesKind::Rotation].map(|layout| Parts::of(trace, layout));
     let Some(parts) = layouts.iter().find(|parts| !parts.existing().is_empty()) else {
         return Kept::Whole;
     };
@@ -111,8 +111,8 @@ pub(crate) fn conclude_with(
             return Ok(Kept::Whole);
         }
         match parts.layout {
-            Layout::Ring => unroll(parts, alive),
-            Layout::Rotation => promote_newest(parts),
+            SeriesKind::Ring => unroll(parts, alive),
+            SeriesKind::Rotation => promote_newest(parts),
         }
     });
     outcome.unwrap_or_else(|error| Kept::Failed(error.to_string()))

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::perfetto::chunk::TraceId;
-use crate::spool::directory::{Entry, SPOOL_EXTENSION, SpoolFolders};
+use crate::spool::directory::{SPOOL_EXTENSION, SpoolFile, SpoolFolders};
 use crate::spool::{Order, Spool};
 use crate::sys::clock;
 use crate::writer::Manifest;
@@ -51,7 +51,7 @@ fn number_at(notice: &File, offset: u64) -> Option<u64> {
 }
 
 /// The trace that a notice names, if its launcher lives.
-fn launched_trace(notice: &Entry) -> Option<PathBuf> {
+fn launched_trace(notice: &SpoolFile) -> Option<PathBuf> {
     let path = fs::read(&notice.path).ok()?.get(PATH_AT..)?.to_vec();
     let path = PathBuf::from(std::ffi::OsString::from_vec(path));
     let found = TraceFile::peek(&path).ok()?;
@@ -77,20 +77,20 @@ pub(crate) fn sweep(folders: &SpoolFolders) {
 }
 
 /// A live process of a run.
-pub(crate) struct Member {
+pub(crate) struct LiveProcess {
     pub(crate) spool: Arc<Spool>,
     pub(super) manifest: Manifest,
     /// `None` for a spool that is only in this process's memory.
-    entry: Option<Entry>,
+    entry: Option<SpoolFile>,
 }
 
-impl Member {
-    fn open(entry: Entry) -> Option<Self> {
+impl LiveProcess {
+    fn open(entry: SpoolFile) -> Option<Self> {
         let file = entry.open().ok().filter(|_| entry.is_in_use())?;
         Self::new(Arc::new(Spool::open(&file).ok()??), Some(entry))
     }
 
-    pub(super) fn new(spool: Arc<Spool>, entry: Option<Entry>) -> Option<Self> {
+    pub(super) fn new(spool: Arc<Spool>, entry: Option<SpoolFile>) -> Option<Self> {
         Some(Self {
             manifest: spool.manifest().ok()?,
             spool,
@@ -128,8 +128,12 @@ impl Run {
         let notices = folders.list(NOTICE_EXTENSION).into_iter();
         let launched = notices.filter_map(|notice| Some((notice.trace, launched_trace(&notice)?)));
         let spools = folders.list(SPOOL_EXTENSION).into_iter();
-        let traced = spools
-            .filter_map(|entry| Some((entry.trace, Member::open(entry)?.manifest.output.into())));
+        let traced = spools.filter_map(|entry| {
+            Some((
+                entry.trace,
+                LiveProcess::open(entry)?.manifest.output.into(),
+            ))
+        });
         let mut runs: Vec<Self> = Vec::new();
         for (id, path) in launched.chain(traced) {
             if runs.iter().all(|run| run.id != id) {
@@ -155,9 +159,9 @@ impl Run {
     }
 
     /// Each is mapped only while it is in hand, as a process can map only so many spools.
-    pub(crate) fn members(&self) -> impl Iterator<Item = Member> {
+    pub(crate) fn members(&self) -> impl Iterator<Item = LiveProcess> {
         let spools = self.folders.list_of(self.id, SPOOL_EXTENSION);
-        spools.into_iter().filter_map(Member::open)
+        spools.into_iter().filter_map(LiveProcess::open)
     }
 
     /// Starts or stops recording, also in the processes that start later. A stop is obeyed once
@@ -172,11 +176,11 @@ impl Run {
 }
 
 /// Gives an order to all members, and waits for them. `obeyed` is called for each that has.
-pub(super) fn command<M: Iterator<Item = Member>>(
+pub(super) fn command<M: Iterator<Item = LiveProcess>>(
     members: impl Fn() -> M,
     order: Order,
     number: u64,
-    mut obeyed: impl FnMut(&Member),
+    mut obeyed: impl FnMut(&LiveProcess),
 ) -> Answers {
     members().for_each(|member| member.spool.give_order(order, number));
     let since = Instant::now();

@@ -5,13 +5,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::run::{Member, Run, command};
+use super::run::{LiveProcess, Run, command};
 use crate::event::Report;
 use crate::spool::{Order, Spool};
 use crate::sys::clock;
 use crate::writer::file::{TraceFile, with_tag};
 use crate::writer::retention::plan::Retention;
-use crate::writer::retention::{Layout, Parts, Tail, assemble};
+use crate::writer::retention::{Parts, SeriesKind, Tail, assemble};
 
 pub(crate) struct Snapshot {
     pub(crate) path: PathBuf,
@@ -22,12 +22,12 @@ pub(crate) struct Snapshot {
 
 /// Why a run takes a snapshot by itself.
 #[derive(Clone, Copy)]
-pub(crate) enum Cause {
+pub(crate) enum SnapshotCause {
     SlowRange,
     Death,
 }
 
-impl Cause {
+impl SnapshotCause {
     /// Has the spool's writer take a snapshot, if the rate allows. It does not wait.
     pub(crate) fn report_to(self, spool: &Spool) {
         spool.give_order(Order::Snapshot, clock::boottime() << 1 | self as u64);
@@ -51,9 +51,9 @@ pub(crate) fn take(
     let ring = Parts {
         trace: run.path.clone(),
         id: run.id,
-        layout: Layout::Ring,
+        layout: SeriesKind::Ring,
     };
-    let own = || unlisted.and_then(|spool| Member::new(Arc::clone(spool), None));
+    let own = || unlisted.and_then(|spool| LiveProcess::new(Arc::clone(spool), None));
     let members = || run.members().chain(own());
     if members().any(|member| !matches!(member.manifest.retention, Retention::Newest(_))) {
         return Err(no_recorder());

@@ -7,7 +7,7 @@ mod series;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use parts::{Layout, Parts};
+pub(crate) use parts::{Parts, SeriesKind};
 pub(crate) use ring::{Tail, assemble};
 pub(crate) use series::Series;
 

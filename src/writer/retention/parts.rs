@@ -9,7 +9,7 @@ use crate::perfetto::chunk::TraceId;
 use crate::writer::file::{TraceFile, with_tag};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Layout {
+pub(crate) enum SeriesKind {
     /// `trace.part0001.perfetto-trace`, for the user.
     Rotation,
     /// `trace.perfetto-trace.rocfetto-ring/1`, from which snapshots and the trace are made.
@@ -21,11 +21,11 @@ pub(crate) enum Layout {
 pub(crate) struct Parts {
     pub(crate) trace: PathBuf,
     pub(crate) id: TraceId,
-    pub(crate) layout: Layout,
+    pub(crate) layout: SeriesKind,
 }
 
 impl Parts {
-    pub(crate) fn of(trace: &TraceFile, layout: Layout) -> Self {
+    pub(crate) fn of(trace: &TraceFile, layout: SeriesKind) -> Self {
         Self {
             trace: trace.path().into(),
             id: trace.id(),
@@ -35,8 +35,8 @@ impl Parts {
 
     pub(crate) fn folder(&self) -> PathBuf {
         match self.layout {
-            Layout::Rotation => self.trace.with_file_name(""),
-            Layout::Ring => self.trace.with_added_extension("rocfetto-ring"),
+            SeriesKind::Rotation => self.trace.with_file_name(""),
+            SeriesKind::Ring => self.trace.with_added_extension("rocfetto-ring"),
         }
     }
 
@@ -46,8 +46,8 @@ impl Parts {
 
     pub(crate) fn path(&self, number: u32) -> PathBuf {
         match self.layout {
-            Layout::Rotation => with_tag(&self.trace, &format!("part{number:04}")),
-            Layout::Ring => self.folder().join(number.to_string()),
+            SeriesKind::Rotation => with_tag(&self.trace, &format!("part{number:04}")),
+            SeriesKind::Ring => self.folder().join(number.to_string()),
         }
     }
 

@@ -9,7 +9,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::Position;
-use super::parts::{Layout, Parts};
+use super::parts::{Parts, SeriesKind};
 use crate::writer::file::{Receipt, TraceFile};
 
 /// A ring is kept as this many parts, so dropping the oldest loses little.
@@ -29,7 +29,7 @@ pub(crate) struct Series {
 impl Series {
     pub(crate) fn new(
         anchor: TraceFile,
-        layout: Layout,
+        layout: SeriesKind,
         bytes: u64,
         max_files: Option<NonZeroU32>,
     ) -> Self {
@@ -54,8 +54,8 @@ impl Series {
     /// The size at which a part is full. The rest of a file is room for what is on its way.
     fn full_at(&self) -> u64 {
         match self.parts.layout {
-            Layout::Rotation => self.bytes - self.bytes / 8,
-            Layout::Ring => self.bytes / RING_PARTS,
+            SeriesKind::Rotation => self.bytes - self.bytes / 8,
+            SeriesKind::Ring => self.bytes / RING_PARTS,
         }
     }
 
@@ -103,8 +103,10 @@ impl Series {
             parts.make_folder()?;
             let part = TraceFile::create_part(&parts.path(number), parts.id(number))?;
             let to_keep = match parts.layout {
-                Layout::Rotation => max_files.map_or(usize::MAX, |files| files.get() as usize - 1),
-                Layout::Ring => newest_within(&parts, &numbers, bytes - full_at).max(1),
+                SeriesKind::Rotation => {
+                    max_files.map_or(usize::MAX, |files| files.get() as usize - 1)
+                }
+                SeriesKind::Ring => newest_within(&parts, &numbers, bytes - full_at).max(1),
             };
             let old = numbers.iter().rev().skip(to_keep);
             for &old in old.filter(|&&old| parts.is_ours(old)) {

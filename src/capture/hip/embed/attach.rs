@@ -17,8 +17,8 @@ use roctracer_sys::{
 
 use super::forwarder::Hooks;
 use super::{AttachError, Options};
+use crate::capture::catch_panic;
 use crate::capture::hip::LIBRARY;
-use crate::capture::shielded;
 use crate::sys::library::Library;
 use crate::tracer::{CorrelationId, Source, Tracer};
 
@@ -44,7 +44,7 @@ impl Attachment {
 /// The slot changes only between traces, so there is nothing to wait for while it does.
 #[inline]
 fn with_attachment<T>(body: impl FnOnce(&Attachment) -> Option<T>) -> Option<T> {
-    shielded(None, || {
+    catch_panic(None, || {
         let slot = SLOT.try_read().ok()?;
         body(slot.as_ref().filter(|held| held.hooks.is_open())?)
     })

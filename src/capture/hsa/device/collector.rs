@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 
 use hsa_sys::{hsa_signal_t, hsa_status_t};
 
-use super::in_flight::{Lane, Reach};
+use super::in_flight::{Reach, WorkRing};
 use super::runtime::call_next;
-use super::{Source, lock};
-use crate::capture::shielded;
+use super::{DeviceTimer, lock};
+use crate::capture::catch_panic;
 use crate::capture::tables::{Next, Tables, slot};
 
 /// Work that nobody waits for is recorded at most this long after its end.
@@ -30,8 +30,8 @@ const LINGER: Duration = Duration::from_micros(500);
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Collector {
-    lanes: Mutex<Vec<Arc<Lane>>>,
+pub(super) struct CompletionThread {
+    rings: Mutex<Vec<Arc<WorkRing>>>,
     is_asleep: AtomicBool,
     is_stopping: AtomicBool,
     sweeps_asked: AtomicU64,
@@ -40,7 +40,7 @@ pub(super) struct Collector {
     handle: Mutex<Option<JoinHandle<()>>>,
 }
 
-pub(super) fn start(source: &'static Source, tables: Tables) -> Result<(), String> {
+pub(super) fn start(source: &'static DeviceTimer, tables: Tables) -> Result<(), String> {
     let collector = &source.collector;
     let handle = crate::sys::spawn_quiet_thread("rocfetto-device", || collector.run())
         .map_err(|error| format!("cannot start a thread: {error}"))?;
@@ -50,15 +50,15 @@ pub(super) fn start(source: &'static Source, tables: Tables) -> Result<(), Strin
     Ok(())
 }
 
-impl Collector {
-    pub(super) fn add(&self, lane: Arc<Lane>) {
-        lock(&self.lanes).push(lane);
+impl CompletionThread {
+    pub(super) fn add(&self, ring: Arc<WorkRing>) {
+        lock(&self.rings).push(ring);
     }
 
     /// Records what the lane has finished, and gives up on the rest.
-    pub(super) fn remove(&self, lane: &Arc<Lane>) {
-        lane.collect(Reach::Sweep);
-        lock(&self.lanes).retain(|other| !Arc::ptr_eq(other, lane));
+    pub(super) fn remove(&self, ring: &Arc<WorkRing>) {
+        ring.collect(Reach::Sweep);
+        lock(&self.rings).retain(|other| !Arc::ptr_eq(other, ring));
     }
 
     #[inline]
@@ -77,8 +77,8 @@ impl Collector {
             // It never waits for the device, so this is soon over.
             let _ = handle.join();
         }
-        for lane in std::mem::take(&mut *lock(&self.lanes)) {
-            lane.collect(Reach::Sweep);
+        for ring in std::mem::take(&mut *lock(&self.rings)) {
+            ring.collect(Reach::Sweep);
         }
     }
 
@@ -94,12 +94,12 @@ impl Collector {
     }
 
     fn is_holding(&self) -> bool {
-        lock(&self.lanes).iter().any(|lane| lane.is_holding())
+        lock(&self.rings).iter().any(|ring| ring.is_holding())
     }
 
     fn run(&self) {
         wake_promptly();
-        let mut lanes = Vec::new();
+        let mut rings = Vec::new();
         let (mut swept, mut last_change) = (Instant::now(), Instant::now());
         while !self.is_stopping.load(SeqCst) {
             let now = Instant::now();
@@ -111,13 +111,13 @@ impl Collector {
                 swept = now;
                 Reach::Sweep
             };
-            lanes.clone_from(&lock(&self.lanes));
+            rings.clone_from(&lock(&self.rings));
             let mut is_holding = false;
-            for lane in lanes.drain(..) {
-                if shielded(false, || lane.collect(reach)) {
+            for ring in rings.drain(..) {
+                if catch_panic(false, || ring.collect(reach)) {
                     last_change = now;
                 }
-                is_holding |= lane.is_holding();
+                is_holding |= ring.is_holding();
             }
             self.sweeps_granted.store(asked, SeqCst);
             let calm = now - last_change;
@@ -161,11 +161,11 @@ static NEXT_DESTROY: Next<hsa_sys::hsa_signal_destroy_fn> = Next::new();
 /// A program may destroy a signal the moment it sees it change, while we are still waking other
 /// waiters. It may even know from a kernel's output that the work is done, before we do.
 unsafe extern "C" fn destroy_signal(signal: hsa_signal_t) -> hsa_status_t {
-    shielded((), || {
-        if let Some(source) = Source::current().filter(|source| source.is_ours()) {
-            let lanes = lock(&source.collector.lanes);
-            for lane in lanes.iter().filter(|lane| lane.is_holding()) {
-                lane.collect(Reach::Window);
+    catch_panic((), || {
+        if let Some(source) = DeviceTimer::current().filter(|source| source.is_ours()) {
+            let rings = lock(&source.collector.rings);
+            for ring in rings.iter().filter(|ring| ring.is_holding()) {
+                ring.collect(Reach::Window);
             }
         }
     });

@@ -12,13 +12,13 @@ use hsa_sys::{
 };
 use rustc_hash::FxHashMap;
 
-use super::in_flight::{Entry, Feeder};
+use super::in_flight::{Feeder, PendingWork};
 use super::runtime::call_next;
 use super::signal::Signal;
-use super::work::{self, Place, Work};
-use super::{Source, lock};
+use super::work::{self, QueueLocation, TimedWork};
+use super::{DeviceTimer, lock};
+use crate::capture::catch_panic;
 use crate::capture::hip::thread_state::current_launch;
-use crate::capture::shielded;
 use crate::capture::tables::{Next, Tables, slot};
 use crate::spool::record::{Name, QueueKey, Subject};
 
@@ -62,7 +62,7 @@ struct Route {
 }
 
 impl Route {
-    fn between(source: &Source, agents: [hsa_agent_t; 2], engine: u32) -> Self {
+    fn between(source: &DeviceTimer, agents: [hsa_agent_t; 2], engine: u32) -> Self {
         let gpus = agents.map(|agent| source.session.gpus.of_agent(agent));
         Self {
             ends: gpus.map(|gpu| gpu.map_or(End::Host, End::Gpu)),
@@ -72,7 +72,7 @@ impl Route {
         }
     }
 
-    fn rectangular(source: &Source, agent: hsa_agent_t, direction: u32) -> Option<Self> {
+    fn rectangular(source: &DeviceTimer, agent: hsa_agent_t, direction: u32) -> Option<Self> {
         let gpu = source.session.gpus.of_agent(agent)?;
         let ends = match direction {
             hsa_sys::hsaHostToDevice => [End::Host, End::Gpu(gpu)],
@@ -87,7 +87,7 @@ impl Route {
         })
     }
 
-    fn open(self, source: &'static Source) -> (Feeder, Transfer) {
+    fn open(self, source: &'static DeviceTimer) -> (Feeder, Transfer) {
         let session = source.session;
         let [from_gpu, to_gpu] = self.ends.map(|end| u32::from(end != End::Host));
         let direction = from_gpu * 2 + to_gpu;
@@ -97,7 +97,7 @@ impl Route {
             queue: FIRST_TRACK + direction,
         };
         session.recorder.give_name(Subject::Queue(key), track);
-        let place = Place {
+        let place = QueueLocation {
             agent: hsa_agent_t::default(),
             gpu: key.device,
             queue: key.queue,
@@ -139,7 +139,7 @@ impl Copies {
 
     fn on_route<T>(
         &self,
-        source: &'static Source,
+        source: &'static DeviceTimer,
         route: Route,
         body: impl FnOnce(&mut Feeder, Transfer) -> T,
     ) -> T {
@@ -153,11 +153,11 @@ impl Copies {
 fn trace(
     theirs: hsa_signal_t,
     bytes: u64,
-    route: impl FnOnce(&Source) -> Option<Route>,
+    route: impl FnOnce(&DeviceTimer) -> Option<Route>,
     submit: impl FnOnce(hsa_signal_t) -> hsa_status_t,
 ) -> hsa_status_t {
     let prepare = || {
-        let source = Source::current()?;
+        let source = DeviceTimer::current()?;
         let (session, copies) = (source.session, &source.copies);
         // The runtime accepts a copy of nothing, and never signals it.
         if bytes == 0 {
@@ -180,7 +180,7 @@ fn trace(
         let launch = launch.or(own_id)?;
         Some((source, route, held, signal, launch, slice))
     };
-    let Some((source, route, held, signal, launch, _slice)) = shielded(None, prepare) else {
+    let Some((source, route, held, signal, launch, _slice)) = catch_panic(None, prepare) else {
         return submit(theirs);
     };
     // No lock is held, as the call waits when the engine's ring is full.
@@ -189,17 +189,17 @@ fn trace(
         if status != HSA_STATUS_SUCCESS {
             return feeder.put_back(signal);
         }
-        let entry = Entry {
+        let entry = PendingWork {
             signal,
             held: Some(held),
             in_order: false,
-            work: Work::Copy(launch, Transfer { bytes, ..transfer }),
+            work: TimedWork::Copy(launch, Transfer { bytes, ..transfer }),
         };
         if feeder.send(entry) {
             source.collector.wake();
         }
     };
-    shielded((), || source.copies.on_route(source, route, send));
+    catch_panic((), || source.copies.on_route(source, route, send));
     status
 }
 
@@ -209,7 +209,7 @@ static NEXT_RECTANGLE: Next<hsa_sys::hsa_amd_memory_async_copy_rect_fn> = Next::
 static NEXT_STAMP: Next<hsa_sys::hsa_amd_profiling_async_copy_enable_fn> = Next::new();
 static NEXT_TIME: Next<hsa_sys::hsa_amd_profiling_get_async_copy_time_fn> = Next::new();
 
-pub(super) fn hook(source: &Source, tables: Tables) {
+pub(super) fn hook(source: &DeviceTimer, tables: Tables) {
     let amd = tables.amd;
     // SAFETY: it takes no pointers.
     unsafe { (source.runtime.stamp_copies)(true) };
@@ -230,7 +230,7 @@ unsafe extern "C" fn plain(
     after: *const hsa_signal_t,
     signal: hsa_signal_t,
 ) -> hsa_status_t {
-    let route = |source: &Source| Some(Route::between(source, [from_agent, to_agent], 0));
+    let route = |source: &DeviceTimer| Some(Route::between(source, [from_agent, to_agent], 0));
     trace(signal, bytes as u64, route, |signal| {
         call_next!(NEXT_PLAIN(
             to, to_agent, from, from_agent, bytes, count, after, signal
@@ -251,7 +251,7 @@ unsafe extern "C" fn on_engine(
     force: bool,
 ) -> hsa_status_t {
     // An engine is one bit, and the runtime refuses anything else.
-    let route = |source: &Source| {
+    let route = |source: &DeviceTimer| {
         engine
             .is_power_of_two()
             .then(|| Route::between(source, [from_agent, to_agent], engine))
@@ -277,7 +277,7 @@ unsafe extern "C" fn rectangle(
 ) -> hsa_status_t {
     // SAFETY: it is null, or the program's.
     let bytes = unsafe { range.as_ref() }.map_or(0, volume);
-    let route = |source: &Source| Route::rectangular(source, agent, way);
+    let route = |source: &DeviceTimer| Route::rectangular(source, agent, way);
     trace(signal, bytes, route, |signal| {
         call_next!(NEXT_RECTANGLE(
             to,
@@ -300,7 +300,7 @@ fn volume(range: &hsa_dim3_t) -> u64 {
 
 /// The program cannot switch off the stamps that we need.
 unsafe extern "C" fn keep_stamping(enable: bool) -> hsa_status_t {
-    let source = Source::current();
+    let source = DeviceTimer::current();
     source.inspect(|source| source.copies.program_wants_times.store(enable, Relaxed));
     call_next!(NEXT_STAMP(enable || source.is_some()))
 }
@@ -309,7 +309,7 @@ unsafe extern "C" fn time(
     signal: hsa_signal_t,
     out: *mut hsa_amd_profiling_async_copy_time_t,
 ) -> hsa_status_t {
-    let known = Source::current()
+    let known = DeviceTimer::current()
         .and_then(|source| lock(&source.copies.times).get(&signal.handle).cloned());
     // SAFETY: it is null, or where the program wants the times.
     let Some((Range { start, end }, out)) = known.zip(unsafe { out.as_mut() }) else {

@@ -16,8 +16,8 @@ use crossbeam_utils::CachePadded;
 use rtrb::{Consumer, Producer, PushError, RingBuffer};
 
 use super::signal::Signal;
-use super::work::{Place, Work};
-use super::{Source, lock};
+use super::work::{QueueLocation, TimedWork};
+use super::{DeviceTimer, lock};
 
 /// The collector is woken after this many entries, which keeps the pool small.
 const BATCH: u64 = 512;
@@ -27,14 +27,14 @@ const RING_ENTRIES: usize = 2048;
 const WINDOW: usize = 64;
 
 /// One piece of work in flight.
-pub(super) struct Entry {
+pub(super) struct PendingWork {
     /// Ours, which the device completes.
     pub(super) signal: Signal,
     /// The program's, which we hold back until the work is recorded.
     pub(super) held: Option<Signal>,
     /// It starts only once all earlier entries have ended.
     pub(super) in_order: bool,
-    pub(super) work: Work,
+    pub(super) work: TimedWork,
 }
 
 /// How far to look for work that finished out of turn.
@@ -45,17 +45,17 @@ pub(super) enum Reach {
 }
 
 struct Flight {
-    arrivals: Consumer<Entry>,
+    arrivals: Consumer<PendingWork>,
     /// Oldest first.
-    entries: VecDeque<Entry>,
+    entries: VecDeque<PendingWork>,
     /// Back to the feeder.
     returns: Producer<Signal>,
     done: Vec<usize>,
 }
 
-pub(super) struct Lane {
-    source: &'static Source,
-    pub(super) place: Place,
+pub(super) struct WorkRing {
+    source: &'static DeviceTimer,
+    pub(super) place: QueueLocation,
     flight: Mutex<Flight>,
     signals: Mutex<Vec<Signal>>,
     /// How many of the program's signals it holds.
@@ -66,8 +66,8 @@ pub(super) struct Lane {
 
 /// The submitting end of a lane.
 pub(super) struct Feeder {
-    pub(super) lane: Arc<Lane>,
-    entries: Producer<Entry>,
+    pub(super) ring: Arc<WorkRing>,
+    entries: Producer<PendingWork>,
     free: Consumer<Signal>,
     /// How many more signals it may create.
     allowance: usize,
@@ -75,11 +75,11 @@ pub(super) struct Feeder {
 
 impl Feeder {
     /// A lane for up to `depth` pieces of unfinished work, known to the collector.
-    pub(super) fn new(source: &'static Source, place: Place, depth: usize) -> Self {
+    pub(super) fn new(source: &'static DeviceTimer, place: QueueLocation, depth: usize) -> Self {
         let allowance = depth + BATCH as usize;
         let (entries, arrivals) = RingBuffer::new(RING_ENTRIES.min(allowance));
         let (returns, free) = RingBuffer::new(allowance);
-        let lane = Arc::new(Lane {
+        let ring = Arc::new(WorkRing {
             source,
             place,
             flight: Mutex::new(Flight {
@@ -93,9 +93,9 @@ impl Feeder {
             sent: CachePadded::default(),
             finished: 0.into(),
         });
-        source.collector.add(Arc::clone(&lane));
+        source.collector.add(Arc::clone(&ring));
         Self {
-            lane,
+            ring,
             entries,
             free,
             allowance,
@@ -111,38 +111,38 @@ impl Feeder {
     #[cold]
     fn find_signal(&mut self) -> Option<Signal> {
         if self.allowance > 0
-            && let Some(signal) = Signal::create(&self.lane.source.runtime)
+            && let Some(signal) = Signal::create(&self.ring.source.runtime)
         {
             self.allowance -= 1;
-            lock(&self.lane.signals).push(signal);
+            lock(&self.ring.signals).push(signal);
             return Some(signal);
         }
-        self.lane.collect(Reach::Window);
+        self.ring.collect(Reach::Window);
         self.free.pop().ok()
     }
 
     /// Takes back a signal that no work was given.
     pub(super) fn put_back(&self, signal: Signal) {
-        lock(&self.lane.flight).recycle(signal);
+        lock(&self.ring.flight).recycle(signal);
     }
 
     /// Tells the collector of an entry. True if it must be woken, once the device has the work.
     #[inline]
     #[must_use]
-    pub(super) fn send(&mut self, entry: Entry) -> bool {
-        let is_first_held = entry.held.is_some() && self.lane.holding.fetch_add(1, AcqRel) == 0;
+    pub(super) fn send(&mut self, entry: PendingWork) -> bool {
+        let is_first_held = entry.held.is_some() && self.ring.holding.fetch_add(1, AcqRel) == 0;
         if let Err(PushError::Full(entry)) = self.entries.push(entry) {
-            self.lane.collect(Reach::Window);
+            self.ring.collect(Reach::Window);
             // There is room now, as nobody else sends.
             let _ = self.entries.push(entry);
         }
-        let sent = self.lane.sent.load(Relaxed) + 1;
-        self.lane.sent.store(sent, Relaxed);
+        let sent = self.ring.sent.load(Relaxed) + 1;
+        self.ring.sent.store(sent, Relaxed);
         is_first_held || sent.is_multiple_of(BATCH)
     }
 }
 
-impl Lane {
+impl WorkRing {
     /// Records the work that has finished. True if the lane took or gave back a program's signal.
     pub(super) fn collect(&self, reach: Reach) -> bool {
         let flight = &mut *lock(&self.flight);
@@ -171,9 +171,9 @@ impl Lane {
         self.holding.load(Acquire) != 0
     }
 
-    fn finish(&self, entry: Entry, flight: &mut Flight) {
+    fn finish(&self, entry: PendingWork, flight: &mut Flight) {
         // Whatever happens to the record, the program must get its signal.
-        crate::capture::shielded((), || entry.work.record(self.source, &self.place, &entry));
+        crate::capture::catch_panic((), || entry.work.record(self.source, &self.place, &entry));
         if let Some(held) = entry.held {
             held.complete_like(entry.signal, &self.source.runtime);
             self.holding.fetch_sub(1, AcqRel);
@@ -187,7 +187,7 @@ impl Lane {
 ///
 /// Looking at the newest first means that if one is seen to be done, so is every one that ended
 /// before it. The program therefore sees its signals change in the device's order.
-fn find_done(entries: &VecDeque<Entry>, reach: Reach, done: &mut Vec<usize>) -> bool {
+fn find_done(entries: &VecDeque<PendingWork>, reach: Reach, done: &mut Vec<usize>) -> bool {
     let limit = match reach {
         Reach::Window => WINDOW,
         Reach::Sweep => usize::MAX,
@@ -225,7 +225,7 @@ impl Flight {
     }
 }
 
-impl Drop for Lane {
+impl Drop for WorkRing {
     fn drop(&mut self) {
         let mut flight = lock(&self.flight);
         flight.receive();

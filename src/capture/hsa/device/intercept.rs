@@ -6,20 +6,20 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Source;
-use super::in_flight::{Entry, Feeder, Lane};
-use super::packet::{Kind, Packet};
+use super::DeviceTimer;
+use super::in_flight::{Feeder, PendingWork, WorkRing};
+use super::packet::{AqlPacket, Kind};
 use super::signal::Signal;
-use super::thread_trace::Launch;
-use super::work::{self, Place, Work};
+use super::thread_trace::CapturedKernel;
+use super::work::{self, QueueLocation, TimedWork};
+use crate::capture::catch_panic;
 use crate::capture::kernels::code_objects::KernelCache;
-use crate::capture::shielded;
 use crate::tracer::CorrelationId;
 
 /// Our part of one intercepted queue.
 pub(super) struct Interceptor {
-    source: &'static Source,
-    pub(super) lane: Arc<Lane>,
+    source: &'static DeviceTimer,
+    pub(super) ring: Arc<WorkRing>,
     size: usize,
     /// By packet index, the HIP call that wrote the packet. The thread that hands us a packet may
     /// be another: streams share queues, and a full queue is drained later by ROCr's event thread.
@@ -33,7 +33,7 @@ unsafe impl Sync for Interceptor {}
 struct Rewriter {
     feeder: Feeder,
     kernels: KernelCache,
-    out: Vec<Packet>,
+    out: Vec<AqlPacket>,
     /// How many packets thread trace may add. ROCr cannot pass on a whole ring at once.
     room: usize,
     wakes_collector: bool,
@@ -41,13 +41,13 @@ struct Rewriter {
 
 impl Interceptor {
     /// `size` is the queue's, in packets.
-    pub(super) fn new(source: &'static Source, place: Place, size: u32) -> Self {
+    pub(super) fn new(source: &'static DeviceTimer, place: QueueLocation, size: u32) -> Self {
         let size = (size as usize).next_power_of_two();
         let feeder = Feeder::new(source, place, size);
         Self {
             source,
             size,
-            lane: Arc::clone(&feeder.lane),
+            ring: Arc::clone(&feeder.ring),
             // Writers reserve their places before there is room, so more than `size` can be taken.
             launches: (0..2 * size).map(|_| AtomicU64::new(0)).collect(),
             rewriter: UnsafeCell::new(Rewriter {
@@ -84,7 +84,12 @@ impl Interceptor {
 impl Rewriter {
     /// Adds to `out` what takes the packet's place.
     #[inline]
-    fn rewrite(&mut self, source: &'static Source, packet: Packet, launch: Option<CorrelationId>) {
+    fn rewrite(
+        &mut self,
+        source: &'static DeviceTimer,
+        packet: AqlPacket,
+        launch: Option<CorrelationId>,
+    ) {
         let session = source.session;
         let is_traced = launch.is_some() || session.recorder.spool.is_recording();
         let work = match packet.kind() {
@@ -93,7 +98,7 @@ impl Rewriter {
                 let code_objects = &session.device.code_objects;
                 let kernel = self.kernels.get(code_objects, dispatch.kernel_object);
                 let launch = launch.unwrap_or_else(|| work::submit_kernel(session, &kernel));
-                Work::Kernel {
+                TimedWork::Kernel {
                     launch,
                     kernel,
                     dispatch,
@@ -101,25 +106,25 @@ impl Rewriter {
                 }
             }
             Kind::Barrier if is_traced && session.barriers.is_admitted() => {
-                Work::Barrier(launch.unwrap_or_else(|| work::submit_barrier(session)))
+                TimedWork::Barrier(launch.unwrap_or_else(|| work::submit_barrier(session)))
             }
-            _ if packet.completion().handle == 0 || self.feeder.lane.is_idle() => {
+            _ if packet.completion().handle == 0 || self.feeder.ring.is_idle() => {
                 return self.out.push(packet);
             }
-            _ => Work::Untraced,
+            _ => TimedWork::Untraced,
         };
         self.follow(source, packet, work);
     }
 
     /// Sends the work down the lane, and passes the packet on with our signal in it.
     #[inline]
-    fn follow(&mut self, source: &Source, packet: Packet, mut work: Work) {
+    fn follow(&mut self, source: &DeviceTimer, packet: AqlPacket, mut work: TimedWork) {
         // SAFETY: the program has just submitted the packet.
         let held = unsafe { Signal::of_program(packet.completion()) };
         let can_replace = held.is_some() || packet.completion().handle == 0;
         let signal = can_replace.then(|| self.feeder.take_signal());
         let Some(signal) = signal.flatten() else {
-            if !matches!(work, Work::Untraced) {
+            if !matches!(work, TimedWork::Untraced) {
                 source.session.recorder.spool.count_loss();
             }
             return self.out.push(packet);
@@ -127,13 +132,13 @@ impl Rewriter {
         let packet = packet.completing(signal.handle());
         if let (
             Some(tracer),
-            Work::Kernel {
+            TimedWork::Kernel {
                 kernel, capture, ..
             },
         ) = (&source.thread_trace, &mut work)
         {
-            let (place, before) = (&self.feeder.lane.place, self.out.len());
-            let launch = Launch {
+            let (place, before) = (&self.feeder.ring.place, self.out.len());
+            let launch = CapturedKernel {
                 packet,
                 signal,
                 queue: place.queue,
@@ -145,7 +150,7 @@ impl Rewriter {
         } else {
             self.out.push(packet);
         }
-        self.wakes_collector |= self.feeder.send(Entry {
+        self.wakes_collector |= self.feeder.send(PendingWork {
             signal,
             held,
             in_order: packet.is_in_order(),
@@ -169,12 +174,13 @@ pub(super) unsafe extern "C" fn handle_packets(
         (interceptor, &mut *interceptor.rewriter.get())
     };
     // SAFETY: the runtime lends that many packets.
-    let packets = unsafe { std::slice::from_raw_parts(packets.cast::<Packet>(), count as usize) };
+    let packets =
+        unsafe { std::slice::from_raw_parts(packets.cast::<AqlPacket>(), count as usize) };
     let source = interceptor.source;
     rewriter.room = interceptor.size.saturating_sub(packets.len() + 1);
     for (index, &packet) in (first_index..).zip(packets) {
         let (launch, before) = (interceptor.take_launch(index), rewriter.out.len());
-        shielded((), || rewriter.rewrite(source, packet, launch));
+        catch_panic((), || rewriter.rewrite(source, packet, launch));
         if rewriter.out.len() == before {
             rewriter.out.push(packet);
         }

@@ -1,7 +1,7 @@
 //! The `hsa` source of device times, and the loaded code objects, which both sources consult.
 //!
 //! Each kernel and copy is given a signal of ours, which the device stamps with its times. It
-//! then travels in a [`lane`] to the [`collector`], which records it. Only after that does the
+//! then travels in a [`ring`] to the [`collector`], which records it. Only after that does the
 //! program's own signal count down, so whatever the program has seen complete is in the spool.
 
 mod collector;
@@ -37,7 +37,7 @@ pub(crate) struct State {
     vocabulary: work::Vocabulary,
     pub(crate) code_objects: code_objects::CodeObjects,
     /// Null or leaked, since a hook may still be using one that was replaced.
-    source: AtomicPtr<Source>,
+    source: AtomicPtr<DeviceTimer>,
 }
 
 impl State {
@@ -60,17 +60,17 @@ impl State {
 }
 
 /// The `hsa` source, from one `hsa_init` to its `hsa_shut_down`.
-pub(crate) struct Source {
+pub(crate) struct DeviceTimer {
     session: &'static Session,
     runtime: runtime::Runtime,
     kernel_keys: KernelKeys,
-    collector: collector::Collector,
-    queues: queues::Queues,
+    collector: collector::CompletionThread,
+    queues: queues::InterceptedQueues,
     copies: copies::Copies,
     thread_trace: Option<ThreadTracer>,
 }
 
-impl Source {
+impl DeviceTimer {
     #[inline]
     fn current() -> Option<&'static Self> {
         // SAFETY: it is null or leaked.
@@ -99,9 +99,9 @@ impl Source {
         });
         let source: &Self = Box::leak(Box::new(Self {
             session,
-            collector: collector::Collector::default(),
+            collector: collector::CompletionThread::default(),
             kernel_keys: KernelKeys::new(session),
-            queues: queues::Queues::default(),
+            queues: queues::InterceptedQueues::default(),
             copies: copies::Copies::default(),
             thread_trace,
             runtime,
@@ -123,7 +123,7 @@ pub(crate) fn on_load(session: &'static Session, tables: Tables) {
     let categories = [&session.kernels, &session.copies, &session.barriers];
     if session.device_source() == Some(DeviceSource::Hsa)
         && categories.iter().any(|category| category.is_admitted())
-        && let Err(reason) = Source::start(session, tables)
+        && let Err(reason) = DeviceTimer::start(session, tables)
     {
         sys::say(&format!("kernels and copies will not show: {reason}"));
     }
@@ -144,7 +144,7 @@ pub(crate) fn on_unload(session: &'static Session) {
 
 /// Records what has completed. The process is exiting, perhaps from a signal handler.
 pub(crate) fn at_exit() {
-    if let Some(source) = Source::current().filter(|source| source.is_ours()) {
+    if let Some(source) = DeviceTimer::current().filter(|source| source.is_ours()) {
         source.collector.flush();
     }
 }

@@ -10,10 +10,10 @@ const PM4: u32 = 1;
 /// Any packet. Its header is in the first word, and its completion signal is the last.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub(super) struct Packet([u64; 8]);
+pub(super) struct AqlPacket([u64; 8]);
 
 pub(super) enum Kind {
-    Kernel(Dispatch),
+    Kernel(DispatchPacket),
     Barrier,
     /// Commands of which we only know that they complete a signal.
     Commands,
@@ -23,7 +23,7 @@ pub(super) enum Kind {
 
 /// What a packet says of its kernel.
 #[derive(Clone, Copy)]
-pub(super) struct Dispatch {
+pub(super) struct DispatchPacket {
     pub(super) kernel_object: u64,
     /// In work-items.
     pub(super) grid: [u32; 3],
@@ -32,7 +32,7 @@ pub(super) struct Dispatch {
     pub(super) scratch_bytes: u32,
 }
 
-impl Packet {
+impl AqlPacket {
     /// A packet that waits for all before it, and until `dependency` is 0.
     pub(super) fn barrier(dependency: Option<hsa_signal_t>) -> Self {
         let header = u64::from(hsa_sys::HSA_PACKET_TYPE_BARRIER_AND) | BARRIER_BIT;
@@ -84,10 +84,10 @@ impl Packet {
     }
 
     #[inline]
-    fn dispatch(&self) -> Dispatch {
+    fn dispatch(&self) -> DispatchPacket {
         // SAFETY: the sizes are equal, and its fields take any bits.
         let packet: hsa_kernel_dispatch_packet_t = unsafe { std::mem::transmute(self.0) };
-        Dispatch {
+        DispatchPacket {
             kernel_object: packet.kernel_object,
             grid: [packet.grid_size_x, packet.grid_size_y, packet.grid_size_z],
             workgroup: [
@@ -101,7 +101,7 @@ impl Packet {
     }
 
     /// It differs from the plain packet only in how it gives the grid.
-    fn dispatch_of_clusters(&self) -> Dispatch {
+    fn dispatch_of_clusters(&self) -> DispatchPacket {
         // SAFETY: the sizes are equal, and its fields take any bits.
         let packet: hsa_amd_ext_kernel_dispatch_packet_t = unsafe { std::mem::transmute(self.0) };
         let plain = self.dispatch();
@@ -114,7 +114,7 @@ impl Packet {
             let (count, size) = clusters[axis];
             count.saturating_mul(u32::from(size) * u32::from(plain.workgroup[axis]))
         });
-        Dispatch { grid, ..plain }
+        DispatchPacket { grid, ..plain }
     }
 
     /// Whether it starts only once all earlier packets of its queue have ended.
@@ -152,7 +152,7 @@ mod tests {
             0,
             0,
         ];
-        let Kind::Kernel(dispatch) = Packet(words).kind() else {
+        let Kind::Kernel(dispatch) = AqlPacket(words).kind() else {
             panic!("not taken for a kernel");
         };
         assert_eq!(dispatch.grid, [2560, 12, 1]);

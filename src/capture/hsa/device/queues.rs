@@ -9,12 +9,12 @@ use hsa_sys::next::{self, hsa_amd_queue_create_desc_t};
 use hsa_sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_queue_t, hsa_status_t};
 
 use super::intercept::{Interceptor, handle_packets};
-use super::packet::Packet;
+use super::packet::AqlPacket;
 use super::runtime::call_next;
-use super::work::Place;
-use super::{Source, lock};
+use super::work::QueueLocation;
+use super::{DeviceTimer, lock};
+use crate::capture::catch_panic;
 use crate::capture::hip::thread_state::current_launch;
-use crate::capture::shielded;
 use crate::capture::tables::{Next, Tables, slot};
 
 /// More queues than a driver gives to one process.
@@ -31,7 +31,7 @@ struct IndexSlot {
     interceptor: AtomicPtr<Interceptor>,
 }
 
-pub(super) struct Queues {
+pub(super) struct InterceptedQueues {
     /// With the address of each one's queue. The lock also guards changes to the index.
     all: Mutex<Vec<(usize, Arc<Interceptor>)>>,
     /// By the queue's id, for threads that must take no lock.
@@ -39,7 +39,7 @@ pub(super) struct Queues {
     has_warned: AtomicBool,
 }
 
-impl Default for Queues {
+impl Default for InterceptedQueues {
     fn default() -> Self {
         Self {
             all: Mutex::default(),
@@ -49,7 +49,7 @@ impl Default for Queues {
     }
 }
 
-impl Queues {
+impl InterceptedQueues {
     #[inline]
     fn probes(&self, queue: &hsa_queue_t) -> impl Iterator<Item = &IndexSlot> {
         let first = queue.id as usize % INDEX_SLOTS;
@@ -71,17 +71,17 @@ impl Queues {
     /// Gives the queue the lowest number that is free on its GPU, so that tracks are reused.
     fn add(
         &self,
-        source: &'static Source,
+        source: &'static DeviceTimer,
         queue: &hsa_queue_t,
         agent: hsa_agent_t,
         gpu: u16,
     ) -> Arc<Interceptor> {
         let mut all = lock(&self.all);
         let is_taken = |number: &u32| {
-            let mut places = all.iter().map(|(_, other)| &other.lane.place);
+            let mut places = all.iter().map(|(_, other)| &other.ring.place);
             places.any(|place| (place.gpu, place.queue) == (gpu, *number))
         };
-        let place = Place {
+        let place = QueueLocation {
             agent,
             gpu,
             queue: (0..u32::MAX).find(|number| !is_taken(number)).unwrap_or(0),
@@ -151,7 +151,7 @@ pub(super) fn hook(tables: Tables) {
 }
 
 /// The arguments of `hsa_queue_create`.
-struct Request {
+struct QueueRequest {
     agent: hsa_agent_t,
     size: u32,
     kind: hsa_sys::hsa_queue_type32_t,
@@ -162,8 +162,8 @@ struct Request {
 }
 
 /// `None` leaves it to the runtime, which either makes a plain queue or says what is wrong.
-fn create_intercepted(request: &Request) -> Option<*mut hsa_queue_t> {
-    let source = Source::current().filter(|source| source.is_ours())?;
+fn create_intercepted(request: &QueueRequest) -> Option<*mut hsa_queue_t> {
+    let source = DeviceTimer::current().filter(|source| source.is_ours())?;
     let gpu = source.session.gpus.of_agent(request.agent)?;
     // A GPU has one cooperative queue, which the proxy would take for its own and delete.
     if request.kind == hsa_sys::HSA_QUEUE_TYPE_COOPERATIVE {
@@ -205,7 +205,7 @@ unsafe extern "C" fn create(
     group_bytes: u32,
     out: *mut *mut hsa_queue_t,
 ) -> hsa_status_t {
-    let request = Request {
+    let request = QueueRequest {
         agent,
         size,
         kind,
@@ -215,7 +215,7 @@ unsafe extern "C" fn create(
         group_bytes,
     };
     if !out.is_null()
-        && let Some(queue) = shielded(None, || create_intercepted(&request))
+        && let Some(queue) = catch_panic(None, || create_intercepted(&request))
     {
         // SAFETY: that is where the program wants its queue.
         unsafe { out.write(queue) };
@@ -234,14 +234,14 @@ unsafe extern "C" fn create(
 }
 
 /// What a descriptor asks for, if the older call can give the same.
-fn request_of(agent: hsa_agent_t, wanted: &hsa_amd_queue_create_desc_t) -> Option<Request> {
+fn request_of(agent: hsa_agent_t, wanted: &hsa_amd_queue_create_desc_t) -> Option<QueueRequest> {
     let is_plain = wanted.engine_type == next::HSA_AMD_QUEUE_ENGINE_COMPUTE
         && wanted.traffic_class == 0
-        && (wanted.queue_size_bytes as usize).is_multiple_of(size_of::<Packet>());
+        && (wanted.queue_size_bytes as usize).is_multiple_of(size_of::<AqlPacket>());
     // The flags only choose where the ring lives, and an intercepted queue has a ring of its own.
-    is_plain.then_some(Request {
+    is_plain.then_some(QueueRequest {
         agent,
-        size: wanted.queue_size_bytes / size_of::<Packet>() as u32,
+        size: wanted.queue_size_bytes / size_of::<AqlPacket>() as u32,
         kind: wanted.compute.type_,
         callback: wanted.callback,
         data: wanted.callback_data,
@@ -251,7 +251,7 @@ fn request_of(agent: hsa_agent_t, wanted: &hsa_amd_queue_create_desc_t) -> Optio
 }
 
 fn create_described(agent: hsa_agent_t, wanted: &mut hsa_amd_queue_create_desc_t) -> Option<()> {
-    let runtime = &Source::current()?.runtime;
+    let runtime = &DeviceTimer::current()?.runtime;
     let queue = create_intercepted(&request_of(agent, wanted)?)?;
     let (mask, mask_bits) = (wanted.compute.cu_mask, wanted.compute.cu_mask_count);
     // SAFETY: the queue is live, and the program vouches for the mask.
@@ -284,7 +284,7 @@ unsafe extern "C" fn create_many(
     }
     (0..count).fold(HSA_STATUS_SUCCESS, |so_far, index| {
         // SAFETY: the program lends that many descriptors.
-        let status = shielded(None, || create_described(agent, unsafe { &mut *at(index) }))
+        let status = catch_panic(None, || create_described(agent, unsafe { &mut *at(index) }))
             .map_or_else(
                 || call_next!(NEXT_CREATE_MANY(agent, at(index), 1)),
                 |()| HSA_STATUS_SUCCESS,
@@ -298,16 +298,16 @@ unsafe extern "C" fn create_many(
 }
 
 unsafe extern "C" fn destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
-    let source = Source::current().filter(|source| source.is_ours());
+    let source = DeviceTimer::current().filter(|source| source.is_ours());
     // Forget it first, since another thread's new queue may take its address.
-    let interceptor = shielded(None, || source?.queues.remove(queue));
+    let interceptor = catch_panic(None, || source?.queues.remove(queue));
     let status = call_next!(NEXT_DESTROY(queue));
     if let Some((source, interceptor)) = source.zip(interceptor) {
-        shielded((), || {
+        catch_panic((), || {
             if let Some(tracer) = &source.thread_trace {
-                tracer.queue_destroyed(&interceptor.lane.place);
+                tracer.queue_destroyed(&interceptor.ring.place);
             }
-            source.collector.remove(&interceptor.lane);
+            source.collector.remove(&interceptor.ring);
             drop(interceptor);
         });
     }
@@ -316,7 +316,7 @@ unsafe extern "C" fn destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
 
 /// The program cannot switch off the stamps that we need.
 unsafe extern "C" fn keep_stamping(queue: *mut hsa_queue_t, enable: i32) -> hsa_status_t {
-    let source = Source::current().filter(|source| source.is_ours());
+    let source = DeviceTimer::current().filter(|source| source.is_ours());
     let is_ours = source.is_some_and(|source| source.queues.contains(queue));
     call_next!(NEXT_STAMP(queue, if is_ours { 1 } else { enable }))
 }
@@ -326,7 +326,7 @@ unsafe extern "C" fn reserve<const ORDER: usize>(queue: *const hsa_queue_t, coun
     // SAFETY: this stands in for that function.
     let first = (NEXT_RESERVE[ORDER].get()).map_or(0, |next| unsafe { next(queue, count) });
     // SAFETY: the runtime has just used the queue.
-    if let (Some(source), Some(queue)) = (Source::current(), unsafe { queue.as_ref() }) {
+    if let (Some(source), Some(queue)) = (DeviceTimer::current(), unsafe { queue.as_ref() }) {
         match (source.queues.find(queue), current_launch()) {
             (Some(interceptor), Some(launch)) => interceptor.attribute(first, count, launch),
             (Some(_), None) => {}
@@ -342,14 +342,14 @@ unsafe extern "C" fn read_index<const ORDER: usize>(queue: *const hsa_queue_t) -
     // SAFETY: this stands in for that function.
     let read = (NEXT_READ_INDEX[ORDER].get()).map_or(0, |next| unsafe { next(queue) });
     // SAFETY: the runtime has just used the queue.
-    let (Some(source), Some(queue)) = (Source::current(), unsafe { queue.as_ref() }) else {
+    let (Some(source), Some(queue)) = (DeviceTimer::current(), unsafe { queue.as_ref() }) else {
         return read;
     };
     // SAFETY: as above.
     let reserved = unsafe { (source.runtime.queue_write_index)(queue) }.saturating_sub(read);
     // A program may write many packets before it rings, and must not be kept from that. HIP does not.
     let has_rung = |interceptor: &Interceptor| {
-        source.session.hip.get().is_some() || !interceptor.lane.is_idle()
+        source.session.hip.get().is_some() || !interceptor.ring.is_idle()
     };
     let is_full = reserved > MAX_BACKLOG.min(u64::from(queue.size) / 2)
         && source.queues.find(queue).is_some_and(has_rung)
@@ -362,6 +362,6 @@ fn holds_packet(queue: &hsa_queue_t, index: u64) -> bool {
     let slot = (index % u64::from(queue.size)) as usize;
     // SAFETY: the ring has `size` packets, and each starts with a header that is used atomically.
     let header =
-        unsafe { AtomicU16::from_ptr(queue.base_address.cast::<Packet>().add(slot).cast()) };
+        unsafe { AtomicU16::from_ptr(queue.base_address.cast::<AqlPacket>().add(slot).cast()) };
     u32::from(header.load(Relaxed) & 0xff) != hsa_sys::HSA_PACKET_TYPE_INVALID
 }

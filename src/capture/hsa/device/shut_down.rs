@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use hsa_sys::hsa_status_t;
 
-use super::Source;
+use super::DeviceTimer;
 use super::runtime::call_next;
-use crate::capture::shielded;
+use crate::capture::catch_panic;
 use crate::capture::tables::{Next, Tables, slot};
 
 /// The calls of `hsa_init` that are not yet undone. One that raced with the first is missed, so
@@ -30,9 +30,9 @@ unsafe extern "C" fn init() -> hsa_status_t {
 
 unsafe extern "C" fn shut_down() -> hsa_status_t {
     if USERS.fetch_sub(1, SeqCst) <= 1
-        && let Some(source) = Source::current().filter(|source| source.is_ours())
+        && let Some(source) = DeviceTimer::current().filter(|source| source.is_ours())
     {
-        shielded((), || {
+        catch_panic((), || {
             if let Some(tracer) = &source.thread_trace {
                 tracer.end(source);
             }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use hsa_sys::hsa_agent_t;
 
-use super::Source;
+use super::DeviceTimer;
 use super::copies::Transfer;
-use super::in_flight::Entry;
-use super::packet::Dispatch;
+use super::in_flight::PendingWork;
+use super::packet::DispatchPacket;
 use crate::capture::Session;
 use crate::capture::hsa::event_thread;
 use crate::capture::kernels::args::Args;
@@ -116,17 +116,17 @@ pub(super) fn submit_copy(session: &Session) -> (CorrelationId, SliceGuard<'_>) 
 }
 
 /// Where a lane's work runs.
-pub(super) struct Place {
+pub(super) struct QueueLocation {
     pub(super) agent: hsa_agent_t,
     pub(super) gpu: u16,
     pub(super) queue: u32,
 }
 
-pub(super) enum Work {
+pub(super) enum TimedWork {
     Kernel {
         launch: CorrelationId,
         kernel: Arc<Kernel>,
-        dispatch: Dispatch,
+        dispatch: DispatchPacket,
         /// The names of the files that its thread trace is in.
         capture: Option<Arc<str>>,
     },
@@ -136,9 +136,9 @@ pub(super) enum Work {
     Untraced,
 }
 
-impl Work {
+impl TimedWork {
     /// `entry` is this work's, and has finished.
-    pub(super) fn record(&self, source: &Source, place: &Place, entry: &Entry) {
+    pub(super) fn record(&self, source: &DeviceTimer, place: &QueueLocation, entry: &PendingWork) {
         let (session, runtime) = (source.session, &source.runtime);
         let words = &session.device.vocabulary;
         let signal = entry.signal.handle();
@@ -187,7 +187,12 @@ impl Work {
     }
 }
 
-fn describe_kernel(source: &Source, kernel: &Kernel, dispatch: &Dispatch, args: &mut Args<'_>) {
+fn describe_kernel(
+    source: &DeviceTimer,
+    kernel: &Kernel,
+    dispatch: &DispatchPacket,
+    args: &mut Args<'_>,
+) {
     let keys = &source.kernel_keys;
     keys.add_shape(
         dispatch.grid.map(u64::from),

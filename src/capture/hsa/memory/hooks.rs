@@ -8,11 +8,11 @@ use hsa_sys::{
 };
 
 use super::Memory;
-use super::ledger::{Key, Owner};
+use super::ledger::{AllocationKey, MemoryOwner};
 use crate::capture::gpus::all_agents;
 use crate::capture::hsa::live_session;
 use crate::capture::tables::{Next, Tables, push_item, slot};
-use crate::capture::{Session, shielded};
+use crate::capture::{Session, catch_panic};
 
 static REGION_ALLOCATE: Next<sys::hsa_memory_allocate_fn> = Next::new();
 static REGION_FREE: Next<sys::hsa_memory_free_fn> = Next::new();
@@ -56,7 +56,10 @@ fn learn_owners(session: &Session, tables: Tables) -> Option<()> {
         }
         let pools = pools.iter().map(|pool| pool.handle);
         let handles = pools.chain(regions.iter().map(|region| region.handle));
-        let owner = session.gpus.of_agent(agent).map_or(Owner::Cpu, Owner::Gpu);
+        let owner = session
+            .gpus
+            .of_agent(agent)
+            .map_or(MemoryOwner::Cpu, MemoryOwner::Gpu);
         (session.host.memory).learn_pools(&session.recorder, owner, handles.collect());
     }
     Some(())
@@ -71,7 +74,7 @@ macro_rules! call {
 }
 
 fn with_memory<T>(body: impl FnOnce(&'static Memory) -> T) -> Option<T> {
-    shielded(None, || Some(body(&live_session()?.host.memory)))
+    catch_panic(None, || Some(body(&live_session()?.host.memory)))
 }
 
 /// `result` is read only after a success: a failure leaves whatever was there.
@@ -79,32 +82,32 @@ fn allocate(
     function: &'static str,
     (pool, size): (u64, usize),
     call: impl FnOnce() -> hsa_status_t,
-    result: impl FnOnce() -> Key,
+    result: impl FnOnce() -> AllocationKey,
 ) -> hsa_status_t {
     let open = with_memory(|memory| memory.begin_allocation(function, pool, size as u64));
     let status = call();
     let outcome = (status == HSA_STATUS_SUCCESS).then(result).ok_or(status);
-    shielded(None, || open.map(|open| open.end(outcome)));
+    catch_panic(None, || open.map(|open| open.end(outcome)));
     status
 }
 
 fn free(
     function: &'static str,
-    keys: impl IntoIterator<Item = Key>,
+    keys: impl IntoIterator<Item = AllocationKey>,
     call: impl FnOnce() -> hsa_status_t,
 ) -> hsa_status_t {
     let open = with_memory(|memory| memory.begin_free(function, keys.into_iter()));
     let status = call();
-    shielded(None, || open.map(|open| open.end(status)));
+    catch_panic(None, || open.map(|open| open.end(status)));
     status
 }
 
-fn address(pointer: *mut c_void) -> Key {
-    Key::Address(pointer.addr() as u64)
+fn address(pointer: *mut c_void) -> AllocationKey {
+    AllocationKey::Address(pointer.addr() as u64)
 }
 
 /// To free null is no event.
-fn unless_null(pointer: *mut c_void) -> Option<Key> {
+fn unless_null(pointer: *mut c_void) -> Option<AllocationKey> {
     (!pointer.is_null()).then(|| address(pointer))
 }
 
@@ -145,7 +148,7 @@ unsafe extern "C" fn handle_create(
 ) -> hsa_status_t {
     let call = || call!(HANDLE_CREATE(pool, size, kind, flags, out));
     // SAFETY: the runtime has stored the handle there.
-    let result = || Key::Handle(unsafe { *out }.handle);
+    let result = || AllocationKey::Handle(unsafe { *out }.handle);
     allocate(
         "hsa_amd_vmem_handle_create",
         (pool.handle, size),
@@ -168,7 +171,7 @@ unsafe extern "C" fn handle_release(handle: hsa_amd_vmem_alloc_handle_t) -> hsa_
     let call = || call!(HANDLE_RELEASE(handle));
     free(
         "hsa_amd_vmem_handle_release",
-        [Key::Handle(handle.handle)],
+        [AllocationKey::Handle(handle.handle)],
         call,
     )
 }
@@ -178,7 +181,7 @@ unsafe extern "C" fn handle_release(handle: hsa_amd_vmem_alloc_handle_t) -> hsa_
 unsafe fn hold(status: hsa_status_t, out: *mut hsa_amd_vmem_alloc_handle_t) -> hsa_status_t {
     if status == HSA_STATUS_SUCCESS {
         // SAFETY: the caller vouches for it.
-        let key = Key::Handle(unsafe { *out }.handle);
+        let key = AllocationKey::Handle(unsafe { *out }.handle);
         with_memory(|memory| memory.with_ledger(|ledger| ledger.hold(key)));
     }
     status
@@ -215,7 +218,7 @@ unsafe extern "C" fn map(
         with_memory(|memory| {
             memory.with_ledger(|ledger| {
                 if ledger.map(pointer.addr() as u64, handle.handle) {
-                    ledger.hold(Key::Handle(handle.handle));
+                    ledger.hold(AllocationKey::Handle(handle.handle));
                 }
             });
         });
@@ -228,7 +231,9 @@ unsafe extern "C" fn unmap(pointer: *mut c_void, size: usize) -> hsa_status_t {
     let range = start..start.saturating_add(size as u64);
     let mappings = with_memory(|memory| memory.with_ledger(|ledger| ledger.unmap(range)));
     let mappings = mappings.unwrap_or_default();
-    let handles = mappings.iter().map(|&(_, handle)| Key::Handle(handle));
+    let handles = mappings
+        .iter()
+        .map(|&(_, handle)| AllocationKey::Handle(handle));
     let call = || call!(UNMAP(pointer, size));
     let status = free("hsa_amd_vmem_unmap", handles, call);
     if status != HSA_STATUS_SUCCESS {

@@ -10,21 +10,21 @@ pub(super) const MAX_ENTRIES: usize = if cfg!(test) { 4 } else { 229_000 };
 
 /// Whose memory it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Owner {
+pub(super) enum MemoryOwner {
     Cpu,
     Gpu(u16),
 }
 
 /// What the program knows an allocation by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Key {
+pub(super) enum AllocationKey {
     Address(u64),
     Handle(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Allocation {
-    pub(super) owner: Owner,
+    pub(super) owner: MemoryOwner,
     pub(super) size: u64,
 }
 
@@ -36,31 +36,31 @@ pub(super) enum Release {
     Unknown,
 }
 
-struct Entry {
+struct LiveAllocation {
     allocation: Allocation,
     /// A handle's memory stays until every reference is released and every mapping is gone.
     holders: u32,
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
-    entries: FxHashMap<Key, Entry>,
+pub(super) struct LiveAllocations {
+    entries: FxHashMap<AllocationKey, LiveAllocation>,
     /// From where a mapping starts to its handle.
     mappings: BTreeMap<u64, u64>,
-    totals: FxHashMap<Owner, u64>,
+    totals: FxHashMap<MemoryOwner, u64>,
 }
 
-impl Ledger {
-    pub(super) fn total(&self, owner: Owner) -> u64 {
+impl LiveAllocations {
+    pub(super) fn total(&self, owner: MemoryOwner) -> u64 {
         self.totals.get(&owner).copied().unwrap_or(0)
     }
 
-    pub(super) fn owners(&self) -> impl Iterator<Item = Owner> {
+    pub(super) fn owners(&self) -> impl Iterator<Item = MemoryOwner> {
         self.totals.keys().copied()
     }
 
     /// False if there is no room, and then it is not counted either.
-    pub(super) fn add(&mut self, key: Key, allocation: Allocation) -> bool {
+    pub(super) fn add(&mut self, key: AllocationKey, allocation: Allocation) -> bool {
         // A key that is given out again was freed in some way that we do not see.
         self.remove(key);
         let has_room = self.entries.len() < MAX_ENTRIES;
@@ -68,7 +68,7 @@ impl Ledger {
             let holders = 1;
             self.entries.insert(
                 key,
-                Entry {
+                LiveAllocation {
                     allocation,
                     holders,
                 },
@@ -79,20 +79,20 @@ impl Ledger {
         has_room
     }
 
-    fn remove(&mut self, key: Key) -> Option<Allocation> {
+    fn remove(&mut self, key: AllocationKey) -> Option<Allocation> {
         let allocation = self.entries.remove(&key)?.allocation;
         let total = self.totals.entry(allocation.owner).or_default();
         *total = total.wrapping_sub(allocation.size);
         Some(allocation)
     }
 
-    pub(super) fn hold(&mut self, key: Key) {
+    pub(super) fn hold(&mut self, key: AllocationKey) {
         if let Some(entry) = self.entries.get_mut(&key) {
             entry.holders = entry.holders.saturating_add(1);
         }
     }
 
-    pub(super) fn release(&mut self, key: Key) -> Release {
+    pub(super) fn release(&mut self, key: AllocationKey) -> Release {
         match self.entries.get_mut(&key) {
             Some(entry) if entry.holders > 1 => {
                 entry.holders -= 1;
@@ -103,7 +103,7 @@ impl Ledger {
     }
 
     /// The runtime refused the call that `release` was for.
-    pub(super) fn undo(&mut self, key: Key, release: Release) {
+    pub(super) fn undo(&mut self, key: AllocationKey, release: Release) {
         match release {
             Release::Freed(allocation) => drop(self.add(key, allocation)),
             Release::StillHeld => self.hold(key),
@@ -113,7 +113,7 @@ impl Ledger {
 
     /// Whether the mapping is kept, and so is one more holder for the caller to count.
     pub(super) fn map(&mut self, address: u64, handle: u64) -> bool {
-        self.entries.contains_key(&Key::Handle(handle))
+        self.entries.contains_key(&AllocationKey::Handle(handle))
             && self.mappings.len() < MAX_ENTRIES
             && self.mappings.insert(address, handle).is_none()
     }
@@ -128,7 +128,7 @@ impl Ledger {
 mod tests {
     use super::*;
 
-    const GPU: Owner = Owner::Gpu(0);
+    const GPU: MemoryOwner = MemoryOwner::Gpu(0);
 
     fn of(size: u64) -> Allocation {
         Allocation { owner: GPU, size }
@@ -136,9 +136,9 @@ mod tests {
 
     #[test]
     fn a_handle_is_freed_by_its_last_holder() {
-        let (mut ledger, key) = (Ledger::default(), Key::Handle(7));
+        let (mut ledger, key) = (LiveAllocations::default(), AllocationKey::Handle(7));
         ledger.add(key, of(100));
-        ledger.add(Key::Address(7), of(20));
+        ledger.add(AllocationKey::Address(7), of(20));
         assert!(ledger.map(0x1000, 7));
         ledger.hold(key);
         assert_eq!(ledger.release(key), Release::StillHeld);
@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_refused_free_and_a_reused_address_keep_the_total_true() {
-        let (mut ledger, key) = (Ledger::default(), Key::Address(1));
+        let (mut ledger, key) = (LiveAllocations::default(), AllocationKey::Address(1));
         ledger.add(key, of(100));
         let release = ledger.release(key);
         ledger.undo(key, release);
@@ -163,10 +163,10 @@ mod tests {
 
     #[test]
     fn what_finds_no_room_is_neither_added_nor_taken_off() {
-        let mut ledger = Ledger::default();
-        let kept = (0..6).filter(|&address| ledger.add(Key::Address(address), of(10)));
+        let mut ledger = LiveAllocations::default();
+        let kept = (0..6).filter(|&address| ledger.add(AllocationKey::Address(address), of(10)));
         assert_eq!(kept.count(), 4);
-        assert_eq!(ledger.release(Key::Address(5)), Release::Unknown);
+        assert_eq!(ledger.release(AllocationKey::Address(5)), Release::Unknown);
         assert_eq!(ledger.total(GPU), 40);
     }
 }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub(super) use hooks::install;
-use ledger::{Allocation, Key, Ledger, Owner, Release};
+use ledger::{Allocation, AllocationKey, LiveAllocations, MemoryOwner, Release};
 
 use super::{event_thread, lock};
 use crate::event::vocabulary::{argument, category};
@@ -27,14 +27,14 @@ struct Agent {
 #[derive(Default)]
 struct Books {
     /// By the handle of a pool or a region.
-    owners: FxHashMap<u64, Owner>,
-    agents: FxHashMap<Owner, Agent>,
-    ledger: Ledger,
+    owners: FxHashMap<u64, MemoryOwner>,
+    agents: FxHashMap<MemoryOwner, Agent>,
+    ledger: LiveAllocations,
 }
 
 impl Books {
     /// Done under the lock, so that samples are in the order of their values. So it cannot wait.
-    fn show_total(&self, owner: Owner) {
+    fn show_total(&self, owner: MemoryOwner) {
         if let Some(agent) = self.agents.get(&owner) {
             let total = self.ledger.total(owner);
             agent.live_bytes.set_without_waiting(total as f64);
@@ -51,7 +51,7 @@ pub(super) struct Memory {
 
 type Args = SmallVec<[Arg<'static>; 4]>;
 
-impl Key {
+impl AllocationKey {
     fn arg(self) -> Arg<'static> {
         match self {
             Self::Address(address) => Arg::new(argument::ADDRESS, Value::Pointer(address)),
@@ -72,7 +72,7 @@ struct Allocating<'m> {
 struct Freeing<'m> {
     memory: &'m Memory,
     function: &'static str,
-    releases: SmallVec<[(Key, Release); 1]>,
+    releases: SmallVec<[(AllocationKey, Release); 1]>,
     slice: Option<SliceGuard<'m>>,
 }
 
@@ -86,10 +86,10 @@ impl Memory {
     }
 
     /// The first owner of a pool stands.
-    fn learn_pools(&self, recorder: &Recorder, owner: Owner, pools: Vec<u64>) {
+    fn learn_pools(&self, recorder: &Recorder, owner: MemoryOwner, pools: Vec<u64>) {
         let (name, counter, device) = match owner {
-            Owner::Cpu => ("CPU".to_owned(), "Allocated host memory", None),
-            Owner::Gpu(gpu) => (format!("GPU {gpu}"), "Allocated memory", Some(gpu)),
+            MemoryOwner::Cpu => ("CPU".to_owned(), "Allocated host memory", None),
+            MemoryOwner::Gpu(gpu) => (format!("GPU {gpu}"), "Allocated memory", Some(gpu)),
         };
         let unit = Unit::Bytes;
         let agent = Agent {
@@ -110,7 +110,12 @@ impl Memory {
         books.owners.clear();
     }
 
-    fn describe(&self, function: &'static str, owner: Option<Owner>, size: Option<u64>) -> Args {
+    fn describe(
+        &self,
+        function: &'static str,
+        owner: Option<MemoryOwner>,
+        size: Option<u64>,
+    ) -> Args {
         let agent = owner.and_then(|owner| Some(lock(&self.books).agents.get(&owner)?.name));
         let mut args = Args::new();
         args.extend(agent.map(|name| Arg::text(argument::AGENT, name)));
@@ -134,7 +139,12 @@ impl Memory {
     }
 
     /// The slice for a free, unless others still hold the memory.
-    fn enter_free(&self, function: &'static str, key: Key, how: Release) -> Option<SliceGuard<'_>> {
+    fn enter_free(
+        &self,
+        function: &'static str,
+        key: AllocationKey,
+        how: Release,
+    ) -> Option<SliceGuard<'_>> {
         let mut args = match how {
             Release::Freed(freed) => self.describe(function, Some(freed.owner), Some(freed.size)),
             Release::Unknown => self.describe(function, None, None),
@@ -144,7 +154,11 @@ impl Memory {
         Some(self.enter("free", &args))
     }
 
-    fn begin_free(&self, function: &'static str, keys: impl Iterator<Item = Key>) -> Freeing<'_> {
+    fn begin_free(
+        &self,
+        function: &'static str,
+        keys: impl Iterator<Item = AllocationKey>,
+    ) -> Freeing<'_> {
         let mut books = lock(&self.books);
         let release = |key| {
             let release = books.ledger.release(key);
@@ -164,7 +178,7 @@ impl Memory {
         }
     }
 
-    fn with_ledger<T>(&self, body: impl FnOnce(&mut Ledger) -> T) -> T {
+    fn with_ledger<T>(&self, body: impl FnOnce(&mut LiveAllocations) -> T) -> T {
         body(&mut lock(&self.books).ledger)
     }
 }
@@ -177,7 +191,7 @@ fn failure(status: hsa_status_t) -> [Arg<'static>; 2] {
 }
 
 impl Allocating<'_> {
-    fn end(self, outcome: Result<Key, hsa_status_t>) {
+    fn end(self, outcome: Result<AllocationKey, hsa_status_t>) {
         let key = match outcome {
             Ok(key) => key,
             Err(status) => return self.slice.end_with(&failure(status)),

@@ -59,7 +59,7 @@ pub(super) fn exit_like(status: ExitStatus) -> ExitCode {
     };
     // SAFETY: the call takes no pointers. Our core dump would overwrite the program's.
     unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
-    signals::suffer(signal);
+    signals::raise_with_default_action(signal);
     // The first process of a container cannot kill itself.
     ExitCode::from(128 + signal as u8)
 }
@@ -83,7 +83,7 @@ impl Program {
                 && !Set::pending().has(SIGCONT)
             {
                 self.must_stop_too = false;
-                signals::suffer(signal);
+                signals::raise_with_default_action(signal);
             }
             match Set::all().take(None) {
                 Some(received) if received.signal != SIGCHLD => self.pass_on(received),

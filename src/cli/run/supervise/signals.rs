@@ -119,7 +119,7 @@ pub(super) fn set_ignored(signal: i32, ignored: bool) {
 }
 
 /// Takes the signal's default action: dies, or stops until continued.
-pub(super) fn suffer(signal: i32) {
+pub(super) fn raise_with_default_action(signal: i32) {
     set_ignored(signal, false);
     // SAFETY: the call takes no pointers.
     unsafe { libc::raise(signal) };

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::node::{Activity, Node};
+use super::node::{Activity, PathNode};
 use super::{CATEGORY, CriticalPath};
 use crate::event::{Argument, Event, Sink, Slice, Track, TrackId, TrackKind};
 
@@ -19,7 +19,7 @@ impl<'a> Annotator<'a> {
     pub(crate) fn new(path: &'a mut CriticalPath, out: &'a mut dyn Sink) -> io::Result<Self> {
         let mut owner = None;
         if path.steps.len() > 0 {
-            let last = Node::unpack(&path.steps.get(0)?);
+            let last = PathNode::unpack(&path.steps.get(0)?);
             owner = Some(path.places.processes[path.places.get(last.track).process].track);
         }
         Ok(Self { path, out, owner })
@@ -44,7 +44,7 @@ impl<'a> Annotator<'a> {
         }))?;
         let processes: Vec<_> = (places.processes.iter().map(|p| p.name.to_string())).collect();
         for index in (0..steps.len()).rev() {
-            let step = Node::unpack(&steps.get(index)?);
+            let step = PathNode::unpack(&steps.get(index)?);
             if step.start == step.end {
                 continue;
             }

@@ -2,10 +2,10 @@
 
 use std::io;
 
-use super::node::{Activity, Node, NodeId};
-use super::order::{Job, Order};
-use crate::offline::analysis::Launches;
-use crate::offline::analysis::names::{Call, Kind, Names};
+use super::node::{Activity, NodeId, PathNode};
+use super::order::{DeviceWork, WorkOrder};
+use crate::offline::analysis::RecentLaunches;
+use crate::offline::analysis::names::{Call, Kind, SliceNames};
 use crate::offline::analysis::places::{Places, Role};
 use crate::offline::analysis::span::Span;
 use crate::offline::analysis::stack::Stack;
@@ -14,7 +14,7 @@ use crate::offline::analysis::store::Store;
 const MAX_OPEN_COLLECTIVES: usize = 1024;
 
 #[derive(Clone, Copy)]
-struct Launch {
+struct PathLaunch {
     start: u64,
     end: u64,
     node: NodeId,
@@ -23,51 +23,55 @@ struct Launch {
 }
 
 /// A node, after the time at which it ends.
-type Tail = (u64, NodeId);
+type LatestNode = (u64, NodeId);
 
 #[derive(Default)]
-struct Thread {
+struct PathThread {
     stack: Stack<()>,
-    tail: Option<Tail>,
+    tail: Option<LatestNode>,
     /// It has launched work or waited for some, unlike a thread that only polls or sleeps.
     drives_device: bool,
 }
 
 #[derive(Default)]
-struct Process {
-    order: Order,
+struct PathProcess {
+    order: WorkOrder,
     /// The end of the latest launch, its node and its track.
-    last_launch: Option<(Tail, u32)>,
+    last_launch: Option<(LatestNode, u32)>,
 }
 
 /// A collective that is under way.
-struct Member {
+struct OpenCollective {
     id: NodeId,
-    node: Node,
+    node: PathNode,
     arrived: u64,
 }
 
 pub(super) struct Graph<'a> {
-    names: &'a Names,
+    names: &'a SliceNames,
     places: &'a Places,
     nodes: Store,
     /// By track.
-    threads: Vec<Thread>,
-    processes: Vec<Process>,
-    launches: Launches<Launch>,
-    collectives: Vec<Member>,
-    last_work: Option<Tail>,
+    threads: Vec<PathThread>,
+    processes: Vec<PathProcess>,
+    launches: RecentLaunches<PathLaunch>,
+    collectives: Vec<OpenCollective>,
+    last_work: Option<LatestNode>,
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(names: &'a Names, places: &'a Places) -> Self {
+    pub fn new(names: &'a SliceNames, places: &'a Places) -> Self {
         Self {
             names,
             places,
             nodes: Store::default(),
-            threads: places.tracks.iter().map(|_| Thread::default()).collect(),
-            processes: (places.processes.iter().map(|_| Process::default())).collect(),
-            launches: Launches::default(),
+            threads: places
+                .tracks
+                .iter()
+                .map(|_| PathThread::default())
+                .collect(),
+            processes: (places.processes.iter().map(|_| PathProcess::default())).collect(),
+            launches: RecentLaunches::default(),
             collectives: Vec::new(),
             last_work: None,
         }
@@ -86,7 +90,7 @@ impl<'a> Graph<'a> {
     /// Adds the node of a whole slice.
     fn add(&mut self, span: &Span, after: Option<NodeId>) -> io::Result<NodeId> {
         let name = &self.names[span.name];
-        let node = Node {
+        let node = PathNode {
             start: span.start,
             end: span.end,
             after,
@@ -103,14 +107,14 @@ impl<'a> Graph<'a> {
     }
 
     /// Makes the ranks that are already in this collective wait for the one that now arrives.
-    fn join_collective(&mut self, id: NodeId, node: Node) -> io::Result<()> {
-        let owner = |node: &Node| {
+    fn join_collective(&mut self, id: NodeId, node: PathNode) -> io::Result<()> {
+        let owner = |node: &PathNode| {
             let place = self.places.get(node.track);
             (place.process, place.device)
         };
         // A copy, since the node itself will change if a still later rank arrives.
         let end = node.start;
-        let arrival = self.nodes.push(Node { end, ..node }.pack())?;
+        let arrival = self.nodes.push(PathNode { end, ..node }.pack())?;
         self.collectives.retain(|other| other.node.end > node.start);
         for other in &mut self.collectives {
             // The parts of one collective end closer together than they begin.
@@ -124,7 +128,7 @@ impl<'a> Graph<'a> {
         }
         if self.collectives.len() < MAX_OPEN_COLLECTIVES {
             let arrived = node.start;
-            self.collectives.push(Member { id, node, arrived });
+            self.collectives.push(OpenCollective { id, node, arrived });
         }
         Ok(())
     }
@@ -160,7 +164,7 @@ impl<'a> Graph<'a> {
         {
             thread.drives_device = true;
             self.processes[process].last_launch = Some(((span.end, node), span.track));
-            let launch = Launch {
+            let launch = PathLaunch {
                 start: span.start,
                 end: span.end,
                 node,
@@ -196,7 +200,7 @@ impl<'a> Graph<'a> {
         if let Some(wait) = order.take_wait(track)
             && let Some(job) = wait.last
         {
-            let node = Node {
+            let node = PathNode {
                 start: job.span.end,
                 end: wait.call.end,
                 after: Some(job.node),
@@ -214,7 +218,7 @@ impl<'a> Graph<'a> {
                 return;
             }
             let name = frame.map(|frame| frame.name);
-            let node = Node {
+            let node = PathNode {
                 start,
                 end,
                 after: thread.tail.map(|(_, node)| node),
@@ -233,7 +237,7 @@ impl<'a> Graph<'a> {
 
     fn work(&mut self, span: &Span, process: usize, device: usize) -> io::Result<()> {
         let launch = span.flow().and_then(|flow| self.launches.get(flow));
-        let mut job = Job {
+        let mut job = DeviceWork {
             span: *span,
             device,
             launch: launch.map(|launch| (launch.start, launch.track)),

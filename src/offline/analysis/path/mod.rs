@@ -13,20 +13,20 @@ use std::io;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::names::{NameId, Names};
+use super::names::{NameId, SliceNames};
 use super::places::{Places, ProcessName};
 use super::store::Store;
-use super::{Collector, JSON_VERSION};
+use super::{JSON_VERSION, SpanCollector};
 pub(crate) use annotate::Annotator;
 use graph::Graph;
 pub(crate) use node::Activity;
-use node::{Node, NodeId};
+use node::{NodeId, PathNode};
 
 /// The category of the slices that show the path in a trace.
 pub(super) const CATEGORY: &str = "critical_path";
 
 pub(crate) struct CriticalPath {
-    names: Names,
+    names: SliceNames,
     places: Places,
     /// Nodes that tile the path's time, the last first.
     steps: Store,
@@ -65,12 +65,12 @@ pub(crate) struct Synchronization {
 /// Follows the nodes back from the last, and cuts each off where the next begins.
 fn walk_back(nodes: &mut Store, last: Option<NodeId>) -> io::Result<Store> {
     let mut steps = Store::default();
-    let mut next: Option<Node> = None;
+    let mut next: Option<PathNode> = None;
     let mut at = last;
     // Collectives with absurd times could close a circle.
     for _ in 0..nodes.len() {
         let Some(id) = at else { break };
-        let mut node = Node::unpack(&nodes.get(id)?);
+        let mut node = PathNode::unpack(&nodes.get(id)?);
         if let Some(next) = next {
             node.end = node.end.min(next.start);
             node.start = node.start.min(node.end);
@@ -79,7 +79,7 @@ fn walk_back(nodes: &mut Store, last: Option<NodeId>) -> io::Result<Store> {
                     true => (Activity::Queued, next.name),
                     false => (Activity::Untraced, None),
                 };
-                let between = Node {
+                let between = PathNode {
                     start: node.end,
                     end: next.start,
                     activity,
@@ -99,7 +99,10 @@ fn walk_back(nodes: &mut Store, last: Option<NodeId>) -> io::Result<Store> {
 
 impl CriticalPath {
     /// `progress` hears now and then how many slices are done, and of how many.
-    pub(crate) fn new(trace: Collector, progress: &mut dyn FnMut(u64, u64)) -> io::Result<Self> {
+    pub(crate) fn new(
+        trace: SpanCollector,
+        progress: &mut dyn FnMut(u64, u64),
+    ) -> io::Result<Self> {
         let mut graph = Graph::new(&trace.names, &trace.places);
         trace.spans.sweep(progress, |span| graph.visit(span))?;
         let (mut nodes, last) = graph.finish()?;
@@ -116,7 +119,7 @@ impl CriticalPath {
         let (mut start_ns, mut duration_ns) = (0, 0);
         let mut next_work = None;
         for index in 0..self.steps.len() {
-            let step = Node::unpack(&self.steps.get(index)?);
+            let step = PathNode::unpack(&self.steps.get(index)?);
             let duration = step.end - step.start;
             (start_ns, duration_ns) = (step.start, duration_ns + duration);
             if duration > 0 {

@@ -70,7 +70,7 @@ impl Activity {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Node {
+pub(super) struct PathNode {
     pub start: u64,
     pub end: u64,
     pub after: Option<NodeId>,
@@ -81,7 +81,7 @@ pub(super) struct Node {
     pub activity: Activity,
 }
 
-impl Node {
+impl PathNode {
     pub fn pack(&self) -> Record {
         let rest = u64::from(self.track) << 32
             | u64::from(self.name.map_or(u16::MAX, |name| name.0)) << 16

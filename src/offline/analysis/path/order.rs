@@ -20,7 +20,7 @@ const UNEXPLAINED_WAIT_NS: u64 = 50_000;
 
 /// A piece of device work.
 #[derive(Clone, Copy)]
-pub(super) struct Job {
+pub(super) struct DeviceWork {
     pub span: Span,
     pub device: usize,
     /// When its launch began, and on which track.
@@ -28,7 +28,7 @@ pub(super) struct Job {
     pub node: NodeId,
 }
 
-impl Job {
+impl DeviceWork {
     fn launched_by(&self, time: u64) -> bool {
         self.launch.is_none_or(|(launched, _)| launched < time)
     }
@@ -48,22 +48,22 @@ struct Mark {
 
 impl Mark {
     /// The default stream waits for the others.
-    fn covers(&self, job: &Job) -> bool {
+    fn covers(&self, job: &DeviceWork) -> bool {
         let on_stream = self.stream == 0 || job.span.stream().is_none_or(|s| s == self.stream);
         on_stream && job.launched_by(self.time)
     }
 }
 
 /// An open call that may be waiting for the device.
-pub(super) struct Wait {
+pub(super) struct OpenWait {
     pub call: Span,
     marks: SmallVec<[Mark; 2]>,
     /// The awaited work that ended last.
-    pub last: Option<Job>,
+    pub last: Option<DeviceWork>,
 }
 
-impl Wait {
-    fn consider(&mut self, job: &Job) {
+impl OpenWait {
+    fn consider(&mut self, job: &DeviceWork) {
         let call = &self.call;
         let own = job
             .launch
@@ -78,17 +78,17 @@ impl Wait {
 }
 
 #[derive(Default)]
-pub(super) struct Order {
-    running: Vec<Job>,
+pub(super) struct WorkOrder {
+    running: Vec<DeviceWork>,
     /// The work that has ended, the latest last.
-    ended: VecDeque<Job>,
+    ended: VecDeque<DeviceWork>,
     events: FxHashMap<u32, Mark>,
     /// By stream: what it was told to wait for, and when.
     awaited: FxHashMap<u32, VecDeque<(Mark, u64)>>,
-    waits: Vec<Wait>,
+    waits: Vec<OpenWait>,
 }
 
-impl Order {
+impl WorkOrder {
     pub fn call(&mut self, span: &Span, call: Call) {
         let (stream, time) = (span.stream(), span.start);
         let event = span.event_or_queue();
@@ -115,7 +115,7 @@ impl Order {
             (Call::AsyncCopy, ..) => SmallVec::new(),
             _ => return,
         };
-        let mut wait = Wait {
+        let mut wait = OpenWait {
             call: *span,
             marks,
             last: None,
@@ -131,21 +131,21 @@ impl Order {
     }
 
     /// The waiting call of a thread, now that it has returned.
-    pub fn take_wait(&mut self, track: u32) -> Option<Wait> {
+    pub fn take_wait(&mut self, track: u32) -> Option<OpenWait> {
         let at = self.waits.iter().position(|w| w.call.track == track)?;
         Some(self.waits.swap_remove(at))
     }
 
     /// The work that held up `job`, if any ended after `ready`, when its launch was done with it.
-    pub fn blocker(&mut self, job: &Job, ready: u64) -> Option<Job> {
+    pub fn blocker(&mut self, job: &DeviceWork, ready: u64) -> Option<DeviceWork> {
         let span = &job.span;
         self.retire(span.start);
         let time = job.launch.map_or(span.start, |(time, _)| time);
         let mark = span.stream().map(|stream| Mark { stream, time });
-        let shares = |other: &Job, key: fn(&Span) -> Option<u32>| {
+        let shares = |other: &DeviceWork, key: fn(&Span) -> Option<u32>| {
             other.device == job.device && key(span).is_some() && key(span) == key(&other.span)
         };
-        let orders = |other: &&Job| {
+        let orders = |other: &&DeviceWork| {
             shares(other, Span::stream)
                 || shares(other, Span::event_or_queue)
                 || mark.is_some_and(|mark| self.awaited_by(mark).any(|event| event.covers(other)))
@@ -176,7 +176,7 @@ impl Order {
         }
     }
 
-    pub fn start(&mut self, job: Job) {
+    pub fn start(&mut self, job: DeviceWork) {
         self.waits.iter_mut().for_each(|wait| wait.consider(&job));
         if self.running.len() < MAX_RUNNING_WORK {
             // The first to end is kept last.

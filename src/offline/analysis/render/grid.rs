@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::Layout;
+use super::TextLayout;
 
 /// The last column keeps this much, however narrow the terminal.
 const MIN_TEXT_COLUMNS: usize = 20;
@@ -10,12 +10,12 @@ const MIN_TEXT_COLUMNS: usize = 20;
 /// The last column is text, which is cut to fit. The others are aligned to the right.
 pub(super) struct Grid {
     rows: Vec<Vec<String>>,
-    layout: Layout,
+    layout: TextLayout,
     left_out: usize,
 }
 
 impl Grid {
-    pub fn new(heading: &[&str], layout: Layout) -> Self {
+    pub fn new(heading: &[&str], layout: TextLayout) -> Self {
         Self {
             rows: vec![heading.iter().map(|&cell| cell.to_owned()).collect()],
             layout,
@@ -88,7 +88,7 @@ pub(super) fn fit(text: &str, columns: usize) -> String {
 }
 
 /// Breaks text into lines at its spaces.
-pub(super) fn paragraph(text: &str, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn paragraph(text: &str, layout: TextLayout, out: &mut dyn Write) -> io::Result<()> {
     let mut line = String::new();
     for word in text.split(' ') {
         let word = fit(word, layout.columns - 2);

@@ -16,7 +16,7 @@ pub(crate) use summary::summary_text;
 
 /// How much text there is room for.
 #[derive(Clone, Copy)]
-pub(crate) struct Layout {
+pub(crate) struct TextLayout {
     pub columns: usize,
     /// Of each table.
     pub rows: usize,

@@ -2,12 +2,16 @@
 
 use std::io::{self, Write};
 
-use super::Layout;
+use super::TextLayout;
 use super::grid::{Grid, paragraph};
 use super::units::{share, time};
 use crate::offline::analysis::path::{Activity, PathRow, PathSummary};
 
-pub(crate) fn path_text(path: &PathSummary, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn path_text(
+    path: &PathSummary,
+    layout: TextLayout,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     if path.rows.is_empty() {
         return writeln!(out, "The trace has no calls, ranges or device work.");
     }

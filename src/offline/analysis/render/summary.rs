@@ -2,27 +2,29 @@
 
 use std::io::{self, Write};
 
-use super::Layout;
+use super::TextLayout;
 use super::grid::{Grid, fit, paragraph};
 use super::units::{moment, share, size, time};
 use crate::event::Report;
 use crate::event::vocabulary::category;
 use crate::offline::analysis::distribution::Statistics;
 use crate::offline::analysis::places::ProcessName;
-use crate::offline::analysis::summary::{Branch, Cause, Evidence, Reason, Summary, Table};
+use crate::offline::analysis::summary::{
+    Branch, CategoryTable, Evidence, IdleCause, Reason, Summary,
+};
 
-struct Page<'a> {
+struct SummaryPage<'a> {
     summary: &'a Summary,
-    layout: Layout,
+    layout: TextLayout,
     out: &'a mut dyn Write,
 }
 
 pub(crate) fn summary_text(
     summary: &Summary,
-    layout: Layout,
+    layout: TextLayout,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut page = Page {
+    let mut page = SummaryPage {
         summary,
         layout,
         out,
@@ -46,11 +48,11 @@ fn explain(reason: &Reason) -> String {
         folder.map_or(name, |end| &name[end + 1..])
     });
     let cause = match (reason.cause, activity) {
-        (Cause::Unknown, _) => "unknown: the launch is not in the trace".to_owned(),
-        (Cause::Queued, _) => "queued: launched, and waiting to start".to_owned(),
-        (Cause::LateLaunch, None) => "late launch: outside any range or call".to_owned(),
-        (Cause::LateLaunch, Some(activity)) => format!("late launch: busy in {activity}"),
-        (Cause::Synchronization, call) => format!("host held by {}", call.unwrap_or("a call")),
+        (IdleCause::Unknown, _) => "unknown: the launch is not in the trace".to_owned(),
+        (IdleCause::Queued, _) => "queued: launched, and waiting to start".to_owned(),
+        (IdleCause::LateLaunch, None) => "late launch: outside any range or call".to_owned(),
+        (IdleCause::LateLaunch, Some(activity)) => format!("late launch: busy in {activity}"),
+        (IdleCause::Synchronization, call) => format!("host held by {}", call.unwrap_or("a call")),
     };
     match &reason.range {
         Some(range) => format!("{cause} (in {range})"),
@@ -78,7 +80,7 @@ fn figures(of: &Statistics, second: String, name: String) -> Vec<String> {
     vec![total, second, of.count.to_string(), median, p99, name]
 }
 
-impl Page<'_> {
+impl SummaryPage<'_> {
     fn say(&mut self, text: &str) -> io::Result<()> {
         paragraph(text, self.layout, self.out)
     }
@@ -239,7 +241,7 @@ impl Page<'_> {
             .write("Largest allocations never freed", self.out)
     }
 
-    fn table(&mut self, table: &Table) -> io::Result<()> {
+    fn table(&mut self, table: &CategoryTable) -> io::Result<()> {
         // The PyTorch profiler notes its own beginning, end and extent.
         if table.category == "Trace" || (table.category.is_empty() && table.total_ns == 0) {
             return Ok(());

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::idle::{Cause, Share};
+use super::idle::{IdleCause, Share};
 use crate::offline::analysis::distribution::{Distribution, Statistics};
 use crate::offline::analysis::names::Work;
 use crate::offline::analysis::places::{Device, Places, ProcessName};
@@ -23,7 +23,7 @@ impl Union {
 }
 
 #[derive(Default)]
-pub(super) struct Gpu {
+pub(super) struct GpuSweep {
     start: Option<u64>,
     compute: Union,
     kernels: Union,
@@ -57,7 +57,7 @@ pub(crate) struct GpuSummary {
     pub launch_latency_when_idle: Statistics,
 }
 
-impl Gpu {
+impl GpuSweep {
     /// Takes work, and when its launch began. If the GPU was idle before it, returns since when.
     pub fn add(&mut self, span: &Span, work: Work, launched: Option<u64>) -> Option<u64> {
         let busy_until = self.busy.end;
@@ -82,10 +82,10 @@ impl Gpu {
     pub fn add_idle(&mut self, shares: &[Share]) {
         for share in shares {
             *match share.blame.cause {
-                Cause::LateLaunch => &mut self.idle.late_launch_ns,
-                Cause::Synchronization => &mut self.idle.synchronization_ns,
-                Cause::Queued => &mut self.idle.queued_ns,
-                Cause::Unknown => &mut self.idle.unknown_ns,
+                IdleCause::LateLaunch => &mut self.idle.late_launch_ns,
+                IdleCause::Synchronization => &mut self.idle.synchronization_ns,
+                IdleCause::Queued => &mut self.idle.queued_ns,
+                IdleCause::Unknown => &mut self.idle.unknown_ns,
             } += share.time;
         }
     }

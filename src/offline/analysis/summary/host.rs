@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::tables::{BranchId, ROOT, Tree};
-use crate::offline::analysis::names::{Call, Kind, NameId, Names};
+use crate::offline::analysis::names::{Call, Kind, NameId, SliceNames};
 use crate::offline::analysis::span::Span;
 use crate::offline::analysis::stack::Stack;
 
@@ -13,20 +13,20 @@ const TALLIED_ACTIVITIES: usize = 16;
 
 /// The innermost open slice, if any, and the innermost range around that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Activity {
+pub(super) struct HostActivity {
     pub name: Option<NameId>,
     pub range: Option<NameId>,
 }
 
 /// An activity, and the time spent on it.
-pub(super) type Spent = (u64, Activity);
+pub(super) type Spent = (u64, HostActivity);
 
 #[derive(Clone, Copy)]
-pub(super) struct Launch {
+pub(super) struct HostLaunch {
     pub start: u64,
     pub end: u64,
     pub track: u32,
-    pub activity: Activity,
+    pub activity: HostActivity,
     pub branch: BranchId,
 }
 
@@ -43,7 +43,7 @@ struct Interval {
 /// An open slice, and the range that a thread is in while it lasts.
 #[derive(Clone, Copy)]
 struct Scope {
-    activity: Activity,
+    activity: HostActivity,
     is_launch: bool,
     range: Option<NameId>,
     branch: BranchId,
@@ -75,7 +75,7 @@ impl Tally {
 }
 
 #[derive(Default)]
-pub(super) struct Thread {
+pub(super) struct HostThread {
     stack: Stack<Scope>,
     /// Time in synchronising calls since the last launch that did not block.
     held: Tally,
@@ -86,8 +86,8 @@ pub(super) struct Thread {
     blocked_copy: Option<u64>,
 }
 
-impl Thread {
-    fn advance(&mut self, time: u64, names: &Names) {
+impl HostThread {
+    fn advance(&mut self, time: u64, names: &SliceNames) {
         self.stack.advance(time, |start, end, frame| {
             let activity = frame.map(|frame| frame.data.activity).unwrap_or_default();
             match frame.map(|frame| names[frame.name].kind) {
@@ -98,13 +98,18 @@ impl Thread {
         });
     }
 
-    pub fn range_at(&mut self, time: u64, names: &Names) -> Option<NameId> {
+    pub fn range_at(&mut self, time: u64, names: &SliceNames) -> Option<NameId> {
         self.advance(time, names);
         self.stack.top()?.data.range
     }
 
     /// Opens a slice, and describes it as a launch.
-    pub fn enter(&mut self, span: &Span, names: &Names, tree: Option<&mut Tree>) -> Launch {
+    pub fn enter(
+        &mut self,
+        span: &Span,
+        names: &SliceNames,
+        tree: Option<&mut Tree>,
+    ) -> HostLaunch {
         self.advance(span.start, names);
         let kind = names[span.name].kind;
         let around = self.stack.top().map(|top| top.data);
@@ -115,7 +120,7 @@ impl Thread {
         );
         let mut scope = Scope {
             is_launch: span.linked && !only_orders,
-            activity: Activity {
+            activity: HostActivity {
                 name: Some(span.name),
                 range: around.and_then(|around| around.range),
             },
@@ -135,7 +140,7 @@ impl Thread {
         if scope.is_launch {
             self.end_interval(span, scope.activity, kind == Kind::Call(Call::BlockingCopy));
         }
-        Launch {
+        HostLaunch {
             start: span.start,
             end: span.end,
             track: span.track,
@@ -144,7 +149,7 @@ impl Thread {
         }
     }
 
-    fn end_interval(&mut self, launch: &Span, activity: Activity, still_held: bool) {
+    fn end_interval(&mut self, launch: &Span, activity: HostActivity, still_held: bool) {
         if self.intervals.len() == REMEMBERED_INTERVALS {
             self.intervals.pop_front();
         }
@@ -161,7 +166,7 @@ impl Thread {
     }
 
     /// An asynchronous copy that ends before its call returns has held the thread after all.
-    pub fn saw_work(&mut self, launch: &Launch, work: &Span, names: &Names) {
+    pub fn saw_work(&mut self, launch: &HostLaunch, work: &Span, names: &SliceNames) {
         let is_copy = |name| names[name].kind == Kind::Call(Call::AsyncCopy);
         if work.end <= launch.end
             && launch.activity.name.is_some_and(is_copy)

@@ -6,8 +6,8 @@ use std::collections::BinaryHeap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::host::{Activity, Launch, Thread};
-use crate::offline::analysis::names::{NameId, Names};
+use super::host::{HostActivity, HostLaunch, HostThread};
+use crate::offline::analysis::names::{NameId, SliceNames};
 use crate::offline::analysis::places::{Places, ProcessName, Role};
 use crate::offline::analysis::span::Span;
 
@@ -16,7 +16,7 @@ const MAX_BLAMES: usize = 20_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Cause {
+pub(crate) enum IdleCause {
     /// The next work's launch is not in the trace.
     Unknown,
     /// The next work had been launched, and did not start.
@@ -29,8 +29,8 @@ pub(crate) enum Cause {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Blame {
-    pub cause: Cause,
-    activity: Activity,
+    pub cause: IdleCause,
+    activity: HostActivity,
 }
 
 /// A part of a gap.
@@ -41,14 +41,18 @@ pub(super) struct Share {
 }
 
 /// Shares out the gap from `start` to `end`, given the launch of the work that ended it.
-pub(super) fn explain(start: u64, end: u64, launcher: Option<(Launch, &Thread)>) -> [Share; 3] {
+pub(super) fn explain(
+    start: u64,
+    end: u64,
+    launcher: Option<(HostLaunch, &HostThread)>,
+) -> [Share; 3] {
     let share = |time, cause, activity| Share {
         time,
         blame: Blame { cause, activity },
     };
-    let nothing = Activity::default();
+    let nothing = HostActivity::default();
     let Some((launch, thread)) = launcher else {
-        return [end - start, 0, 0].map(|time| share(time, Cause::Unknown, nothing));
+        return [end - start, 0, 0].map(|time| share(time, IdleCause::Unknown, nothing));
     };
     let submitted = launch.end.clamp(start, end);
     let (held, busiest) = thread.before_launches(start, launch.start);
@@ -57,15 +61,15 @@ pub(super) fn explain(start: u64, end: u64, launcher: Option<(Launch, &Thread)>)
     let held_up = held.0.min(submitted - start);
     let (_, doing) = busiest.max((in_launch, launch.activity));
     [
-        share(held_up, Cause::Synchronization, held.1),
-        share(submitted - start - held_up, Cause::LateLaunch, doing),
-        share(end - submitted, Cause::Queued, nothing),
+        share(held_up, IdleCause::Synchronization, held.1),
+        share(submitted - start - held_up, IdleCause::LateLaunch, doing),
+        share(end - submitted, IdleCause::Queued, nothing),
     ]
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Reason {
-    pub cause: Cause,
+    pub cause: IdleCause,
     /// The synchronising call, or what the late thread was mostly in.
     pub activity: Option<String>,
     /// The range around that.
@@ -137,10 +141,10 @@ impl Idle {
         next: &Span,
         thread: Option<u32>,
         shares: &[Share; 3],
-        names: &Names,
+        names: &SliceNames,
     ) {
         for &Share { time, mut blame } in shares.iter().filter(|share| share.time > 0) {
-            let Activity { name, range } = &mut blame.activity;
+            let HostActivity { name, range } = &mut blame.activity;
             for name in [name, range].into_iter().flatten() {
                 *name = names[*name].family;
             }
@@ -167,7 +171,7 @@ impl Idle {
         }
     }
 
-    pub fn totals(&self, names: &Names) -> Vec<IdleTotal> {
+    pub fn totals(&self, names: &SliceNames) -> Vec<IdleTotal> {
         let mut totals: Vec<_> = self.totals.iter().collect();
         totals.sort_by_key(|&(blame, total)| Reverse((total, blame)));
         let describe = |(blame, &(total_ns, gaps)): (&Blame, _)| IdleTotal {
@@ -178,7 +182,7 @@ impl Idle {
         totals.into_iter().map(describe).collect()
     }
 
-    pub fn longest(&self, names: &Names, places: &Places) -> Vec<Gap> {
+    pub fn longest(&self, names: &SliceNames, places: &Places) -> Vec<Gap> {
         let mut gaps: Vec<_> = self.longest.iter().collect();
         gaps.sort();
         let describe = |Reverse(gap): &Reverse<LongGap>| {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::offline::analysis::names::{NameId, Names};
+use crate::offline::analysis::names::{NameId, SliceNames};
 use crate::offline::analysis::places::{Places, ProcessName};
 use crate::offline::analysis::span::Span;
 
@@ -24,11 +24,11 @@ pub(crate) struct MemorySummary {
     pub peak_at_ns: u64,
     pub never_freed: u64,
     pub never_freed_bytes: u64,
-    pub largest_never_freed: Vec<Allocation>,
+    pub largest_never_freed: Vec<LeakedAllocation>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
-pub(crate) struct Allocation {
+pub(crate) struct LeakedAllocation {
     /// In hexadecimal, as JSON's readers round large numbers.
     pub address: String,
     pub bytes: u64,
@@ -44,7 +44,7 @@ struct Live {
 }
 
 #[derive(Default)]
-pub(super) struct Memory {
+pub(super) struct MemorySweep {
     /// By process and agent.
     pools: FxHashMap<(usize, NameId), MemorySummary>,
     /// By process and address.
@@ -52,7 +52,7 @@ pub(super) struct Memory {
     pub overflowed: bool,
 }
 
-impl Memory {
+impl MemorySweep {
     pub fn allocate(&mut self, process: usize, span: &Span, range: Option<NameId>) {
         let (bytes, time, agent) = (span.detail, span.start, span.name);
         let Some(address) = span.flow() else {
@@ -100,13 +100,13 @@ impl Memory {
         }
     }
 
-    pub fn summaries(&mut self, names: &Names, places: &Places) -> Vec<MemorySummary> {
+    pub fn summaries(&mut self, names: &SliceNames, places: &Places) -> Vec<MemorySummary> {
         let mut live: Vec<_> = self.live.iter().collect();
         live.sort_unstable_by_key(|(key, live)| (Reverse(live.bytes), live.time, key.1));
         for (&(process, address), live) in live {
             let pool = self.pools.entry((process, live.agent)).or_default();
             if pool.largest_never_freed.len() < LISTED {
-                pool.largest_never_freed.push(Allocation {
+                pool.largest_never_freed.push(LeakedAllocation {
                     address: format!("{address:#x}"),
                     bytes: live.bytes,
                     time_ns: live.time,

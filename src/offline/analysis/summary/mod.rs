@@ -13,20 +13,20 @@ use std::io;
 
 use serde::Serialize;
 
-use super::names::{Kind, Names, Work};
+use super::names::{Kind, SliceNames, Work};
 use super::places::{Places, ProcessName, Role};
 use super::span::{Span, tier};
-use super::{Collector, JSON_VERSION, Launches};
+use super::{JSON_VERSION, RecentLaunches, SpanCollector};
 use crate::event::Report;
-use gpu::Gpu;
 pub(crate) use gpu::GpuSummary;
-use host::{Launch, Thread};
-pub(crate) use idle::{Cause, Reason};
+use gpu::GpuSweep;
+use host::{HostLaunch, HostThread};
 use idle::{Gap, Idle, IdleTotal};
-use memory::{Memory, MemorySummary};
+pub(crate) use idle::{IdleCause, Reason};
+use memory::{MemorySummary, MemorySweep};
 pub(crate) use ranks::Evidence;
 use ranks::{Rank, Straggler};
-pub(crate) use tables::{Branch, Table};
+pub(crate) use tables::{Branch, CategoryTable};
 use tables::{ROOT, Tree};
 
 /// Its fields are the keys of the JSON output.
@@ -42,7 +42,7 @@ pub(crate) struct Summary {
     pub ranks: Vec<Rank>,
     pub straggler: Option<Straggler>,
     pub memory: Vec<MemorySummary>,
-    pub tables: Vec<Table>,
+    pub tables: Vec<CategoryTable>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<Vec<Branch>>,
     /// The limits of the analysis that this trace has met.
@@ -58,24 +58,24 @@ pub(crate) struct ProcessSummary {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Options {
+pub(crate) struct SummaryOptions {
     /// How many of the longest gaps to keep.
     pub gaps: usize,
     pub tree: bool,
 }
 
 struct Sweep<'a> {
-    names: &'a Names,
+    names: &'a SliceNames,
     places: &'a Places,
     /// By track.
-    threads: Vec<Thread>,
-    gpus: Vec<Gpu>,
+    threads: Vec<HostThread>,
+    gpus: Vec<GpuSweep>,
     /// By process: its time in collectives, on the host or a GPU.
     collective_ns: Vec<u64>,
-    launches: Launches<Launch>,
+    launches: RecentLaunches<HostLaunch>,
     launches_not_found: u64,
     idle: Idle,
-    memory: Memory,
+    memory: MemorySweep,
     tree: Option<Tree>,
 }
 
@@ -158,8 +158,8 @@ impl Sweep<'_> {
 impl Summary {
     /// `progress` hears now and then how many slices are done, and of how many.
     pub(crate) fn new(
-        mut trace: Collector,
-        options: Options,
+        mut trace: SpanCollector,
+        options: SummaryOptions,
         progress: &mut dyn FnMut(u64, u64),
     ) -> io::Result<Self> {
         let spans = std::mem::take(&mut trace.spans);
@@ -167,13 +167,17 @@ impl Summary {
         let mut sweep = Sweep {
             names,
             places,
-            threads: places.tracks.iter().map(|_| Thread::default()).collect(),
-            gpus: places.devices.iter().map(|_| Gpu::default()).collect(),
+            threads: places
+                .tracks
+                .iter()
+                .map(|_| HostThread::default())
+                .collect(),
+            gpus: places.devices.iter().map(|_| GpuSweep::default()).collect(),
             collective_ns: vec![0; places.processes.len()],
-            launches: Launches::default(),
+            launches: RecentLaunches::default(),
             launches_not_found: 0,
             idle: Idle::new(options.gaps),
-            memory: Memory::default(),
+            memory: MemorySweep::default(),
             tree: options.tree.then(Tree::new),
         };
         spans.sweep(progress, |span| {

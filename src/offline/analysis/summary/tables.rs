@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 
 use crate::event::vocabulary::category;
 use crate::offline::analysis::distribution::{Distribution, Statistics};
-use crate::offline::analysis::names::{NameId, Names};
+use crate::offline::analysis::names::{NameId, SliceNames};
 use crate::offline::analysis::span::Span;
 
 const MAX_BRANCHES: usize = 30_000;
@@ -23,36 +23,36 @@ const KNOWN_CATEGORIES: [&str; 5] = [
 ];
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Table {
+pub(crate) struct CategoryTable {
     pub category: String,
     pub count: u64,
     pub total_ns: u64,
-    pub rows: Vec<Row>,
+    pub rows: Vec<TableRow>,
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Row {
+pub(crate) struct TableRow {
     pub name: String,
     #[serde(flatten)]
     pub statistics: Statistics,
 }
 
-pub(super) fn flat(durations: &[Distribution], names: &Names) -> Vec<Table> {
-    let mut categories = FxHashMap::<&str, Vec<Row>>::default();
+pub(super) fn flat(durations: &[Distribution], names: &SliceNames) -> Vec<CategoryTable> {
+    let mut categories = FxHashMap::<&str, Vec<TableRow>>::default();
     for (id, durations) in (0..).map(NameId).zip(durations) {
         let statistics = durations.statistics();
         if statistics.count > 0 {
             let name = names.text(id);
             let rows = categories.entry(&names[id].category).or_default();
-            rows.push(Row { name, statistics });
+            rows.push(TableRow { name, statistics });
         }
     }
-    let table = |(category, mut rows): (&str, Vec<Row>)| {
+    let table = |(category, mut rows): (&str, Vec<TableRow>)| {
         rows.sort_by(|a, b| {
             (b.statistics.total_ns, &a.name).cmp(&(a.statistics.total_ns, &b.name))
         });
         let totals = rows.iter().map(|row| row.statistics.total_ns);
-        Table {
+        CategoryTable {
             category: category.to_owned(),
             count: rows.iter().map(|row| row.statistics.count).sum(),
             total_ns: totals.fold(0, u64::saturating_add),
@@ -92,7 +92,7 @@ fn as_text<S: Serializer>(text: &Rc<str>, serializer: S) -> Result<S::Ok, S::Err
 }
 
 #[derive(Clone, Default)]
-struct Node {
+struct TreeNode {
     name: NameId,
     depth: u32,
     durations: Distribution,
@@ -101,14 +101,14 @@ struct Node {
 }
 
 pub(super) struct Tree {
-    nodes: Vec<Node>,
+    nodes: Vec<TreeNode>,
     ids: FxHashMap<(BranchId, NameId), BranchId>,
     pub overflowed: bool,
 }
 
 impl Tree {
     pub fn new() -> Self {
-        let mut nodes = vec![Node::default(); 2];
+        let mut nodes = vec![TreeNode::default(); 2];
         nodes[LEFT_OUT as usize].depth = MAX_TREE_DEPTH;
         Self {
             nodes,
@@ -137,21 +137,21 @@ impl Tree {
             return LEFT_OUT;
         }
         let id = self.nodes.len() as BranchId;
-        self.nodes.push(Node {
+        self.nodes.push(TreeNode {
             name,
             depth,
-            ..Node::default()
+            ..TreeNode::default()
         });
         self.nodes[parent as usize].children.push(id);
         self.ids.insert((parent, name), id);
         id
     }
 
-    pub fn branches(&self, names: &Names) -> Vec<Branch> {
+    pub fn branches(&self, names: &SliceNames) -> Vec<Branch> {
         self.under(ROOT, names)
     }
 
-    fn under(&self, parent: BranchId, names: &Names) -> Vec<Branch> {
+    fn under(&self, parent: BranchId, names: &SliceNames) -> Vec<Branch> {
         let branch = |&id: &BranchId| {
             let node = &self.nodes[id as usize];
             let children = self.under(id, names);

@@ -1,10 +1,10 @@
 use super::*;
 use crate::event::Value;
-use crate::offline::analysis::render::{self, Layout};
+use crate::offline::analysis::render::{self, TextLayout};
 use crate::offline::analysis::testing::{Trace, US};
 
 /// The idle time by cause, activity and range, in µs.
-fn idle(summary: &Summary) -> Vec<(Cause, &str, &str, u64)> {
+fn idle(summary: &Summary) -> Vec<(IdleCause, &str, &str, u64)> {
     let totals = summary.idle.iter().map(|total| {
         let Reason {
             cause,
@@ -40,7 +40,7 @@ fn the_time_split_equals_a_count_of_each_microsecond() {
         }
         let (columns, rows) = (80, 5);
         let mut text = Vec::new();
-        render::summary_text(&summary, Layout { columns, rows }, &mut text).unwrap();
+        render::summary_text(&summary, TextLayout { columns, rows }, &mut text).unwrap();
         let text = String::from_utf8(text).unwrap();
         assert!(text.lines().all(|l| l.chars().count() <= 80), "{text}");
     }
@@ -55,13 +55,13 @@ fn a_late_launch_is_blamed_on_what_its_thread_did() {
     trace.range("load", (50, 500));
     trace.kernel(500, "b", 0, (512, 600));
     let summary = trace.summary();
-    let late = (Cause::LateLaunch, "load", "step", 395);
-    assert_eq!(idle(&summary), [late, (Cause::Queued, "", "", 7)]);
+    let late = (IdleCause::LateLaunch, "load", "step", 395);
+    assert_eq!(idle(&summary), [late, (IdleCause::Queued, "", "", 7)]);
     let gap = &summary.gaps[0];
     assert_eq!((gap.start_ns, gap.duration_ns), (110 * US, 402 * US));
     assert_eq!(
         (gap.reason.cause, &*gap.next_work),
-        (Cause::LateLaunch, "b")
+        (IdleCause::LateLaunch, "b")
     );
     let latency = &summary.gpus[0].launch_latency;
     assert_eq!((latency.min_ns, latency.max_ns), (10 * US, 12 * US));
@@ -76,7 +76,7 @@ fn a_slow_first_launch_is_not_to_blame_for_the_gap_after_its_kernel() {
     trace.kernel(5100, "a", 0, (5105, 5110));
     assert_eq!(
         idle(&trace.summary()),
-        [(Cause::LateLaunch, "load", "", 95)]
+        [(IdleCause::LateLaunch, "load", "", 95)]
     );
 }
 
@@ -91,7 +91,7 @@ fn numbered_ranges_are_one_cause() {
     let summary = trace.summary();
     assert_eq!(
         idle(&summary),
-        [(Cause::LateLaunch, "load 7", "step#*", 180)]
+        [(IdleCause::LateLaunch, "load 7", "step#*", 180)]
     );
     assert_eq!(summary.gaps[0].reason.range.as_deref(), Some("step#10"));
 }
@@ -101,13 +101,13 @@ fn a_synchronising_call_is_blamed_for_as_long_as_it_held_the_host() {
     let expected = [
         (
             1000,
-            vec![(Cause::Synchronization, "hipDeviceSynchronize", "", 305)],
+            vec![(IdleCause::Synchronization, "hipDeviceSynchronize", "", 305)],
         ),
         (
             100,
             vec![
-                (Cause::LateLaunch, "prepare", "", 205),
-                (Cause::Synchronization, "hipDeviceSynchronize", "", 100),
+                (IdleCause::LateLaunch, "prepare", "", 205),
+                (IdleCause::Synchronization, "hipDeviceSynchronize", "", 100),
             ],
         ),
     ];
@@ -130,7 +130,7 @@ fn a_copy_that_blocks_is_a_synchronising_call() {
         let copy = trace.call(function, (10, 1020), &[]);
         trace.work(Some(copy), "Copy", 0, (1000, 1010));
         trace.kernel(1100, "b", 0, (1105, 1200));
-        let held = (Cause::Synchronization, function, "", 95);
+        let held = (IdleCause::Synchronization, function, "", 95);
         assert_eq!(idle(&trace.summary()), [held]);
     }
 }
@@ -147,9 +147,9 @@ fn other_gaps_are_queued_or_unknown_or_inside_the_launch() {
     trace.work(None, "e", 0, (411, 412));
     let summary = trace.summary();
     let expected = [
-        (Cause::LateLaunch, "hipModuleLaunchKernel", "", 280),
-        (Cause::Queued, "", "", 40),
-        (Cause::Unknown, "", "", 31),
+        (IdleCause::LateLaunch, "hipModuleLaunchKernel", "", 280),
+        (IdleCause::Queued, "", "", 40),
+        (IdleCause::Unknown, "", "", 31),
     ];
     assert_eq!(idle(&summary), expected);
     let longest: Vec<_> = summary.gaps.iter().map(|g| g.duration_ns / US).collect();

@@ -9,22 +9,22 @@ mod survey;
 
 use anyhow::ensure;
 
-use self::part::Part;
-pub(crate) use self::selection::{Edge, Occurrences, Selection, Span, Time};
+use self::part::KeptPart;
+pub(crate) use self::selection::{Edge, Occurrences, Selection, TimePoint, TimeSelection};
 use self::survey::Survey;
-use super::{Pass, Source};
+use super::{Pass, Rereadable};
 use crate::event::{Event, Report, Sink, TrackId};
 
 /// Returns the counts of what was kept.
 pub(crate) fn cut(
-    input: &impl Source,
+    input: &impl Rereadable,
     selection: &Selection,
     out: &mut dyn Sink,
 ) -> anyhow::Result<Report> {
     let mut survey = Survey::new(selection);
     input.feed(&mut Pass(|event: Event<'_>| survey.note(event)))?;
     let mut parts: Vec<_> = (survey.windows()?.into_iter())
-        .map(|window| window.map(Part::new))
+        .map(|window| window.map(KeptPart::new))
         .collect();
 
     let tree = &survey.tree;

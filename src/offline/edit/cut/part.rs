@@ -9,7 +9,7 @@ use crate::event::vocabulary::{argument, category};
 use crate::event::{Event, FlowId, Report, Sample, Sink, Slice, TrackId, Value};
 use crate::offline::edit::tree::{Hull, Role};
 
-pub(super) struct Part {
+pub(super) struct KeptPart {
     window: Window,
     /// The launches that are kept, and whether the trace has any work of each.
     launches: FxHashMap<FlowId, bool>,
@@ -21,7 +21,7 @@ pub(super) struct Part {
     report: Report,
 }
 
-impl Part {
+impl KeptPart {
     pub(super) fn new(window: Window) -> Self {
         Self {
             window,

@@ -9,7 +9,7 @@ pub(crate) struct Selection {
     /// A process is kept if either list has it, or if both are empty.
     pub(crate) pids: Vec<u32>,
     pub(crate) ranks: Vec<u32>,
-    pub(crate) span: Span,
+    pub(crate) span: TimeSelection,
 }
 
 impl Selection {
@@ -21,7 +21,7 @@ impl Selection {
 }
 
 #[derive(Debug, Default)]
-pub(crate) enum Span {
+pub(crate) enum TimeSelection {
     #[default]
     All,
     /// Whatever runs between two moments.
@@ -32,13 +32,13 @@ pub(crate) enum Span {
 
 #[derive(Debug)]
 pub(crate) enum Edge {
-    Time(Time),
+    Time(TimePoint),
     /// The start of the first marker of this name, or the end of the last.
     Marker(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Time {
+pub(crate) enum TimePoint {
     /// As the trace has it.
     Absolute(u64),
     /// Nanoseconds after the first event.
@@ -47,7 +47,7 @@ pub(crate) enum Time {
     Percent(f64),
 }
 
-impl Time {
+impl TimePoint {
     pub(super) fn resolve(self, (first, last): (u64, u64)) -> u64 {
         match self {
             Self::Absolute(time) => time,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use rustc_hash::FxHashMap;
 
-use super::{Edge, Occurrences, Selection, Span, Time};
+use super::{Edge, Occurrences, Selection, TimePoint, TimeSelection};
 use crate::event::vocabulary::category::MARKER_API;
 use crate::event::{Event, Process, Slice};
 use crate::offline::edit::tree::{Hull, Tree};
@@ -70,15 +70,15 @@ impl<'a> Survey<'a> {
         // A window must hold even a marker that takes no time.
         let end = slice.end().max(slice.start.saturating_add(1));
         match &self.selection.span {
-            Span::Range(..) if !is_range => return Ok(()),
-            Span::Range(name, wanted) if name == slice.name => {
+            TimeSelection::Range(..) if !is_range => return Ok(()),
+            TimeSelection::Range(name, wanted) if name == slice.name => {
                 let earliest = self.ranges.entry(process).or_default();
                 earliest.push((slice.start, end));
                 if earliest.len() > wanted.last {
                     earliest.pop();
                 }
             }
-            Span::Between(from, to) => {
+            TimeSelection::Between(from, to) => {
                 for (edge, hull) in [from, to].into_iter().zip(&mut self.markers) {
                     if matches!(edge, Some(Edge::Marker(name)) if name == slice.name) {
                         hull.add(slice.start, end);
@@ -104,9 +104,9 @@ impl<'a> Survey<'a> {
             self.require(&format!("rank {rank}"), |it| it.rank == Some(rank))?;
         }
         let window = match &self.selection.span {
-            Span::Range(name, wanted) => return self.range_windows(name, *wanted),
-            Span::Between(from, to) => self.window_between(from.as_ref(), to.as_ref())?,
-            Span::All => Window {
+            TimeSelection::Range(name, wanted) => return self.range_windows(name, *wanted),
+            TimeSelection::Between(from, to) => self.window_between(from.as_ref(), to.as_ref())?,
+            TimeSelection::All => Window {
                 start: 0,
                 end: u64::MAX,
                 rule: Rule::Everything,
@@ -134,7 +134,7 @@ impl<'a> Survey<'a> {
         let resolve = |edge: Option<&Edge>, marker: Hull| match edge {
             None => Ok((0, u64::MAX)),
             // `--start 10` would keep everything, where ten seconds were meant.
-            Some(&Edge::Time(Time::Absolute(time @ 1..))) if time < extent.0 / 1000 => bail!(
+            Some(&Edge::Time(TimePoint::Absolute(time @ 1..))) if time < extent.0 / 1000 => bail!(
                 "a bare {time} is a timestamp in ns, far before the first event; for seconds write {time}s{}",
                 self.extent_hint()
             ),

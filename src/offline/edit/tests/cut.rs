@@ -1,8 +1,8 @@
 use super::{assert_dump, import};
 use crate::dump::{Detail, Dump};
 use crate::event::{Event, MissingWork, Process, Report, Slice, TrackKind, Unit};
-use crate::offline::edit::Source;
-use crate::offline::edit::cut::{Edge, Occurrences, Selection, Span, cut};
+use crate::offline::edit::Rereadable;
+use crate::offline::edit::cut::{Edge, Occurrences, Selection, TimeSelection, cut};
 use crate::perfetto::TraceWriter;
 use crate::perfetto::decode::tests::script::{slice, trace};
 
@@ -60,7 +60,7 @@ fn training() -> Vec<u8> {
     })
 }
 
-fn part(input: &Vec<u8>, ranks: &[u32], span: Span) -> anyhow::Result<Vec<u8>> {
+fn part(input: &Vec<u8>, ranks: &[u32], span: TimeSelection) -> anyhow::Result<Vec<u8>> {
     let selection = Selection {
         ranks: ranks.into(),
         span,
@@ -71,13 +71,13 @@ fn part(input: &Vec<u8>, ranks: &[u32], span: Span) -> anyhow::Result<Vec<u8>> {
     Ok(file)
 }
 
-fn between(start: &str, end: &str) -> Span {
+fn between(start: &str, end: &str) -> TimeSelection {
     let edge = |text: &str| Some(text.parse().map_or(Edge::Marker(text.into()), Edge::Time));
-    Span::Between(edge(start), edge(end))
+    TimeSelection::Between(edge(start), edge(end))
 }
 
-fn range(name: &str, occurrences: &str) -> Span {
-    Span::Range(name.into(), occurrences.parse().unwrap())
+fn range(name: &str, occurrences: &str) -> TimeSelection {
+    TimeSelection::Range(name.into(), occurrences.parse().unwrap())
 }
 
 #[test]
@@ -157,7 +157,11 @@ fn markers_are_edges_and_a_launch_without_a_record_stays_reported() {
 #[test]
 fn a_part_that_is_everything_equals_the_whole() {
     let whole = Dump::from_bytes(&training(), Detail::Full).unwrap();
-    for span in [Span::All, between("0%", "100%"), range("epoch", "1")] {
+    for span in [
+        TimeSelection::All,
+        between("0%", "100%"),
+        range("epoch", "1"),
+    ] {
         assert_dump(
             &part(&training(), &[0, 1], span).unwrap(),
             &whole.to_string(),
@@ -170,7 +174,7 @@ fn a_selection_that_misses_says_what_there_is() {
     let extent = "the trace lasts 405ns, from the timestamp 1000 to 1405";
     let refusal = |ranks: &[u32], span| part(&training(), ranks, span).unwrap_err().to_string();
     assert_eq!(
-        refusal(&[0, 2], Span::All),
+        refusal(&[0, 2], TimeSelection::All),
         "no process has rank 2; the trace has pid 100 (rank 0), pid 101 (rank 1)"
     );
     assert_eq!(

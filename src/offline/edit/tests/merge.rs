@@ -1,6 +1,6 @@
 use super::{assert_dump, import};
 use crate::event::{Event, Process, Report, TrackKind, Unit};
-use crate::offline::edit::Source;
+use crate::offline::edit::Rereadable;
 use crate::offline::edit::merge::{Merged, merge};
 use crate::perfetto::TraceWriter;
 use crate::perfetto::decode::tests::script::{slice, trace};

@@ -3,11 +3,11 @@ mod merge;
 
 use testbed::Perfetto;
 
-use super::Source;
+use super::Rereadable;
 use crate::dump::{Detail, Dump};
 use crate::event::Sink;
 
-impl Source for Vec<u8> {
+impl Rereadable for Vec<u8> {
     fn feed(&self, sink: &mut dyn Sink) -> anyhow::Result<()> {
         crate::perfetto::decode::read(&mut &self[..], sink)?;
         Ok(())

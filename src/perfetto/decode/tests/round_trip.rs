@@ -7,7 +7,7 @@ use super::random::{Log, random_trace};
 use super::script::{slice, trace};
 use crate::event::{Event, Process, Report, TrackKind};
 use crate::perfetto::decode::wire::{Field, take_field};
-use crate::perfetto::decode::{Outcome, read};
+use crate::perfetto::decode::{ReadOutcome, read};
 use crate::perfetto::proto::{InternedData, TracePacket};
 
 #[test]
@@ -16,7 +16,7 @@ fn events_come_back_as_they_were_written() {
         let (file, written) = random_trace(seed, 300);
         let mut log = Log::default();
         let outcome = read(&mut &file[..], &mut log).unwrap();
-        assert_eq!(outcome, Outcome::default(), "seed {seed}");
+        assert_eq!(outcome, ReadOutcome::default(), "seed {seed}");
         assert_eq!(log.repeated_tracks, 0, "seed {seed}");
         assert_eq!(log.lines.len(), written.lines.len(), "seed {seed}");
         for (process, lines) in &written.lines {

@@ -6,15 +6,15 @@ use crate::event::{
 use crate::perfetto::TraceWriter;
 
 /// Writes events into a trace in memory.
-pub(crate) struct Script<'a> {
+pub(crate) struct MemoryTimeline<'a> {
     writer: TraceWriter<&'a mut Vec<u8>>,
     tracks: u64,
 }
 
-pub(crate) fn trace(body: impl FnOnce(&mut Script<'_>)) -> Vec<u8> {
+pub(crate) fn trace(body: impl FnOnce(&mut MemoryTimeline<'_>)) -> Vec<u8> {
     let mut bytes = Vec::new();
     let writer = TraceWriter::new(&mut bytes).unwrap();
-    let mut script = Script { writer, tracks: 0 };
+    let mut script = MemoryTimeline { writer, tracks: 0 };
     body(&mut script);
     script.flush();
     bytes
@@ -40,7 +40,7 @@ pub(crate) fn slice<'a>(
     }
 }
 
-impl Script<'_> {
+impl MemoryTimeline<'_> {
     pub(crate) fn event(&mut self, event: Event<'_>) {
         self.writer.event(event).unwrap();
     }

@@ -10,7 +10,7 @@ use roctracer_sys::client::{
 };
 
 use super::Hooks;
-use super::open_calls::Call;
+use super::open_calls::ForwardedCall;
 use crate::capture::Session;
 use crate::event::vocabulary::category;
 use crate::spool::record::{Launches, Links, Name};
@@ -23,7 +23,7 @@ const MAX_FUNCTIONS: usize = 512;
 /// roctracer does not say on which GPU the work of HSA ran.
 const UNKNOWN_DEVICE: u16 = u16::MAX;
 
-struct Function {
+struct HsaFunction {
     name: Name,
     launches: Launches,
 }
@@ -31,7 +31,7 @@ struct Function {
 pub(super) struct Hsa {
     calls: Category,
     /// `None` inside for a function that is not traced.
-    functions: Box<[OnceCell<Option<Function>>]>,
+    functions: Box<[OnceCell<Option<HsaFunction>>]>,
     queue: OnceCell<Queue>,
 }
 
@@ -55,12 +55,12 @@ impl Hsa {
                 ..Links::default()
             });
             let slice = self.calls.slice(function.name).links(links).begin();
-            hooks.owner.open(id, Call::Hsa(slice));
+            hooks.owner.open(id, ForwardedCall::Hsa(slice));
         }
     }
 
     pub(super) fn exit(&self, hooks: &Hooks, id: u64) {
-        if let Some(Call::Hsa(slice)) = hooks.owner.close(id) {
+        if let Some(ForwardedCall::Hsa(slice)) = hooks.owner.close(id) {
             self.calls.end(slice, &[]);
         }
     }
@@ -87,7 +87,7 @@ impl Hsa {
 
 /// The numbers are roctracer's own and differ between its versions, so only it can name them.
 #[cold]
-fn describe(session: &Session, op: u32) -> Option<Function> {
+fn describe(session: &Session, op: u32) -> Option<HsaFunction> {
     let ask = |roctracer: Library| {
         // SAFETY: that is the function's type, and it answers null or a static string.
         let name = unsafe {
@@ -100,7 +100,7 @@ fn describe(session: &Session, op: u32) -> Option<Function> {
     let may_launch = (known.as_ref()).is_none_or(|name| name.contains("memory_async_copy"));
     let name = known.unwrap_or_else(|| format!("HSA function {op}"));
     let is_traced = session.content.traces_function(&name, true);
-    is_traced.then(|| Function {
+    is_traced.then(|| HsaFunction {
         name: session.name(&name),
         launches: if may_launch {
             Launches::Perhaps

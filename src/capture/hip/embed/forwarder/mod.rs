@@ -16,14 +16,14 @@ use roctracer_sys::{
     ACTIVITY_DOMAIN_HSA_OPS, activity_record_t,
 };
 
-use self::open_calls::{Call, Owner};
+use self::open_calls::{ForwardedCall, ForwarderId};
 use super::{AttachError, Options, settle};
 use crate::capture::hip::arguments::Arguments;
 use crate::capture::hip::functions::{Function, Role};
 use crate::capture::hip::thread_state::STATE;
 use crate::capture::hip::{Hip, LIBRARY, activity, calls};
 use crate::capture::runtime::running_hsa;
-use crate::capture::{Session, shielded};
+use crate::capture::{Session, catch_panic};
 use crate::spool::record::Launches;
 use crate::sys::library::Library;
 use crate::tracer::{CorrelationId, Tracer};
@@ -81,7 +81,7 @@ impl Forwarder {
         // SAFETY: the data of both domains starts in this way.
         let head = unsafe { data.cast::<hip_api_data_head_t>().read() };
         let id = head.correlation_id;
-        shielded((), || match (domain, head.phase) {
+        catch_panic((), || match (domain, head.phase) {
             // SAFETY: the data is that of this HIP call, with its arguments.
             (ACTIVITY_DOMAIN_HIP_API, ACTIVITY_API_PHASE_ENTER) => unsafe {
                 hooks.enter(op, data, id)
@@ -100,7 +100,7 @@ impl Forwarder {
     /// They come a little after the call that waited for that work has returned.
     pub fn wait_for_records(&self) {
         if self.hooks.is_open() {
-            shielded((), || self.hooks.settle());
+            catch_panic((), || self.hooks.settle());
         }
     }
 
@@ -120,7 +120,7 @@ impl Forwarder {
         let first = begin.cast::<roctracer_record_t>();
         // SAFETY: the buffer holds that many records.
         let records = (0..count).map(|index| unsafe { first.add(index).read_unaligned() });
-        shielded((), || {
+        catch_panic((), || {
             for record in records {
                 match record.domain {
                     // SAFETY: roctracer keeps the kernel's name in the buffer.
@@ -142,7 +142,7 @@ impl fmt::Debug for Forwarder {
 /// A session that has no `OnLoad` to tell it of the runtimes, and so looks for them itself.
 pub(super) struct Hooks {
     pub(super) session: Session,
-    owner: Owner,
+    owner: ForwarderId,
     barriers: bool,
     /// Threads may have chosen their devices before we came.
     came_late: bool,
@@ -162,7 +162,7 @@ impl Hooks {
         }
         Ok(Self {
             session,
-            owner: Owner::new(),
+            owner: ForwarderId::new(),
             barriers: options.barriers,
             came_late: running_hsa().is_some(),
             gpus_known: OnceCell::new(),
@@ -251,7 +251,7 @@ impl Hooks {
             } else if function.role == Role::BeginsCapture {
                 self.streams.wait_for_flush();
             }
-            self.owner.open(id, Call::Hip(call));
+            self.owner.open(id, ForwardedCall::Hip(call));
         });
     }
 
@@ -259,7 +259,7 @@ impl Hooks {
     /// As for [`Hooks::enter`].
     #[inline]
     pub(super) unsafe fn exit(&self, op: u32, data: *const c_void, id: u64) {
-        if let Some(Call::Hip(call)) = self.owner.close(id)
+        if let Some(ForwardedCall::Hip(call)) = self.owner.close(id)
             && let Some(hip) = self.hip()
             && let Some(function) = hip.functions.get(op)
         {

@@ -11,34 +11,34 @@ use crate::tracer::OpenSlice;
 /// Calls nest two or three deep, once for each forwarder.
 const MAX_OPEN: usize = 32;
 
-pub(super) enum Call {
+pub(super) enum ForwardedCall {
     Hip(OpenCall),
     Hsa(OpenSlice),
 }
 
 /// It has no destructor, as a runtime's own destructors make calls.
-struct Thread {
+struct OpenCalls {
     /// Whose call, and its correlation id.
-    keys: [Cell<(Owner, u64)>; MAX_OPEN],
-    calls: [Cell<Option<Call>>; MAX_OPEN],
+    keys: [Cell<(ForwarderId, u64)>; MAX_OPEN],
+    calls: [Cell<Option<ForwardedCall>>; MAX_OPEN],
     count: Cell<usize>,
-    newest_owner: Cell<Owner>,
+    newest_owner: Cell<ForwarderId>,
 }
 
 thread_local! {
-    static THREAD: Thread = const {
-        Thread {
-            keys: [const { Cell::new((Owner(0), 0)) }; MAX_OPEN],
+    static THREAD: OpenCalls = const {
+        OpenCalls {
+            keys: [const { Cell::new((ForwarderId(0), 0)) }; MAX_OPEN],
             calls: [const { Cell::new(None) }; MAX_OPEN],
             count: Cell::new(0),
-            newest_owner: Cell::new(Owner(0)),
+            newest_owner: Cell::new(ForwarderId(0)),
         }
     };
 }
 
-impl Thread {
+impl OpenCalls {
     #[inline]
-    fn remove(&self, index: usize) -> Option<Call> {
+    fn remove(&self, index: usize) -> Option<ForwardedCall> {
         let call = self.calls[index].take();
         for later in index + 1..self.count.get() {
             self.keys[later - 1].swap(&self.keys[later]);
@@ -51,9 +51,9 @@ impl Thread {
 
 /// Tells apart the calls of several tracers in one process.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Owner(u64);
+pub(super) struct ForwarderId(u64);
 
-impl Owner {
+impl ForwarderId {
     pub(super) fn new() -> Self {
         static OWNERS: AtomicU64 = AtomicU64::new(1);
         Self(OWNERS.fetch_add(1, Relaxed))
@@ -62,14 +62,14 @@ impl Owner {
     /// True once on each thread.
     #[inline]
     pub(super) fn is_new_to_this_thread(self) -> bool {
-        THREAD.with(|Thread { newest_owner, .. }| {
+        THREAD.with(|OpenCalls { newest_owner, .. }| {
             newest_owner.replace(newest_owner.get().max(self)) < self
         })
     }
 
     /// Keeps a call until its exit. With no room, the oldest is given up, and stays unfinished.
     #[inline]
-    pub(super) fn open(self, id: u64, call: Call) {
+    pub(super) fn open(self, id: u64, call: ForwardedCall) {
         THREAD.with(|thread| {
             if thread.count.get() == MAX_OPEN {
                 thread.remove(0);
@@ -81,7 +81,7 @@ impl Owner {
     }
 
     #[inline]
-    pub(super) fn close(self, id: u64) -> Option<Call> {
+    pub(super) fn close(self, id: u64) -> Option<ForwardedCall> {
         THREAD.with(|thread| {
             let open = &thread.keys[..thread.count.get()];
             thread.remove(open.iter().rposition(|key| key.get() == (self, id))?)

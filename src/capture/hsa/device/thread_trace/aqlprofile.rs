@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use hsa_sys::{HSA_STATUS_SUCCESS, aqlprofile_handle_t, hsa_status_t};
 
-use super::super::packet::Packet;
-use super::memory::{self, Memory};
+use super::super::packet::AqlPacket;
+use super::memory::{self, BufferPools};
 use crate::capture::options::thread_trace::ThreadTrace;
 use crate::sys::library::Library;
 
@@ -24,7 +24,7 @@ pub(super) struct Aqlprofile {
 pub(super) struct Commands<const N: usize> {
     library: &'static Aqlprofile,
     handle: aqlprofile_handle_t,
-    pub(super) packets: [Packet; N],
+    pub(super) packets: [AqlPacket; N],
 }
 
 /// What one capture gave.
@@ -58,7 +58,7 @@ impl Aqlprofile {
     /// The packets that start and stop a capture, with a buffer of their own.
     pub(super) fn controls(
         &'static self,
-        memory: &'static Memory,
+        memory: &'static BufferPools,
         options: &ThreadTrace,
         simd_select: u32,
     ) -> Result<Commands<2>, hsa_status_t> {
@@ -102,7 +102,7 @@ impl Aqlprofile {
     /// A packet that tells the capture where a code object is, or that it is gone.
     pub(super) fn marker(
         &'static self,
-        memory: &'static Memory,
+        memory: &'static BufferPools,
         data: hsa_sys::aqlprofile_att_codeobj_data_t,
     ) -> Result<Commands<1>, hsa_status_t> {
         // SAFETY: there is room for the packet, and the callbacks take their data for what it is.
@@ -120,9 +120,10 @@ impl Aqlprofile {
 
     fn commands<const N: usize>(
         &'static self,
-        create: impl FnOnce(&mut aqlprofile_handle_t, *mut Packet) -> hsa_status_t,
+        create: impl FnOnce(&mut aqlprofile_handle_t, *mut AqlPacket) -> hsa_status_t,
     ) -> Result<Commands<N>, hsa_status_t> {
-        let (mut handle, mut packets) = (aqlprofile_handle_t { handle: 0 }, [Packet::default(); N]);
+        let (mut handle, mut packets) =
+            (aqlprofile_handle_t { handle: 0 }, [AqlPacket::default(); N]);
         if self.is_closed.load(SeqCst) {
             return Err(hsa_sys::HSA_STATUS_ERROR_NOT_INITIALIZED);
         }
@@ -130,7 +131,7 @@ impl Aqlprofile {
             HSA_STATUS_SUCCESS => Ok(Commands {
                 library: self,
                 handle,
-                packets: packets.map(Packet::with_vendor_header),
+                packets: packets.map(AqlPacket::with_vendor_header),
             }),
             status => Err(status),
         }

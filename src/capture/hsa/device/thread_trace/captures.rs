@@ -12,11 +12,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::super::packet::Packet;
+use super::super::packet::AqlPacket;
 use super::super::runtime::Runtime;
 use super::super::signal::Signal;
 use super::aqlprofile::Commands;
-use super::files::Files;
+use super::files::CaptureFiles;
 use super::gpu::Marker;
 
 /// The packets that a capture adds, without its markers.
@@ -47,14 +47,14 @@ struct Capture {
 }
 
 /// A kernel to be captured.
-pub(in crate::capture::hsa::device) struct Launch<'a> {
+pub(in crate::capture::hsa::device) struct CapturedKernel<'a> {
     /// With `signal` in it.
-    pub(in crate::capture::hsa::device) packet: Packet,
+    pub(in crate::capture::hsa::device) packet: AqlPacket,
     pub(in crate::capture::hsa::device) signal: Signal,
     pub(in crate::capture::hsa::device) queue: u32,
     /// How many more packets may be added.
     pub(in crate::capture::hsa::device) room: usize,
-    pub(in crate::capture::hsa::device) out: &'a mut Vec<Packet>,
+    pub(in crate::capture::hsa::device) out: &'a mut Vec<AqlPacket>,
 }
 
 #[derive(Default)]
@@ -68,7 +68,7 @@ impl Captures {
         controls: &Commands<2>,
         markers: Vec<Marker>,
         pattern: Arc<str>,
-        launch: Launch<'_>,
+        launch: CapturedKernel<'_>,
     ) -> bool {
         let signals = [(); 3].map(|()| Signal::create(runtime));
         let [Some(ready), Some(turn), Some(stopped)] = signals else {
@@ -78,8 +78,8 @@ impl Captures {
         };
         let ([start, stop], out) = (controls.packets, launch.out);
         launch.signal.set(2);
-        out.push(Packet::barrier(None).completing(ready.handle()));
-        out.extend([Packet::barrier(Some(turn.handle())), start]);
+        out.push(AqlPacket::barrier(None).completing(ready.handle()));
+        out.extend([AqlPacket::barrier(Some(turn.handle())), start]);
         out.extend(markers.iter().flat_map(|marker| marker.packets));
         out.extend([launch.packet.in_order(), stop.completing(stopped.handle())]);
         self.0.push(Capture {
@@ -105,7 +105,7 @@ impl Captures {
         Some(Stopped(self.0.remove(position)))
     }
 
-    pub(super) fn give_turn(&mut self, files: &Files) {
+    pub(super) fn give_turn(&mut self, files: &CaptureFiles) {
         let now = Instant::now();
         let has_begun =
             |capture: &Capture| matches!(capture.stage, Stage::Running | Stage::Spoiled);
@@ -155,10 +155,10 @@ impl Captures {
 pub(super) struct Stopped(Capture);
 
 impl Stopped {
-    pub(super) fn finish(self, runtime: &Runtime, controls: &Commands<2>, files: &Files) {
+    pub(super) fn finish(self, runtime: &Runtime, controls: &Commands<2>, files: &CaptureFiles) {
         let Self(capture) = self;
         if capture.stage == Stage::Running {
-            crate::capture::shielded((), || {
+            crate::capture::catch_panic((), || {
                 files.write_capture(&capture.pattern, controls.read())
             });
         }

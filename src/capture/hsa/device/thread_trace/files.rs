@@ -8,13 +8,13 @@ use super::super::lock;
 use super::aqlprofile::Data;
 use crate::sys;
 
-pub(super) struct Files {
+pub(super) struct CaptureFiles {
     /// Each process has its own, since each numbers its code objects from 1.
     folder: PathBuf,
     said: Mutex<BTreeSet<&'static str>>,
 }
 
-impl Files {
+impl CaptureFiles {
     pub(super) fn new(parent: &Path) -> Result<Self, String> {
         let folder = parent.join(std::process::id().to_string());
         std::path::absolute(&folder)

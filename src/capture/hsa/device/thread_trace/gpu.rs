@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use hsa_sys::hsa_agent_t;
 
-use super::super::Source;
+use super::super::DeviceTimer;
 use super::aqlprofile::{Aqlprofile, Commands};
-use super::loaded::Loaded;
-use super::memory::Memory;
+use super::loaded::LoadedCodeObject;
+use super::memory::BufferPools;
 use super::{captures, whole_device};
 use crate::capture::kernels::code_objects::target_of;
 use crate::capture::options::thread_trace::ThreadTrace;
@@ -21,10 +21,10 @@ pub(super) struct CodeObject {
     pub(super) marker: Marker,
 }
 
-pub(super) struct Gpu {
+pub(super) struct TracedGpu {
     pub(super) number: u16,
     pub(super) target: String,
-    pub(super) memory: &'static Memory,
+    pub(super) memory: &'static BufferPools,
     /// Start and stop.
     pub(super) controls: Arc<Commands<2>>,
     pub(super) code_objects: Vec<CodeObject>,
@@ -32,9 +32,9 @@ pub(super) struct Gpu {
     pub(super) whole_device: Option<whole_device::WholeDevice>,
 }
 
-impl Gpu {
+impl TracedGpu {
     pub(super) fn new(
-        source: &'static Source,
+        source: &'static DeviceTimer,
         library: &'static Aqlprofile,
         options: &ThreadTrace,
         agent: hsa_agent_t,
@@ -43,7 +43,8 @@ impl Gpu {
         let (runtime, target) = (&source.runtime, target_of(agent));
         let engines = runtime.agent_number(agent, hsa_sys::HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES);
         let simd_select = check(options, &target, engines)?;
-        let memory = Memory::new(runtime, agent).ok_or("it has no memory pool that would serve")?;
+        let memory =
+            BufferPools::new(runtime, agent).ok_or("it has no memory pool that would serve")?;
         // aqlprofile keeps its address, and may outlive us.
         let memory = Box::leak(Box::new(memory));
         let controls = library.controls(memory, options, simd_select);
@@ -68,7 +69,7 @@ impl Gpu {
         library: &'static Aqlprofile,
         executable: u64,
         id: u64,
-        loaded: &Loaded<'_>,
+        loaded: &LoadedCodeObject<'_>,
     ) -> Result<&CodeObject, hsa_sys::hsa_status_t> {
         let place = hsa_sys::aqlprofile_att_codeobj_data_t {
             id,

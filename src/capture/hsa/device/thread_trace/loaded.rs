@@ -6,7 +6,7 @@ use hsa_sys::{
     HSA_STATUS_SUCCESS, hsa_agent_t, hsa_executable_t, hsa_loaded_code_object_t, hsa_status_t,
 };
 
-pub(super) struct Loaded<'a> {
+pub(super) struct LoadedCodeObject<'a> {
     pub(super) agent: hsa_agent_t,
     pub(super) address: u64,
     pub(super) size: u64,
@@ -16,7 +16,7 @@ pub(super) struct Loaded<'a> {
 
 /// Calls `visit` for each one. The executable must have just been frozen, as the program may free
 /// the images afterwards.
-pub(super) fn for_each(executable: hsa_executable_t, mut visit: impl FnMut(Loaded<'_>)) {
+pub(super) fn for_each(executable: hsa_executable_t, mut visit: impl FnMut(LoadedCodeObject<'_>)) {
     use hsa_sys::{
         HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT as AGENT,
         HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_BASE as IMAGE,
@@ -52,7 +52,7 @@ pub(super) fn for_each(executable: hsa_executable_t, mut visit: impl FnMut(Loade
                 value
             });
         if image != 0 {
-            visit(Loaded {
+            visit(LoadedCodeObject {
                 agent: hsa_agent_t { handle: agent },
                 address,
                 size,

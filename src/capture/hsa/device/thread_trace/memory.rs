@@ -10,14 +10,14 @@ use crate::capture::tables::push_item;
 const PAGE_BYTES: usize = 4096;
 
 /// The pools of one GPU. aqlprofile keeps its address, as the data of the callbacks.
-pub(super) struct Memory {
+pub(super) struct BufferPools {
     runtime: &'static Runtime,
     pub(super) gpu: hsa_agent_t,
     host_pool: hsa_amd_memory_pool_t,
     device_pool: hsa_amd_memory_pool_t,
 }
 
-impl Memory {
+impl BufferPools {
     pub(super) fn new(runtime: &'static Runtime, gpu: hsa_agent_t) -> Option<Self> {
         let cpu = hsa_agent_t {
             handle: runtime.agent_number(gpu, hsa_sys::HSA_AMD_AGENT_INFO_NEAREST_CPU),
@@ -59,7 +59,7 @@ pub(super) unsafe extern "C" fn allocate(
     memory: *mut c_void,
 ) -> hsa_status_t {
     // SAFETY: that is the data that we gave aqlprofile.
-    let memory = unsafe { &*memory.cast::<Memory>() };
+    let memory = unsafe { &*memory.cast::<BufferPools>() };
     let on_host = flags.raw & hsa_sys::AQLPROFILE_BUFFER_HOST_ACCESS != 0;
     let pool = if on_host {
         memory.host_pool
@@ -87,7 +87,7 @@ pub(super) unsafe extern "C" fn allocate(
 
 pub(super) unsafe extern "C" fn free(address: *mut c_void, memory: *mut c_void) {
     // SAFETY: that is the data that we gave aqlprofile, and the address is from `allocate`.
-    unsafe { ((*memory.cast::<Memory>()).runtime.pool_free)(address) };
+    unsafe { ((*memory.cast::<BufferPools>()).runtime.pool_free)(address) };
 }
 
 pub(super) unsafe extern "C" fn copy(
@@ -97,5 +97,5 @@ pub(super) unsafe extern "C" fn copy(
     memory: *mut c_void,
 ) -> hsa_status_t {
     // SAFETY: that is the data that we gave aqlprofile, which vouches for the ranges.
-    unsafe { ((*memory.cast::<Memory>()).runtime.memory_copy)(to, from, bytes) }
+    unsafe { ((*memory.cast::<BufferPools>()).runtime.memory_copy)(to, from, bytes) }
 }

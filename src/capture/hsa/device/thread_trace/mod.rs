@@ -19,16 +19,16 @@ use std::time::{Duration, Instant};
 use hsa_sys::{hsa_agent_t, hsa_executable_t};
 use rustc_hash::FxHashMap;
 
-use super::work::Place;
-use super::{Source, lock};
+use super::work::QueueLocation;
+use super::{DeviceTimer, lock};
+use crate::capture::catch_panic;
 use crate::capture::kernels::code_objects::Kernel;
 use crate::capture::kernels::names::demangle;
 use crate::capture::options::thread_trace::ThreadTrace;
-use crate::capture::shielded;
 use aqlprofile::Aqlprofile;
-pub(super) use captures::Launch;
-use files::Files;
-use gpu::Gpu;
+pub(super) use captures::CapturedKernel;
+use files::CaptureFiles;
+use gpu::TracedGpu;
 
 const POLL_EVERY: Duration = Duration::from_millis(1);
 /// How long the end of the program waits for kernels that are still to be captured.
@@ -37,16 +37,16 @@ const END_PATIENCE: Duration = Duration::from_secs(2);
 pub(crate) struct ThreadTracer {
     options: &'static ThreadTrace,
     library: Aqlprofile,
-    files: Files,
-    state: Mutex<State>,
+    files: CaptureFiles,
+    state: Mutex<CaptureState>,
     is_ending: AtomicBool,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 #[derive(Default)]
-struct State {
+struct CaptureState {
     /// By agent. `None` for one that is not to be captured, or cannot be.
-    gpus: FxHashMap<u64, Option<Gpu>>,
+    gpus: FxHashMap<u64, Option<TracedGpu>>,
     /// By symbol, how often it has been launched, if the patterns choose it.
     launches: FxHashMap<Box<[u8]>, Option<u64>>,
     code_objects: u64,
@@ -62,7 +62,7 @@ impl ThreadTracer {
         Ok(Self {
             options,
             library: Aqlprofile::find(crate::capture::kernels::code_objects::rocr_has_aqlprofile())?,
-            files: Files::new(&options.folder)?,
+            files: CaptureFiles::new(&options.folder)?,
             state: Mutex::default(),
             is_ending: false.into(),
             thread: Mutex::default(),
@@ -72,17 +72,17 @@ impl ThreadTracer {
     /// The GPU of this agent, prepared on first use.
     fn gpu<'s>(
         &'static self,
-        source: &'static Source,
-        state: &'s mut State,
+        source: &'static DeviceTimer,
+        state: &'s mut CaptureState,
         agent: hsa_agent_t,
-    ) -> Option<&'s mut Gpu> {
+    ) -> Option<&'s mut TracedGpu> {
         if self.is_ending.load(SeqCst) {
             return None;
         }
         let prepare = || {
             let number = source.session.gpus.of_agent(agent);
             let number = number.filter(|&number| self.options.chooses_gpu(number))?;
-            let gpu = Gpu::new(source, &self.library, self.options, agent, number);
+            let gpu = TracedGpu::new(source, &self.library, self.options, agent, number);
             gpu.and_then(|gpu| self.start_thread(source).map(|()| gpu))
                 .inspect_err(|reason| {
                     crate::sys::say(&format!("no thread trace on GPU {number}: {reason}"))
@@ -93,10 +93,10 @@ impl ThreadTracer {
         gpu.or_insert_with(prepare).as_mut()
     }
 
-    fn start_thread(&'static self, source: &'static Source) -> Result<(), String> {
+    fn start_thread(&'static self, source: &'static DeviceTimer) -> Result<(), String> {
         extern "C" fn end_at_exit() {
-            if let Some((source, tracer)) = Source::with_thread_trace() {
-                shielded((), || tracer.end(source));
+            if let Some((source, tracer)) = DeviceTimer::with_thread_trace() {
+                catch_panic((), || tracer.end(source));
             }
         }
         static AT_EXIT: Once = Once::new();
@@ -107,7 +107,7 @@ impl ThreadTracer {
         if thread.is_none() {
             let spawned = crate::sys::spawn_quiet_thread("rocfetto-att", move || {
                 while !self.is_ending.load(SeqCst) {
-                    shielded(false, || self.advance(source));
+                    catch_panic(false, || self.advance(source));
                     std::thread::sleep(POLL_EVERY);
                 }
             });
@@ -118,7 +118,7 @@ impl ThreadTracer {
 
     pub(crate) fn executable_frozen(
         &'static self,
-        source: &'static Source,
+        source: &'static DeviceTimer,
         executable: hsa_executable_t,
     ) {
         let state = &mut *lock(&self.state);
@@ -151,7 +151,7 @@ impl ThreadTracer {
     /// Tells a whole-device capture in progress of a change to the loaded code.
     fn mark_now(
         &'static self,
-        gpu: &mut Gpu,
+        gpu: &mut TracedGpu,
         place: hsa_sys::aqlprofile_att_codeobj_data_t,
         bits: u32,
     ) {
@@ -166,7 +166,7 @@ impl ThreadTracer {
         }
     }
 
-    pub(super) fn queue_destroyed(&self, place: &Place) {
+    pub(super) fn queue_destroyed(&self, place: &QueueLocation) {
         if let Some(Some(gpu)) = lock(&self.state).gpus.get_mut(&place.agent.handle) {
             gpu.captures.abandon(Some(place.queue));
         }
@@ -176,14 +176,14 @@ impl ThreadTracer {
     /// the files that it will be in.
     pub(super) fn launch(
         &self,
-        source: &Source,
+        source: &DeviceTimer,
         agent: hsa_agent_t,
         kernel: &Kernel,
-        launch: Launch<'_>,
+        launch: CapturedKernel<'_>,
     ) -> Option<Arc<str>> {
         let (packet, before) = (launch.packet, launch.out.len());
         let out = launch.out;
-        let pattern = self.capture(source, agent, kernel, Launch { out, ..launch });
+        let pattern = self.capture(source, agent, kernel, CapturedKernel { out, ..launch });
         if out.len() == before {
             out.push(packet);
         }
@@ -192,10 +192,10 @@ impl ThreadTracer {
 
     fn capture(
         &self,
-        source: &Source,
+        source: &DeviceTimer,
         agent: hsa_agent_t,
         kernel: &Kernel,
-        launch: Launch<'_>,
+        launch: CapturedKernel<'_>,
     ) -> Option<Arc<str>> {
         let state = &mut *lock(&self.state);
         let gpu = state.gpus.get_mut(&agent.handle)?.as_mut()?;
@@ -218,7 +218,7 @@ impl ThreadTracer {
             return None;
         }
         state.captures += 1;
-        let pattern: Arc<str> = Files::pattern(gpu.number, state.captures).into();
+        let pattern: Arc<str> = CaptureFiles::pattern(gpu.number, state.captures).into();
         let (runtime, markers) = (&source.runtime, gpu.markers());
         (gpu.captures)
             .add(
@@ -232,7 +232,7 @@ impl ThreadTracer {
     }
 
     /// Starts or stops a whole-device capture.
-    fn follow_recording(&self, gpu: &mut Gpu, captures: &mut u32, is_recording: bool) {
+    fn follow_recording(&self, gpu: &mut TracedGpu, captures: &mut u32, is_recording: bool) {
         let device = gpu.whole_device.as_mut();
         let Some(device) = device.filter(|device| device.pattern.is_some() != is_recording) else {
             return;
@@ -245,7 +245,7 @@ impl ThreadTracer {
                 let markers = (gpu.code_objects.iter()).flat_map(|object| object.marker.packets);
                 device.run([start].into_iter().chain(markers)).then(|| {
                     *captures += 1;
-                    device.pattern = Some(Files::pattern(gpu.number, *captures).into());
+                    device.pattern = Some(CaptureFiles::pattern(gpu.number, *captures).into());
                 })
             }
         };
@@ -256,7 +256,7 @@ impl ThreadTracer {
     }
 
     /// Does what is due. True if captures remain.
-    fn advance(&self, source: &Source) -> bool {
+    fn advance(&self, source: &DeviceTimer) -> bool {
         let agents: Vec<u64> = lock(&self.state).gpus.keys().copied().collect();
         let remaining = agents.into_iter().filter(|agent| {
             let take_stopped = || {
@@ -283,7 +283,7 @@ impl ThreadTracer {
     }
 
     /// Writes what can still be had, and lets go of the devices. Later kernels run uncaptured.
-    pub(super) fn end(&self, source: &Source) {
+    pub(super) fn end(&self, source: &DeviceTimer) {
         if self.is_ending.swap(true, SeqCst) {
             return;
         }

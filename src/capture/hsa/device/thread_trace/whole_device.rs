@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use hsa_sys::{hsa_agent_t, hsa_queue_t};
 
-use super::super::packet::Packet;
+use super::super::packet::AqlPacket;
 use super::super::runtime::Runtime;
 use super::super::signal::Signal;
 
@@ -64,7 +64,7 @@ impl WholeDevice {
     }
 
     /// Runs the packets one by one, so the ring cannot fill. False if the device does not answer.
-    pub(super) fn run(&mut self, packets: impl IntoIterator<Item = Packet>) -> bool {
+    pub(super) fn run(&mut self, packets: impl IntoIterator<Item = AqlPacket>) -> bool {
         for packet in packets {
             if self.is_stuck {
                 break;
@@ -80,7 +80,7 @@ impl WholeDevice {
         !self.is_stuck
     }
 
-    fn submit(&self, packet: Packet) {
+    fn submit(&self, packet: AqlPacket) {
         let (queue, words) = (self.queue, packet.words());
         // SAFETY: the queue is ours alone, and its ring is empty and has `size` slots.
         unsafe {

@@ -6,8 +6,8 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::document::{Arguments, RawEvent, Scalar};
-use super::layout::Layout;
+use super::document::{JsonArgs, RawEvent, Scalar};
+use super::layout::PidLayout;
 use super::left_out::LeftOut;
 use super::{decimal, limits};
 use crate::event::vocabulary::argument;
@@ -26,12 +26,12 @@ pub(super) enum Shape {
 /// An event, less its times.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Item {
-    /// An index into [`Layout::rows`].
+    /// An index into [`PidLayout::rows`].
     pub(super) row: usize,
     pub(super) shape: Shape,
     pub(super) category: String,
     pub(super) name: String,
-    pub(super) args: Arguments,
+    pub(super) args: JsonArgs,
 }
 
 impl Item {
@@ -47,7 +47,7 @@ impl Item {
 
 /// All that the second pass needs.
 pub(super) struct Collected {
-    pub(super) layout: Layout,
+    pub(super) layout: PidLayout,
     pub(super) left_out: LeftOut,
     pub(super) sorter: Sorter,
     /// The correlation ids of device work. Only calls with one of these are launches.
@@ -57,8 +57,8 @@ pub(super) struct Collected {
 }
 
 #[derive(Default)]
-pub(super) struct Collector {
-    pub(super) layout: Layout,
+pub(super) struct EventCollector {
+    pub(super) layout: PidLayout,
     pub(super) left_out: LeftOut,
     sorter: Sorter,
     launched: IdFilter,
@@ -70,7 +70,7 @@ pub(super) struct Collector {
     record: Vec<u8>,
 }
 
-impl Collector {
+impl EventCollector {
     pub(super) fn event(&mut self, mut event: RawEvent) -> io::Result<()> {
         for id in [&mut event.pid, &mut event.tid] {
             normalise(id);
@@ -171,7 +171,7 @@ impl Collector {
                 shape: Shape::Sample(value),
                 category: String::new(),
                 name: String::new(),
-                args: Arguments::default(),
+                args: JsonArgs::default(),
             };
             self.push(span, &item)?;
         }
@@ -218,7 +218,7 @@ fn normalise(id: &mut String) {
     }
 }
 
-fn translate(args: &mut Arguments, category: &str) {
+fn translate(args: &mut JsonArgs, category: &str) {
     for (key, value) in &mut args.0 {
         if let Some(ours) = conventions::our_key(key, category)
             && let Some(number) = value.whole()

@@ -13,7 +13,7 @@ pub(super) fn utf8(input: &mut dyn Read) -> io::Result<Input<'_>> {
     let (mut start, rest) = if start.starts_with(b"\x1f\x8b") {
         let input = Cursor::new(start).chain(rest).take(u64::MAX);
         let decoder = MultiGzDecoder::new(input);
-        first_bytes(Box::new(Inflater { decoder, total: 0 }))?
+        first_bytes(Box::new(GzipReader { decoder, total: 0 }))?
     } else {
         (start, rest)
     };
@@ -42,13 +42,13 @@ fn first_bytes(mut input: Input<'_>) -> io::Result<(Vec<u8>, Input<'_>)> {
     }
 }
 
-struct Inflater<R> {
+struct GzipReader<R> {
     /// The `Take` only counts what was read.
     decoder: MultiGzDecoder<io::Take<R>>,
     total: u64,
 }
 
-impl<R: Read> Read for Inflater<R> {
+impl<R: Read> Read for GzipReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let bytes = (self.decoder.read(buffer)).map_err(|error| match error.kind() {
             io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {

@@ -4,7 +4,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::collect::Collector;
+use super::collect::EventCollector;
 use super::json::{Json, Token};
 use super::{decimal, limits};
 use crate::event::Value;
@@ -55,9 +55,9 @@ impl Scalar {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Arguments(pub(super) Vec<(String, Scalar)>);
+pub(super) struct JsonArgs(pub(super) Vec<(String, Scalar)>);
 
-impl Arguments {
+impl JsonArgs {
     fn get(&self, key: &str) -> Option<&Scalar> {
         self.0.iter().find(|arg| arg.0 == key).map(|arg| &arg.1)
     }
@@ -97,10 +97,10 @@ pub(super) struct RawEvent {
     pub(super) id: String,
     pub(super) time: String,
     pub(super) duration: String,
-    pub(super) args: Arguments,
+    pub(super) args: JsonArgs,
 }
 
-pub(super) fn read(json: &mut Json<'_>, collector: &mut Collector) -> io::Result<()> {
+pub(super) fn read(json: &mut Json<'_>, collector: &mut EventCollector) -> io::Result<()> {
     match json.peek()? {
         b'[' => events(json, collector)?,
         b'{' => json.object(|json, key| member(json, key, collector))?,
@@ -109,7 +109,7 @@ pub(super) fn read(json: &mut Json<'_>, collector: &mut Collector) -> io::Result
     json.end()
 }
 
-fn member(json: &mut Json<'_>, key: &str, collector: &mut Collector) -> io::Result<()> {
+fn member(json: &mut Json<'_>, key: &str, collector: &mut EventCollector) -> io::Result<()> {
     let header = &mut collector.layout.header;
     let mut text = String::new();
     match key {
@@ -128,7 +128,7 @@ fn member(json: &mut Json<'_>, key: &str, collector: &mut Collector) -> io::Resu
             Ok(())
         }),
         "deviceProperties" if json.peek()? == b'[' => json.list(|json| {
-            let mut device = Arguments::default();
+            let mut device = JsonArgs::default();
             device.read(json)?;
             let name = device.text("name").filter(|name| !name.is_empty());
             let name = name.as_deref().map(limits::short);
@@ -144,7 +144,7 @@ fn member(json: &mut Json<'_>, key: &str, collector: &mut Collector) -> io::Resu
     }
 }
 
-fn events(json: &mut Json<'_>, collector: &mut Collector) -> io::Result<()> {
+fn events(json: &mut Json<'_>, collector: &mut EventCollector) -> io::Result<()> {
     json.list(|json| {
         if json.peek()? != b'{' {
             return Err(json.corrupt("an event must be an object"));

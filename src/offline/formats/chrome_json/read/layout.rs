@@ -18,7 +18,7 @@ const PROFILER_PIDS: [&str; 3] = ["Spans", "Traces", ""];
 
 /// What the document says outside its events.
 #[derive(Default)]
-pub(super) struct Header {
+pub(super) struct DocumentHeader {
     pub(super) realtime_offset: Option<i64>,
     pub(super) rank: Option<u32>,
     pub(super) device_names: FxHashMap<u16, String>,
@@ -26,7 +26,7 @@ pub(super) struct Header {
 
 /// A pid, as a process or as a device. PyTorch uses 0 for both in one file.
 #[derive(Default)]
-struct Source {
+struct Pid {
     pid: String,
     device: Option<u16>,
     /// The least and the greatest of its correlation ids.
@@ -57,7 +57,7 @@ enum RowKey {
 }
 
 /// A process to be.
-pub(super) struct Plan {
+pub(super) struct ProcessPlan {
     pub(super) name: String,
     pub(super) process: Process,
     pub(super) sources: Vec<usize>,
@@ -65,10 +65,10 @@ pub(super) struct Plan {
 }
 
 #[derive(Default)]
-pub(super) struct Layout {
-    pub(super) header: Header,
+pub(super) struct PidLayout {
+    pub(super) header: DocumentHeader,
     pub(super) rows: Vec<Row>,
-    sources: Vec<Source>,
+    sources: Vec<Pid>,
     /// By pid, and whether it is a device.
     source_index: FxHashMap<(String, bool), usize>,
     row_index: FxHashMap<(usize, RowKey), usize>,
@@ -92,7 +92,7 @@ fn number_or_made_up(id: &str, index: usize) -> u32 {
     number.unwrap_or(FIRST_MADE_UP + index as u32)
 }
 
-impl Layout {
+impl PidLayout {
     fn host_source(&mut self, pid: &str) -> io::Result<usize> {
         self.source(pid, None)
     }
@@ -111,10 +111,10 @@ impl Layout {
         }
         let index = self.sources.len();
         check_room(index, "pids")?;
-        self.sources.push(Source {
+        self.sources.push(Pid {
             pid: pid.into(),
             device,
-            ..Source::default()
+            ..Pid::default()
         });
         self.source_index.insert(key, index);
         Ok(index)
@@ -308,7 +308,7 @@ impl Layout {
     }
 
     /// Gives each device to the process that launched its work.
-    pub(super) fn processes(&self, left_out: &mut LeftOut) -> Vec<Plan> {
+    pub(super) fn processes(&self, left_out: &mut LeftOut) -> Vec<ProcessPlan> {
         let mut is_process: Vec<_> = (self.sources.iter())
             .map(|source| source.process.is_some())
             .collect();
@@ -348,7 +348,7 @@ impl Layout {
         plans.into_values().collect()
     }
 
-    fn plan(&self, index: usize) -> Plan {
+    fn plan(&self, index: usize) -> ProcessPlan {
         let source = &self.sources[index];
         let name = self.names.get(&(source.pid.clone(), None)).cloned();
         let unnamed = || format!("Process {}", source.pid).trim_end().into();
@@ -357,7 +357,7 @@ impl Layout {
         } else {
             ""
         };
-        Plan {
+        ProcessPlan {
             name: name.unwrap_or_else(unnamed),
             process: source.process.clone().unwrap_or_else(|| Process {
                 pid: number_or_made_up(usable_pid, index),

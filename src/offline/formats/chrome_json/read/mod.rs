@@ -15,7 +15,7 @@ mod tests;
 
 use std::io::{self, Read};
 
-use self::collect::Collector;
+use self::collect::EventCollector;
 use self::json::Json;
 use self::left_out::LeftOut;
 use crate::event::Sink;
@@ -42,7 +42,7 @@ impl Imported {
 /// `InvalidData` if the input is corrupt or past a limit, and then `sink` has had no event.
 pub(crate) fn read(input: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Imported> {
     let mut json = Json::new(decode::utf8(input)?);
-    let mut collector = Collector::default();
+    let mut collector = EventCollector::default();
     let cut_off = match document::read(&mut json, &mut collector) {
         Ok(()) => false,
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => true,

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::collect::{Collected, Item, Shape};
 use super::document::Scalar;
-use super::layout::{Layout, Plan};
+use super::layout::{PidLayout, ProcessPlan};
 use super::left_out::LeftOut;
 use super::limits;
 use crate::event::vocabulary::{argument, category};
@@ -15,14 +15,19 @@ use crate::event::{Argument, Event, Report, Sink, Slice, Track, TrackId, TrackKi
 use crate::offline::formats::chrome_json::ids::{IdFilter, RecentFlows};
 use crate::offline::sort::Span;
 use crate::spool::record::{
-    Arg, CounterKey, Fact, Label, Launches, Links, MAX_TEXT_BYTES, QueueKey, Subject, Time, Work,
+    Arg, CounterKey, Label, Launches, Links, MAX_TEXT_BYTES, QueueKey, RecordKind, Subject, Time,
+    Work,
 };
-use crate::timeline::{Lanes, Origin, Script};
+use crate::timeline::{Lanes, MemoryTimeline, Origin};
 
 /// The timeline numbers its tracks from the process's id up. Ours start this far above.
 const OWN_TRACK_IDS: u64 = 1 << 31;
 
-pub(super) fn process(plan: Plan, trace: &mut Collected, sink: &mut dyn Sink) -> io::Result<()> {
+pub(super) fn process(
+    plan: ProcessPlan,
+    trace: &mut Collected,
+    sink: &mut dyn Sink,
+) -> io::Result<()> {
     let seed = (trace.digest, &plan.sources, plan.process.pid);
     let first_id = BuildHasherDefault::<DefaultHasher>::new().hash_one(seed) | 1 << 62;
     let origin = Origin {
@@ -42,7 +47,7 @@ pub(super) fn process(plan: Plan, trace: &mut Collected, sink: &mut dyn Sink) ->
         },
     };
     let mut replay = Replay {
-        script: Script::new(origin, &mut out)?,
+        script: MemoryTimeline::new(origin, &mut out)?,
         out,
         process: TrackId(first_id),
         left_out: &mut trace.left_out,
@@ -64,7 +69,7 @@ pub(super) fn process(plan: Plan, trace: &mut Collected, sink: &mut dyn Sink) ->
 }
 
 struct Replay<'a> {
-    script: Script,
+    script: MemoryTimeline,
     out: Retouch<'a>,
     process: TrackId,
     left_out: &'a mut LeftOut,
@@ -78,7 +83,12 @@ struct Replay<'a> {
 
 impl Replay<'_> {
     fn name(&mut self, tid: u32, subject: Subject, name: &str) -> io::Result<()> {
-        (self.script).record(tid, Fact::Named(subject), Label::named(name), &mut self.out)
+        (self.script).record(
+            tid,
+            RecordKind::Named(subject),
+            Label::named(name),
+            &mut self.out,
+        )
     }
 
     fn item(&mut self, span: Span, mut item: Item) -> io::Result<()> {
@@ -89,21 +99,25 @@ impl Replay<'_> {
             arg.0 == argument::UNFINISHED && arg.1.value() == Value::Bool(true)
         };
         self.out.extra.unfinished += u64::from(item.args.0.iter().any(is_unfinished));
-        let (tid, subject, fact) = match (&row.kind, item.shape, device) {
+        let (tid, subject, kind) = match (&row.kind, item.shape, device) {
             (&TrackKind::Counter(unit), Shape::Sample(value), _) => {
-                let fact = Fact::Sample {
+                let kind = RecordKind::Sample {
                     time: Time::Nanos(start),
                     counter: CounterKey { device, unit },
                     value,
                 };
                 let label = Label::named(layout.name_of(row));
-                return self.script.record(0, fact, label, &mut self.out);
+                return self.script.record(0, kind, label, &mut self.out);
             }
             (&TrackKind::Thread(tid), shape, None) => {
                 let (links, time) = (self.links(span, &mut item), Time::Nanos(start));
                 match shape {
-                    Shape::Instant => (tid, Subject::Thread, Fact::Instant { time, links }),
-                    _ => (tid, Subject::Thread, Fact::Complete { start, end, links }),
+                    Shape::Instant => (tid, Subject::Thread, RecordKind::Instant { time, links }),
+                    _ => (
+                        tid,
+                        Subject::Thread,
+                        RecordKind::Complete { start, end, links },
+                    ),
                 }
             }
             (TrackKind::Stream(_) | TrackKind::Queue(_), _, Some(device)) => {
@@ -120,14 +134,14 @@ impl Replay<'_> {
                     correlation: item.args.whole(argument::CORR_ID).filter(follows),
                     reported_ticks: None,
                 };
-                (0, Subject::Queue(queue), Fact::Work(work))
+                (0, Subject::Queue(queue), RecordKind::Work(work))
             }
             _ => return self.own_slice(span, &item, device),
         };
         if self.named.insert(item.row) {
             self.name(tid, subject, layout.name_of(row))?;
         }
-        self.record(tid, fact, &item)
+        self.record(tid, kind, &item)
     }
 
     /// Makes a launch of a call whose work is in the file.
@@ -147,7 +161,7 @@ impl Replay<'_> {
         }
     }
 
-    fn record(&mut self, tid: u32, fact: Fact, item: &Item) -> io::Result<()> {
+    fn record(&mut self, tid: u32, kind: RecordKind, item: &Item) -> io::Result<()> {
         let category = self.script.name(&item.category).ok_or_else(|| {
             limits::refusal("the trace has more distinct names and categories than can be kept")
         })?;
@@ -179,7 +193,7 @@ impl Replay<'_> {
             name,
             args: &args,
         };
-        self.script.record(tid, fact, label, &mut self.out)
+        self.script.record(tid, kind, label, &mut self.out)
     }
 
     /// Emits a slice that is neither a call nor device work, for which the timeline has no track.
@@ -221,7 +235,7 @@ impl Replay<'_> {
 /// Puts the file's own streams in place of the queues that stood for them in the timeline.
 struct Retouch<'a> {
     sink: &'a mut dyn Sink,
-    layout: &'a Layout,
+    layout: &'a PidLayout,
     devices: FxHashMap<u32, TrackId>,
     work_tracks: FxHashSet<TrackId>,
     /// What the timeline has not counted.

@@ -7,8 +7,8 @@ mod text;
 use std::io::{self, Write};
 
 use self::lines::Lines;
-use self::rows::{Place, Rows};
-use self::text::{Micros, Quoted, write_value};
+use self::rows::{PidAndTid, Rows};
+use self::text::{JsonString, Micros, write_value};
 use super::conventions::{self, LAUNCH_FLOW, REPORT_METADATA};
 use super::ids::{IdFilter, RecentFlows};
 use crate::event::vocabulary::argument;
@@ -42,10 +42,10 @@ impl<W: Write> JsonWriter<W> {
 
     fn slice(&mut self, slice: &Slice<'_>, is_instant: bool) -> io::Result<()> {
         let place = self.rows.place(slice.track, slice.lane, &mut self.lines)?;
-        let Place { pid, tid, .. } = place;
+        let PidAndTid { pid, tid, .. } = place;
         let name = conventions::their_name(slice.name, slice.category);
-        let category = Quoted(conventions::their_category(slice.category, &name));
-        let (name, start) = (Quoted(&name), Micros(slice.start));
+        let category = JsonString(conventions::their_category(slice.category, &name));
+        let (name, start) = (JsonString(&name), Micros(slice.start));
         let out = self.lines.next()?;
         match is_instant {
             true => write!(out, r#"{{"ph":"i","s":"t""#),
@@ -75,7 +75,7 @@ impl<W: Write> JsonWriter<W> {
     }
 
     /// The correlation id, as in PyTorch's files, unless another flow has had that.
-    fn flow_id(&mut self, flow: FlowId, slice: &Slice<'_>, place: Place) -> u64 {
+    fn flow_id(&mut self, flow: FlowId, slice: &Slice<'_>, place: PidAndTid) -> u64 {
         if let Some(known) = self.flow_ids.get(flow.0) {
             return known;
         }
@@ -93,7 +93,7 @@ impl<W: Write> JsonWriter<W> {
         let (pid, track) = self.rows.owner(sample.track)?;
         let unit =
             (conventions::UNITS.iter()).find(|unit| track.kind == TrackKind::Counter(unit.1));
-        let (unit, name) = (unit.map_or("", |unit| unit.0), Quoted(&track.name));
+        let (unit, name) = (unit.map_or("", |unit| unit.0), JsonString(&track.name));
         let (time, out) = (Micros(sample.time), self.lines.next()?);
         write!(
             out,
@@ -104,7 +104,7 @@ impl<W: Write> JsonWriter<W> {
     }
 }
 
-fn write_args(out: &mut impl Write, slice: &Slice<'_>, place: Place) -> io::Result<()> {
+fn write_args(out: &mut impl Write, slice: &Slice<'_>, place: PidAndTid) -> io::Result<()> {
     // PyTorch's tools know device work by these.
     let implied = (place.work.iter())
         .flat_map(|&(device, stream)| [(argument::DEVICE, device), (argument::STREAM, stream)])
@@ -118,7 +118,12 @@ fn write_args(out: &mut impl Write, slice: &Slice<'_>, place: Place) -> io::Resu
             }
             _ => key,
         };
-        write!(out, "{}{}:", if index == 0 { "" } else { "," }, Quoted(key))?;
+        write!(
+            out,
+            "{}{}:",
+            if index == 0 { "" } else { "," },
+            JsonString(key)
+        )?;
         match value {
             Value::Text(list) if conventions::is_list(key) && text::is_list(list) => {
                 out.write_all(list.as_bytes())?;

@@ -14,7 +14,7 @@ use crate::offline::formats::chrome_json::ids::FIRST_MADE_UP;
 
 /// Where the slices of one lane go.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Place {
+pub(super) struct PidAndTid {
     pub(super) pid: u32,
     pub(super) tid: u32,
     /// How many processes came before this one's.
@@ -27,8 +27,8 @@ pub(super) struct Place {
 #[derive(Default)]
 pub(super) struct Rows {
     /// With the place of the process or device that each is or belongs to.
-    tracks: FxHashMap<TrackId, (Track, Place)>,
-    lanes: FxHashMap<(TrackId, u32), Place>,
+    tracks: FxHashMap<TrackId, (Track, PidAndTid)>,
+    lanes: FxHashMap<(TrackId, u32), PidAndTid>,
     /// Pids, and tids with their pid.
     taken: FxHashSet<(Option<u32>, u32)>,
     made_up: u32,
@@ -86,13 +86,13 @@ impl Rows {
         }
     }
 
-    fn add(&mut self, track: &Track, out: &mut Lines<impl Write>) -> io::Result<Place> {
+    fn add(&mut self, track: &Track, out: &mut Lines<impl Write>) -> io::Result<PidAndTid> {
         if let TrackKind::Process(process) = &track.kind {
             out.open(process)?;
-            let place = Place {
+            let place = PidAndTid {
                 pid: self.claim(None, Some(process.pid)),
                 process_index: self.processes,
-                ..Place::default()
+                ..PidAndTid::default()
             };
             self.processes += 1;
             let labels = json!({ "labels": "CPU" });
@@ -109,7 +109,7 @@ impl Rows {
         out.metadata(TRACK_METADATA, pid, pid, &args)?;
         let labels = json!({ "labels": format!("GPU {number} of process {}", parent.pid) });
         out.metadata("process_labels", pid, pid, &labels)?;
-        Ok(Place {
+        Ok(PidAndTid {
             pid,
             device: Some(number),
             ..parent
@@ -121,7 +121,7 @@ impl Rows {
         id: TrackId,
         lane: u32,
         out: &mut Lines<impl Write>,
-    ) -> io::Result<Place> {
+    ) -> io::Result<PidAndTid> {
         if let Some(&known) = self.lanes.get(&(id, lane)) {
             return Ok(known);
         }
@@ -133,7 +133,7 @@ impl Rows {
             TrackKind::Queue(number) => ("queue", Some(number)),
             _ => ("other", None),
         };
-        let place = Place {
+        let place = PidAndTid {
             tid: self.claim(Some(owner.pid), number),
             work: owner.device.zip(number),
             ..owner

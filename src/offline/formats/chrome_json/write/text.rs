@@ -17,9 +17,9 @@ impl fmt::Display for Micros {
     }
 }
 
-pub(super) struct Quoted<'a>(pub(super) &'a str);
+pub(super) struct JsonString<'a>(pub(super) &'a str);
 
-impl fmt::Display for Quoted<'_> {
+impl fmt::Display for JsonString<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&serde_json::to_string(self.0).map_err(|_| fmt::Error)?)
     }

@@ -4,9 +4,9 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 
-use super::{Emit, Origin, Output, Timeline};
+use super::{Emit, EventOutput, Origin, Timeline};
 use crate::event::{Event, Report, Sink};
-use crate::spool::record::{Fact, Label, NAME_LIMIT, Name, Names, Record};
+use crate::spool::record::{Label, NAME_LIMIT, Name, Names, Record, RecordKind};
 
 /// Text past this much is no longer interned, and so is cut to a record's limit.
 const MAX_NAME_BYTES: usize = 32 << 20;
@@ -41,13 +41,13 @@ impl Emit for Checked<'_> {
 }
 
 /// The timeline of one process. Its ticks are nanoseconds.
-pub(crate) struct Script {
+pub(crate) struct MemoryTimeline {
     timeline: Timeline,
     names: HeapNames,
     words: Vec<u64>,
 }
 
-impl Script {
+impl MemoryTimeline {
     pub(crate) fn new(origin: Origin, sink: &mut dyn Sink) -> io::Result<Self> {
         let texts = Name::BUILT_IN.map(Box::from).into();
         let names = HeapNames {
@@ -67,7 +67,7 @@ impl Script {
     fn with<T>(
         &mut self,
         sink: &mut dyn Sink,
-        step: impl FnOnce(&mut Timeline, &mut Output<'_, HeapNames, Checked<'_>>) -> T,
+        step: impl FnOnce(&mut Timeline, &mut EventOutput<'_, HeapNames, Checked<'_>>) -> T,
     ) -> io::Result<T> {
         let mut sink = Checked {
             sink,
@@ -75,7 +75,7 @@ impl Script {
         };
         let result = step(
             &mut self.timeline,
-            &mut Output {
+            &mut EventOutput {
                 names: &self.names,
                 sink: &mut sink,
             },
@@ -105,13 +105,13 @@ impl Script {
     pub(crate) fn record(
         &mut self,
         tid: u32,
-        fact: Fact,
+        kind: RecordKind,
         label: Label<'_>,
         sink: &mut dyn Sink,
     ) -> io::Result<()> {
         let mut words = std::mem::take(&mut self.words);
         words.clear();
-        Record { fact, label }.write(OWNER, &mut words);
+        Record { kind, label }.write(OWNER, &mut words);
         let outcome = self.feed(tid, &words, sink);
         self.words = words;
         outcome
@@ -132,7 +132,7 @@ impl Script {
         self.with(sink, |timeline, out| {
             timeline.finish(now, out);
             let report = timeline.take_report();
-            timeline.sign_off(now, &report, out.sink);
+            timeline.emit_end_marker(now, &report, out.sink);
             report
         })
     }

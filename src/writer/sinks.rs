@@ -26,27 +26,27 @@ const MARKER_ROOM: u64 = 8 << 10;
 
 /// What a size limit needs to know of the file in hand. It is part of the checkpoint.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Ledger {
+pub(super) struct FileState {
     /// The part of a series that this process is in.
     part: Option<u32>,
     /// The launches that the file has.
     launched: FlowSet,
     /// The report when this process last left a part.
-    signed: Option<Report>,
+    report_at_last_part: Option<Report>,
     /// The file takes no more events.
     is_closed: bool,
 }
 
-pub(crate) struct Outputs {
+pub(crate) struct Sinks {
     trace: Option<(Encoder, Destination)>,
     retention: Retention,
     compress: bool,
     sinks: Vec<Box<dyn Sink + Send>>,
     pub(super) warn: Option<Warn>,
-    pub(super) ledger: Ledger,
+    pub(super) file_state: FileState,
     pub(super) process: Option<TrackId>,
     /// Something of the commit in hand could not be encoded.
-    spoiled: Option<io::Error>,
+    encode_error: Option<io::Error>,
     first_error: Option<io::Error>,
     has_news: bool,
     /// Of the commit in hand.
@@ -56,7 +56,7 @@ pub(crate) struct Outputs {
     pub(super) unlinked: u64,
 }
 
-impl Outputs {
+impl Sinks {
     pub(crate) fn new(
         destination: Option<Destination>,
         manifest: &Manifest,
@@ -73,9 +73,9 @@ impl Outputs {
             compress: manifest.compress,
             sinks,
             warn,
-            ledger: Ledger::default(),
+            file_state: FileState::default(),
             process: None,
-            spoiled: None,
+            encode_error: None,
             first_error: None,
             has_news: false,
             events: 0,
@@ -85,9 +85,9 @@ impl Outputs {
     }
 
     /// Goes on where a dead process was. `report` is of what that had written.
-    pub(super) fn restore(&mut self, ledger: Ledger, report: &Report) {
-        self.ledger = ledger;
-        if let (Some(part), Some(series)) = (self.ledger.part, self.series())
+    pub(super) fn restore(&mut self, file_state: FileState, report: &Report) {
+        self.file_state = file_state;
+        if let (Some(part), Some(series)) = (self.file_state.part, self.series())
             && !series.reenter(part)
         {
             self.forget_part(report);
@@ -106,7 +106,7 @@ impl Outputs {
         };
         let bytes_per_event = if self.compress { 16 } else { 96 };
         let bytes = (self.events * bytes_per_event).max(encoder.commit().len() as u64);
-        bytes > limit / 32 && !self.ledger.is_closed
+        bytes > limit / 32 && !self.file_state.is_closed
     }
 
     fn destination(&mut self) -> Option<&mut Destination> {
@@ -136,8 +136,8 @@ impl Outputs {
     }
 
     /// What `report` has counted since this process last left a part.
-    pub(super) fn unsigned(&self, report: &Report) -> Report {
-        let (mut news, mut old) = (report.clone(), self.ledger.signed.clone());
+    pub(super) fn since_last_part(&self, report: &Report) -> Report {
+        let (mut news, mut old) = (report.clone(), self.file_state.report_at_last_part.clone());
         let old_numbers = old.iter_mut().flat_map(Report::fields);
         for ((_, number), (_, old)) in news.fields().into_iter().zip(old_numbers) {
             *number = number.saturating_sub(*old);
@@ -146,8 +146,8 @@ impl Outputs {
         news
     }
 
-    /// Ends this process's share of its part. Commit next, then call [`Outputs::leave_part`].
-    pub(super) fn sign_part(&mut self, report: &Report) {
+    /// Ends this process's share of its part. Commit next, then call [`Sinks::leave_part`].
+    pub(super) fn end_part(&mut self, report: &Report) {
         if let Some(process) = self.process {
             self.encode(Event::Finished(process, report));
         }
@@ -155,9 +155,9 @@ impl Outputs {
     }
 
     fn forget_part(&mut self, report: &Report) {
-        self.ledger = Ledger {
-            signed: Some(report.clone()),
-            ..Ledger::default()
+        self.file_state = FileState {
+            report_at_last_part: Some(report.clone()),
+            ..FileState::default()
         };
     }
 
@@ -173,15 +173,18 @@ impl Outputs {
         let Some((encoder, destination)) = &mut self.trace else {
             return;
         };
-        let mut outcome = self.spoiled.take().map_or_else(|| encoder.flush(), Err);
+        let mut outcome = self
+            .encode_error
+            .take()
+            .map_or_else(|| encoder.flush(), Err);
         if let (Ok(()), Destination::Series(series)) = (&outcome, destination)
             && !series.is_in_part()
             && !encoder.commit().is_empty()
         {
             let entered = series.enter(self.events > 0);
-            outcome = entered.map(|part| self.ledger.part = Some(part));
+            outcome = entered.map(|part| self.file_state.part = Some(part));
         }
-        self.spoiled = outcome.err();
+        self.encode_error = outcome.err();
     }
 
     /// Writes out the events so far. False if the trace has lost them.
@@ -196,7 +199,7 @@ impl Outputs {
         };
         let room = match self.retention {
             _ if has_marker => u64::MAX,
-            _ if self.ledger.is_closed => {
+            _ if self.file_state.is_closed => {
                 encoder.abandon_group();
                 return !has_events;
             }
@@ -204,7 +207,7 @@ impl Outputs {
             _ => u64::MAX,
         };
         let mut fits = true;
-        let outcome = match (self.spoiled.take(), encoder.commit()) {
+        let outcome = match (self.encode_error.take(), encoder.commit()) {
             (Some(error), _) => Err(error),
             (None, []) => Ok(()),
             (None, bytes) => unwinding_as_error(|| {
@@ -231,7 +234,7 @@ impl Outputs {
             self.first_error.get_or_insert(error);
             problem
         } else {
-            self.ledger.is_closed = true;
+            self.file_state.is_closed = true;
             format!("{target} has reached its size limit")
         };
         if let Some(warn) = warn {
@@ -257,7 +260,7 @@ impl Outputs {
         if let Some((encoder, _)) = &mut self.trace
             && let Err(error) = encoder.event(event)
         {
-            self.spoiled = Some(error);
+            self.encode_error = Some(error);
         }
     }
 
@@ -268,7 +271,7 @@ impl Outputs {
         if let Retention::Newest(_) = self.retention {
             return true;
         }
-        let launched = &mut self.ledger.launched;
+        let launched = &mut self.file_state.launched;
         if let Some(flow) = slice.flow_out {
             launched.insert(flow);
             launched.trim(MAX_LAUNCHES);
@@ -286,8 +289,9 @@ impl Outputs {
             }
             Event::TrackClosed(_) => self.encode_as_is(event),
             Event::Finished(process, report) => {
-                let news = self.unsigned(report);
-                let has_left = self.ledger.signed.is_some() && self.ledger.part.is_none();
+                let news = self.since_last_part(report);
+                let has_left =
+                    self.file_state.report_at_last_part.is_some() && self.file_state.part.is_none();
                 if !has_left || news != Report::default() {
                     self.has_marker = true;
                     self.encode_as_is(Event::Finished(process, &news));
@@ -295,10 +299,10 @@ impl Outputs {
             }
             // It may be the notice of losses, which goes with the marker.
             Event::Instant(slice) if slice.category == category::ROCFETTO => {
-                self.events += u64::from(self.ledger.is_closed);
+                self.events += u64::from(self.file_state.is_closed);
                 self.encode_as_is(event);
             }
-            _ if self.ledger.is_closed => self.events += 1,
+            _ if self.file_state.is_closed => self.events += 1,
             Event::Slice(slice) | Event::Instant(slice) if !self.keeps_arrow(slice) => {
                 self.events += 1;
                 self.unlinked += 1;
@@ -321,7 +325,7 @@ fn unwinding_as_error(step: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         .unwrap_or_else(|_| Err(io::Error::other("a sink or writer panicked")))
 }
 
-impl Emit for Outputs {
+impl Emit for Sinks {
     #[inline(always)]
     fn emit(&mut self, event: Event<'_>) {
         self.has_news = true;

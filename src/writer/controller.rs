@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Writer;
 use super::control::run::Run;
-use super::control::snapshot::{self, Cause};
+use super::control::snapshot::{self, SnapshotCause};
 use super::file::describe;
 use super::retention::Tail;
 use super::retention::plan::{self, Period};
@@ -15,7 +15,7 @@ use crate::event::{Event, Report, Sink};
 use crate::perfetto::Encoder;
 use crate::spool::{Order, Spool};
 use crate::sys;
-use crate::timeline::{Emit, Output, Timeline};
+use crate::timeline::{Emit, EventOutput, Timeline};
 
 /// After a stop, the window's calls and work get this long to end. Later ones are still written.
 const SETTLE_NANOS: u64 = 1_000_000_000;
@@ -23,7 +23,7 @@ const SETTLE_CHECK_NANOS: u64 = 50_000_000;
 /// The end of the program waits this long for a snapshot.
 const MAX_SNAPSHOT_NANOS: u64 = 60_000_000_000;
 
-pub(crate) struct Duties {
+pub(crate) struct Controller {
     /// `None` if the trace has no file.
     pub(super) run: Option<Run>,
     /// An order from outside ends them.
@@ -39,7 +39,7 @@ pub(crate) struct Duties {
     snapshot: Option<(JoinHandle<()>, u64)>,
 }
 
-impl Duties {
+impl Controller {
     pub(crate) fn new(
         run: Option<Run>,
         periods: Vec<Period>,
@@ -82,14 +82,14 @@ impl Duties {
     }
 
     /// How long the writer may sleep.
-    pub(super) fn leisure(&self, now: u64) -> Duration {
+    pub(super) fn time_to_deadline(&self, now: u64) -> Duration {
         match self.periods.is_empty() {
             true => Duration::MAX,
             false => Duration::from_nanos(self.next_edge.saturating_sub(now)),
         }
     }
 
-    pub(super) fn attend(&mut self, writer: &mut Writer, now: u64) {
+    pub(super) fn obey_orders(&mut self, writer: &mut Writer, now: u64) {
         let spool = Arc::clone(&writer.spool);
         self.set_switch(&spool, now);
         if let Some((since, _)) = self.stopping.filter(|(_, check)| now >= *check) {
@@ -107,7 +107,7 @@ impl Duties {
         }
         if let Some(order) = spool.open_order(Order::Snapshot) {
             spool.mark_obeyed(Order::Snapshot, order);
-            self.start_snapshot(writer, Cause::text_of(order), now);
+            self.start_snapshot(writer, SnapshotCause::text_of(order), now);
         }
     }
 
@@ -144,7 +144,7 @@ impl Duties {
     }
 
     /// Call it once the trace has ended, which answers every order.
-    pub(super) fn resign(&self, writer: &mut Writer) {
+    pub(super) fn close_orders(&self, writer: &mut Writer) {
         if let Some(series) = writer.outputs.series() {
             let _ = std::fs::remove_file(Tail::path(series.parts(), self.owner));
         }
@@ -169,7 +169,7 @@ impl Writer {
         let mut copy: Timeline = postcard::from_bytes(&saved).ok()?;
         let (names, sink) = (&self.names, &mut Observer(observe));
         copy.announce(sink);
-        copy.finish(now, &mut Output { names, sink });
+        copy.finish(now, &mut EventOutput { names, sink });
         Some(copy.take_report())
     }
 
@@ -192,7 +192,7 @@ impl Writer {
         self.read_all();
         self.commit();
         let mut encoder = Encoder::new(true);
-        let mut report = self.outputs.unsigned(&self.progress.report);
+        let mut report = self.outputs.since_last_part(&self.progress.report);
         report.absorb(self.preview(now, |event| drop(encoder.event(event)))?);
         let process = self.outputs.process?;
         encoder.event(Event::Finished(process, &report)).ok()?;
