@@ -1,97 +1,92 @@
-//! What the hooks share. A runtime's callbacks carry no context, so there is one in a process.
+//! What the sources of one trace share.
 
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Release};
-
-use once_cell::sync::OnceCell;
+use std::sync::{Mutex, OnceLock};
 
 use super::gpus::Gpus;
-use super::hip::Hip;
+use super::kernels::args::KernelKeys;
+use super::kernels::code_objects::CodeObjects;
 use super::kernels::names::KernelNames;
-use super::options::{Content, DeviceSource, Options};
+use super::lock;
+use super::options::{DeviceSource, Options};
+use super::tables::Tables;
 use crate::event::vocabulary::{argument, category};
 use crate::spool::record::Name;
+use crate::sys::ForkGuard;
 use crate::tracer::{Category, Recorder};
 
-/// Never freed, as a hook may be running on any thread at any time.
-static CURRENT: AtomicPtr<Session> = AtomicPtr::new(std::ptr::null_mut());
-
 pub(crate) struct Session {
-    pub(crate) recorder: Recorder,
-    pub(crate) content: Content,
-    pub(crate) hip_api: Category,
-    pub(crate) kernels: Category,
-    pub(crate) copies: Category,
-    pub(crate) barriers: Category,
-    pub(crate) copy_bytes: Name,
-    pub(crate) kernel_names: KernelNames,
-    pub(crate) gpus: Gpus,
-    pub(crate) device: crate::capture::hsa::device::State,
-    pub(crate) host: crate::capture::hsa::State,
-    pub(crate) triggers: crate::capture::triggers::Triggers,
-    /// Set once we have HIP's callback; `None` inside if that HIP is unknown to us.
-    pub(super) hip: OnceCell<Option<Hip>>,
-    device_source: OnceCell<DeviceSource>,
+    pub(super) recorder: Recorder,
+    pub(super) options: Options,
+    pub(super) process: ForkGuard,
+    pub(super) kernels: Category,
+    pub(super) copies: Category,
+    pub(super) barriers: Category,
+    pub(super) copy_bytes: Name,
+    pub(super) kernel_keys: KernelKeys,
+    pub(super) kernel_names: KernelNames,
+    pub(super) code_objects: CodeObjects,
+    pub(super) gpus: Gpus,
+    tables: Mutex<Tables>,
+    device_source: OnceLock<DeviceSource>,
 }
 
 impl Session {
-    /// A session that no hook knows yet.
-    pub(crate) fn new(recorder: Recorder, options: &Options) -> Self {
-        let mut content = options.content.clone();
+    pub(super) fn new(recorder: Recorder, mut options: Options) -> Self {
         if options.thread_trace.is_on() {
             // Thread trace has to put packets around a kernel's.
-            content.device_source = Some(DeviceSource::Hsa);
+            options.content.device_source = Some(DeviceSource::Hsa);
         }
         Self {
-            hip_api: recorder.category(category::HIP_API),
+            process: ForkGuard::for_this_process(),
             kernels: recorder.category(category::KERNEL_DISPATCH),
             copies: recorder.category(category::MEMORY_COPY),
             barriers: recorder.category(category::BARRIER),
             copy_bytes: recorder.spool.intern(argument::COPY_BYTES),
-            kernel_names: KernelNames::new(&recorder, &content),
+            kernel_keys: KernelKeys::new(&recorder),
+            kernel_names: KernelNames::new(&recorder, &options.content),
+            code_objects: CodeObjects::default(),
             gpus: Gpus::default(),
-            device: crate::capture::hsa::device::State::new(&recorder, options),
-            host: crate::capture::hsa::State::new(&recorder),
-            triggers: crate::capture::triggers::Triggers::new(&recorder.spool, options),
-            hip: OnceCell::new(),
-            device_source: OnceCell::new(),
+            tables: Mutex::new(Tables::NONE),
+            device_source: OnceLock::new(),
             recorder,
-            content,
+            options,
         }
     }
 
-    /// Makes it the one that the hooks record into.
-    pub(crate) fn install(self) -> &'static Self {
-        let session = Box::leak(Box::new(self));
-        CURRENT.store(session, Release);
-        session
-    }
-
-    #[inline(always)]
-    pub(crate) fn current() -> Option<&'static Self> {
-        // SAFETY: it is null or leaked.
-        unsafe { CURRENT.load(Acquire).as_ref() }
-    }
-
-    pub(crate) fn name(&self, text: &str) -> Name {
+    pub(super) fn name(&self, text: &str) -> Name {
         self.recorder.spool.intern(text)
     }
 
-    /// A run has one source, so the first answer stands.
-    pub(crate) fn settle_device_source(&self, hip_is_loaded: bool) -> DeviceSource {
-        // What HIP's records call a queue is one for each stream.
-        let by_default = if hip_is_loaded && !self.content.group_by_queue {
+    /// False once the trace has ended, and in a forked child.
+    #[inline(always)]
+    pub(super) fn is_open(&self) -> bool {
+        self.recorder.spool.is_accepting()
+    }
+
+    /// HSA's tables, for a source that is starting. They have no slots unless `OnLoad` gave them.
+    pub(super) fn tables(&self) -> Tables {
+        *lock(&self.tables)
+    }
+
+    pub(super) fn set_tables(&self, tables: Tables) {
+        *lock(&self.tables) = tables;
+    }
+
+    /// A run has one source of device times, so the first choice stands.
+    pub(super) fn choose_device_source(&self, hip_is_loaded: bool) {
+        let content = &self.options.content;
+        // HIP's records cannot be grouped by queue: they name a queue of their own for each stream.
+        let by_default = if hip_is_loaded && !content.group_by_queue {
             DeviceSource::Hip
         } else {
             DeviceSource::Hsa
         };
-        *self
-            .device_source
-            .get_or_init(|| self.content.device_source.unwrap_or(by_default))
+        self.device_source
+            .get_or_init(|| content.device_source.unwrap_or(by_default));
     }
 
     #[inline(always)]
-    pub(crate) fn device_source(&self) -> Option<DeviceSource> {
+    pub(super) fn device_source(&self) -> Option<DeviceSource> {
         self.device_source.get().copied()
     }
 }

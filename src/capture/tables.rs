@@ -22,10 +22,13 @@ impl<T> Clone for Table<T> {
 
 impl<T> Copy for Table<T> {}
 
+// SAFETY: a table belongs to no thread, and its slots are only reached atomically.
+unsafe impl<T> Send for Table<T> {}
+
 impl<T> Table<T> {
     /// # Safety
     /// Whatever stands at `offset` in such a table must be an `Option<F>`, the size of a pointer.
-    pub(crate) unsafe fn slot_at<F>(self, offset: usize) -> Slot<F> {
+    pub(crate) unsafe fn slot_at<F: Copy>(self, offset: usize) -> Slot<F> {
         // SAFETY: every table starts with its version, and lives as long as the runtime.
         let version = unsafe { self.0.cast::<ApiTableVersion>().as_ref() };
         let held = version.is_some_and(|version| version.holds(offset));
@@ -37,7 +40,10 @@ impl<T> Table<T> {
     }
 
     /// The slot that `field` points to; use [`slot!`].
-    pub(crate) fn slot<F>(
+    ///
+    /// # Safety
+    /// `field` must return the address of a field of the value that it is given.
+    pub(crate) unsafe fn slot<F: Copy>(
         self,
         field: impl FnOnce(&std::mem::MaybeUninit<T>) -> *const Option<F>,
     ) -> Slot<F> {
@@ -49,10 +55,11 @@ impl<T> Table<T> {
 
 /// A slot of a table, by its field: `slot!(tables.core, hsa_init_fn)`.
 macro_rules! slot {
-    ($table:expr, $field:ident) => {
-        // SAFETY: this only takes the address of a field.
-        $table.slot(|model| unsafe { &raw const (*model.as_ptr()).$field })
-    };
+    ($table:expr, $field:ident) => {{
+        let table = $table;
+        // SAFETY: the closure takes the address of a field, and reads nothing.
+        unsafe { table.slot(|model| &raw const (*model.as_ptr()).$field) }
+    }};
 }
 pub(crate) use slot;
 
@@ -66,6 +73,13 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
+    pub(crate) const NONE: Self = Self {
+        core: Table(std::ptr::null_mut()),
+        amd: Table(std::ptr::null_mut()),
+        image: Table(std::ptr::null_mut()),
+        tools: Table(std::ptr::null_mut()),
+    };
+
     /// # Safety
     /// `root` must be null or the runtime's table.
     pub(crate) unsafe fn new(root: *mut HsaApiTable) -> Self {
@@ -83,13 +97,13 @@ impl Tables {
     }
 }
 
-fn from_word<F>(word: usize) -> Option<F> {
+fn from_word<F: Copy>(word: usize) -> Option<F> {
     const { assert!(size_of::<Option<F>>() == size_of::<usize>()) };
     // SAFETY: slots and `Next` hold only an `Option<F>`.
     unsafe { std::mem::transmute_copy(&word) }
 }
 
-fn to_word<F>(function: F) -> usize {
+fn to_word<F: Copy>(function: F) -> usize {
     const { assert!(size_of::<F>() == size_of::<usize>()) };
     // SAFETY: the sizes are equal, and any bits are a `usize`.
     unsafe { std::mem::transmute_copy(&function) }
@@ -98,7 +112,7 @@ fn to_word<F>(function: F) -> usize {
 /// The place of one function, if the runtime's table reaches that far.
 pub(crate) struct Slot<F>(Option<&'static AtomicUsize>, PhantomData<F>);
 
-impl<F> Slot<F> {
+impl<F: Copy> Slot<F> {
     pub(crate) fn get(&self) -> Option<F> {
         from_word(self.0?.load(Acquire))
     }
@@ -120,7 +134,7 @@ impl<F> Slot<F> {
 /// A function of the runtime, kept for later.
 pub(crate) struct Next<F>(AtomicUsize, PhantomData<fn() -> F>);
 
-impl<F> Next<F> {
+impl<F: Copy> Next<F> {
     pub(crate) const fn new() -> Self {
         Self(AtomicUsize::new(0), PhantomData)
     }
@@ -134,6 +148,18 @@ impl<F> Next<F> {
         self.0.store(function.map_or(0, to_word), Release);
     }
 }
+
+/// Calls a function of the runtime that was kept in a `Next`, and gives its status.
+macro_rules! call_next {
+    ($next:ident($($argument:expr),*)) => {
+        match $next.get() {
+            // SAFETY: the arguments are the program's own, or valid for this function.
+            Some(next) => unsafe { next($($argument),*) },
+            None => hsa_sys::HSA_STATUS_ERROR,
+        }
+    };
+}
+pub(crate) use call_next;
 
 /// The callback for HSA's `iterate` functions that gathers all items.
 ///

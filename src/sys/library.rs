@@ -1,6 +1,7 @@
 //! Finds a library that the program has loaded, also one loaded privately. It never loads one.
 
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::ops::Range;
 use std::ptr::NonNull;
 
 pub(crate) struct Library {
@@ -9,24 +10,63 @@ pub(crate) struct Library {
     pub(crate) path: String,
 }
 
-/// The paths of the loaded libraries whose file name starts with `prefix`.
-pub(crate) fn loaded_paths(prefix: &str) -> Vec<CString> {
-    unsafe extern "C" fn collect(
+/// Calls `visit` for each loaded object, in the order of loading, under the loader's lock.
+fn for_each_loaded(mut visit: impl FnMut(&libc::dl_phdr_info)) {
+    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info);
+    unsafe extern "C" fn step(
         info: *mut libc::dl_phdr_info,
         _: usize,
-        paths: *mut c_void,
+        visit: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader passes a live entry, and our own vector.
-        let (name, paths) = unsafe { ((*info).dlpi_name, &mut *paths.cast::<Vec<CString>>()) };
-        // SAFETY: a name is a C string that lives for the call.
-        paths.extend((!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_owned()));
+        // SAFETY: the loader passes a live entry, and our own closure.
+        unsafe { (*visit.cast::<Visit<'_>>())(&*info) };
         0
     }
-    let mut paths: Vec<CString> = Vec::new();
+    let mut visit: Visit<'_> = &mut visit;
     // SAFETY: the callback takes its data for what it is.
-    unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut paths).cast()) };
-    paths.retain(|path| file_name(path.to_bytes()).starts_with(prefix.as_bytes()));
+    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+}
+
+/// The paths of the loaded libraries whose file name starts with `prefix`.
+pub(crate) fn loaded_paths(prefix: &str) -> Vec<CString> {
+    let mut paths = Vec::new();
+    for_each_loaded(|info| {
+        if info.dlpi_name.is_null() {
+            return;
+        }
+        // SAFETY: a name is a C string that lives for the call.
+        let path = unsafe { CStr::from_ptr(info.dlpi_name) };
+        if file_name(path.to_bytes()).starts_with(prefix.as_bytes()) {
+            paths.push(path.to_owned());
+        }
+    });
     paths
+}
+
+/// The addresses of the `.bss` of the library that holds `address`: its variables that start as zero.
+pub(crate) fn bss_of_library_at(address: usize) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for_each_loaded(|info| {
+        // SAFETY: the entry has this many headers.
+        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        let start = |it: &libc::Elf64_Phdr| info.dlpi_addr.wrapping_add(it.p_vaddr) as usize;
+        let end = |it: &libc::Elf64_Phdr| start(it) + it.p_memsz as usize;
+        let segments = headers.iter().filter(|it| it.p_type == libc::PT_LOAD);
+        if (segments.clone()).any(|it| (start(it)..end(it)).contains(&address)) {
+            found.extend(segments.map(|it| start(it) + it.p_filesz as usize..end(it)));
+        }
+    });
+    found
+}
+
+/// The path of the library that holds `address`.
+pub(crate) fn path_of_library_at(address: usize) -> Option<CString> {
+    // SAFETY: all zeros is a valid Dl_info, and its name is then null or a C string.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(address as _, &mut info);
+        Some(CStr::from_ptr(info.dli_fname.as_ref()?).to_owned())
+    }
 }
 
 pub(crate) fn file_name(path: &[u8]) -> &[u8] {

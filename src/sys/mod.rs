@@ -1,9 +1,11 @@
 //! Safe forms of the few system calls that the standard library lacks.
 
 pub(crate) mod clock;
+mod fork;
 pub(crate) mod library;
 mod lock;
-mod signals;
+mod quiet;
+pub(crate) mod signals;
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::fs::{self, File};
@@ -12,14 +14,15 @@ use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 
+pub(crate) use fork::ForkGuard;
 pub(crate) use lock::{Lock, Owner, is_locked, try_lock, unlock};
-pub(crate) use signals::spawn_quiet_thread;
+pub(crate) use quiet::spawn_quiet_thread;
 
 /// Writes one line to stderr, in one piece. If stderr takes no more, that neither panics nor
 /// raises a signal in the program.
 pub(crate) fn say(message: &str) {
     let line = format!("rocfetto: {message}\n");
-    let _ = signals::without_write_signals(|| io::stderr().write_all(line.as_bytes()));
+    let _ = quiet::without_write_signals(|| io::stderr().write_all(line.as_bytes()));
 }
 
 /// This process's program and arguments. A library cannot count on `std::env::args`.

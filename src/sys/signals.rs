@@ -1,96 +1,142 @@
-//! Keeps our threads and writes out of the program's signals.
+//! Signals without handlers. All of this is safe in the child of a fork.
 
-use std::io;
-use std::mem::MaybeUninit;
-use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{io, mem, ptr};
 
-use libc::{c_int, sigset_t};
+use libc::pid_t;
 
-fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
-    // SAFETY: zeros are the empty set.
-    let mut set = unsafe { MaybeUninit::zeroed().assume_init() };
-    for signal in signals {
-        // SAFETY: the pointer is to a live set. The C library refuses the signals that are its own.
-        unsafe { libc::sigaddset(&mut set, signal) };
+#[derive(Clone, Copy)]
+pub(crate) struct SignalSet(libc::sigset_t);
+
+/// A signal that was taken from those pending.
+#[derive(Clone, Copy)]
+pub(crate) struct Received {
+    pub(crate) signal: i32,
+    /// Zero for the kernel, and for a process outside our namespace.
+    pub(crate) sender: pid_t,
+    code: i32,
+    value: libc::sigval,
+}
+
+impl SignalSet {
+    fn filled_by<T>(fill: impl FnOnce(*mut libc::sigset_t) -> T) -> Self {
+        // SAFETY: all zeros is the empty set.
+        let mut set = unsafe { mem::zeroed() };
+        fill(&raw mut set);
+        Self(set)
     }
-    set
-}
 
-/// Runs `body` with these signals blocked too. It gets the set that was blocked before.
-fn while_blocked<T>(signals: &sigset_t, body: impl FnOnce(&sigset_t) -> T) -> T {
-    let mut before = set_of([]);
-    // SAFETY: both pointers are to live sets.
-    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, signals, &mut before) };
-    let result = body(&before);
-    // SAFETY: the pointer is to a live set.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
-    result
-}
+    /// The C library leaves out the signals that are its own.
+    pub(crate) fn all() -> Self {
+        // SAFETY: the pointer is to a live set.
+        Self::filled_by(|set| unsafe { libc::sigfillset(set) })
+    }
 
-/// Starts a thread that takes none of the program's signals.
-pub(crate) fn spawn_quiet_thread<T: Send + 'static>(
-    name: &str,
-    body: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<JoinHandle<T>> {
-    let builder = thread::Builder::new().name(name.into());
-    while_blocked(&set_of(1..=libc::SIGRTMAX()), |_| builder.spawn(body))
-}
-
-/// Runs a write, and discards the signal that a closed pipe or `ulimit -f` raises for it.
-pub(super) fn without_write_signals(write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    while_blocked(&set_of([libc::SIGPIPE, libc::SIGXFSZ]), |before| {
-        write().inspect_err(|error| {
-            let raised = match error.raw_os_error() {
-                Some(libc::EPIPE) => libc::SIGPIPE,
-                Some(libc::EFBIG) => libc::SIGXFSZ,
-                _ => return,
-            };
-            let no_wait = libc::timespec {
-                tv_sec: 0,
-                tv_nsec: 0,
-            };
-            // SAFETY: the pointers are to live values, or null where that is allowed.
-            unsafe {
-                // If the program blocks the signal, the one that is pending may be its own.
-                if libc::sigismember(before, raised) == 0 {
-                    libc::sigtimedwait(&set_of([raised]), std::ptr::null_mut(), &no_wait);
-                }
+    pub(crate) fn of(signals: &[i32]) -> Self {
+        Self::filled_by(|set| {
+            for &signal in signals {
+                // SAFETY: the pointer is to a live set.
+                unsafe { libc::sigaddset(set, signal) };
             }
         })
-    })
+    }
+
+    pub(crate) fn pending() -> Self {
+        // SAFETY: the pointer is to a live set.
+        Self::filled_by(|set| unsafe { libc::sigpending(set) })
+    }
+
+    pub(crate) fn has(&self, signal: i32) -> bool {
+        // SAFETY: the set is live.
+        unsafe { libc::sigismember(&self.0, signal) == 1 }
+    }
+
+    /// Changes this thread's mask, and returns the old one.
+    pub(crate) fn mask(&self, how: i32) -> Self {
+        // SAFETY: both sets are live.
+        Self::filled_by(|before| unsafe { libc::pthread_sigmask(how, &self.0, before) })
+    }
+
+    /// Runs `body` with these signals blocked too. It gets the set that was blocked before.
+    pub(crate) fn while_blocked<T>(&self, body: impl FnOnce(&Self) -> T) -> T {
+        let before = self.mask(libc::SIG_BLOCK);
+        let result = body(&before);
+        before.mask(libc::SIG_SETMASK);
+        result
+    }
+
+    /// Waits for one of these signals, which must be blocked.
+    pub(crate) fn take(&self, limit: Option<Duration>) -> Option<Received> {
+        let limit = limit.map(|limit| libc::timespec {
+            tv_sec: limit.as_secs() as _,
+            tv_nsec: limit.subsec_nanos().into(),
+        });
+        let limit = limit.as_ref().map_or(ptr::null(), ptr::from_ref);
+        // SAFETY: all zeros is a valid siginfo_t.
+        let mut info: libc::siginfo_t = unsafe { mem::zeroed() };
+        // SAFETY: the set and the info are live, and the limit is null or live.
+        while unsafe { libc::sigtimedwait(&self.0, &mut info, limit) } < 0 {
+            if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
+                return None;
+            }
+        }
+        // SAFETY: these are plain numbers, whatever kind of signal it is.
+        let (sender, value) = unsafe { (info.si_pid(), info.si_value()) };
+        Some(Received {
+            signal: info.si_signo,
+            sender,
+            code: info.si_code,
+            value,
+        })
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::io::Write;
-    use std::os::unix::process::CommandExt;
-    use std::process::Command;
-
-    use super::*;
-
-    #[test]
-    fn a_refused_write_does_not_kill_the_process() {
-        let mut file = tempfile::tempfile().unwrap();
-        let write_both = move || {
-            let (_, mut closed_pipe) = io::pipe()?;
-            let nothing = libc::rlimit {
-                rlim_cur: 0,
-                rlim_max: 0,
-            };
-            // SAFETY: the pointer is to a live rlimit.
-            unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &nothing) };
-            let outcomes = [
-                without_write_signals(|| closed_pipe.write_all(b"x")),
-                without_write_signals(|| file.write_all(b"x")),
-            ];
-            match outcomes {
-                [Err(_), Err(_)] => Ok(()),
-                _ => Err(io::ErrorKind::Other.into()),
-            }
-        };
-        let mut child = Command::new("true");
-        // SAFETY: it makes only system calls. By then SIGPIPE has its default action again.
-        unsafe { child.pre_exec(write_both) };
-        assert!(child.status().unwrap().success());
+impl Received {
+    /// A hangup is left out, as it goes to a session's leader alone.
+    pub(crate) fn is_from_terminal(&self) -> bool {
+        self.code == libc::SI_KERNEL && ![libc::SIGHUP, libc::SIGALRM].contains(&self.signal)
     }
+
+    pub(crate) fn send_to(&self, pid: pid_t) {
+        if self.code == libc::SI_QUEUE {
+            // SAFETY: the value is only carried.
+            unsafe { libc::sigqueue(pid, self.signal, self.value) };
+        } else {
+            send(pid, self.signal);
+        }
+    }
+}
+
+pub(crate) fn send(pid: pid_t, signal: i32) {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::kill(pid, signal) };
+}
+
+pub(crate) fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid sigaction, and this only reads the current one into it.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+pub(crate) fn set_ignored(signal: i32, ignored: bool) {
+    let action = if ignored {
+        libc::SIG_IGN
+    } else {
+        libc::SIG_DFL
+    };
+    // SAFETY: neither action runs any code.
+    unsafe { libc::signal(signal, action) };
+}
+
+/// Takes the signal's default action: dies, or stops until continued.
+pub(crate) fn raise_with_default_action(signal: i32) {
+    set_ignored(signal, false);
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::raise(signal) };
+    SignalSet::of(&[signal])
+        .mask(libc::SIG_UNBLOCK)
+        .mask(libc::SIG_SETMASK);
 }

@@ -45,6 +45,11 @@ impl Category {
         self.admitted
     }
 
+    /// Turns the category off for this handle alone.
+    pub(crate) fn exclude(&mut self) {
+        self.admitted = false;
+    }
+
     /// Describes a slice or instant on the host.
     #[inline(always)]
     pub fn slice<'a>(&self, name: impl Into<Text<'a>>) -> SliceBuilder<'_, 'a> {

@@ -1,4 +1,4 @@
-//! The recording API. The ROCm hooks go through it like any embedder.
+//! The recording API. The ROCm hooks use it too, with a few parts that are not public.
 
 mod builder;
 mod category;
@@ -24,7 +24,6 @@ pub use device::{Device, DeviceTime, Queue, Ticks, WorkBuilder};
 pub use error::Error;
 pub(crate) use filter::{Filter, glob_matches};
 pub use slice::{OpenRange, OpenSlice, SliceBuilder, SliceGuard};
-#[cfg(feature = "rocm")]
 pub(crate) use source::Source;
 
 use crate::event::Report;
@@ -58,14 +57,14 @@ pub struct Tracer {
 
 struct FinishOnDrop {
     thread: WriterThread,
-    source: source::SourceSlot,
+    source: source::AttachedSource,
 }
 
 impl FinishOnDrop {
     fn finish(&self) -> std::io::Result<(Ending, Option<std::io::Error>)> {
         if let Some(source) = self.source.get() {
             source.settle();
-            source.detach();
+            source.stop();
         }
         self.thread.finish()
     }
@@ -191,9 +190,9 @@ impl Tracer {
             .map_err(|cause| Error::new(cause, None))
     }
 
-    #[cfg(feature = "rocm")]
-    pub(crate) fn set_source(&self, source: Arc<dyn Source>) {
-        self.writer.source.set(source);
+    /// Starts the source, settles it at each flush, and stops it at the trace's end.
+    pub(crate) fn attach(&self, source: Box<dyn Source>) {
+        self.writer.source.start(source);
     }
 
     pub(crate) fn recorder(&self) -> &Recorder {

@@ -1,28 +1,38 @@
-//! What records into a tracer by itself, and must be heard before a flush or the end.
+//! The life cycle of whatever records into a tracer by itself, such as the hooks on a runtime.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
+use crate::sys::ForkGuard;
+
+/// A source of records. No method may wait without a bound.
 pub(crate) trait Source: Send + Sync {
-    /// Records what has ended and is not yet recorded, in a bounded time.
-    fn settle(&self);
+    /// Installs its hooks. It is called again if the runtime restarts after a [`Source::stop`].
+    fn start(&self);
 
-    /// Lets go of the tracer. It may be called again.
-    fn detach(&self);
+    /// Records the work that has ended and is not yet recorded, before a flush or the trace's end.
+    fn settle(&self) {}
+
+    /// As [`Source::settle`], before `_exit`. It must be safe in a signal handler.
+    fn settle_before_abrupt_exit(&self) {}
+
+    /// Lets go of the runtime, because that is shutting down or the tracer is done with it.
+    fn stop(&self) {}
 }
 
-/// The only source is HIP, of which a process has one. It is kept with the id of that process.
+/// The source that an embedder has attached to a tracer.
 #[derive(Default)]
-pub(super) struct SourceSlot(OnceLock<(u32, Arc<dyn Source>)>);
+pub(super) struct AttachedSource(OnceLock<(ForkGuard, Box<dyn Source>)>);
 
-impl SourceSlot {
-    #[cfg(feature = "rocm")]
-    pub(super) fn set(&self, source: Arc<dyn Source>) {
-        self.0.get_or_init(|| (std::process::id(), source));
+impl AttachedSource {
+    pub(super) fn start(&self, source: Box<dyn Source>) {
+        source.start();
+        self.0
+            .get_or_init(|| (ForkGuard::for_this_process(), source));
     }
 
-    /// A forked child has none of the source's threads, and their locks may be held for good.
+    /// `None` in a forked child.
     pub(super) fn get(&self) -> Option<&dyn Source> {
-        let own = self.0.get().filter(|(pid, _)| *pid == std::process::id());
-        own.map(|(_, source)| &**source)
+        let (process, source) = self.0.get()?;
+        process.is_this_process().then_some(&**source)
     }
 }

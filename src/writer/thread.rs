@@ -96,7 +96,7 @@ pub(crate) struct Schedule {
 pub(crate) struct WriterThread {
     mailbox: Arc<Mailbox>,
     spool: Arc<Spool>,
-    pid: u32,
+    process: sys::ForkGuard,
     /// Not a `ThreadId`, which a signal handler cannot ask for.
     thread: libc::pthread_t,
     run: Option<Run>,
@@ -112,7 +112,7 @@ impl WriterThread {
         let mut handle = Self {
             mailbox: Arc::default(),
             spool: Arc::clone(&writer.spool),
-            pid: std::process::id(),
+            process: sys::ForkGuard::for_this_process(),
             thread: 0,
             run: controller.run.clone(),
             durable: writer.durable,
@@ -175,7 +175,7 @@ impl WriterThread {
 
     /// A forked child has no writer, and its copy of the mailbox may be locked for good.
     fn check_process(&self) -> io::Result<()> {
-        if self.pid == std::process::id() {
+        if self.process.is_this_process() {
             return Ok(());
         }
         Err(io::Error::new(

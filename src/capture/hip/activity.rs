@@ -1,11 +1,11 @@
 //! HIP's records of finished kernels, copies and barriers, as device slices.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use roctracer_sys::activity_record_t;
 use roctracer_sys::hip as sys;
-use roctracer_sys::{TRACER_DISABLED, TRACER_ENABLED, activity_record_t};
 
 use super::Hip;
 use super::arguments::Arguments;
@@ -20,7 +20,7 @@ use crate::tracer::{Category, CorrelationId, Queue};
 
 const RECTANGLES: u64 = 4096;
 
-pub(crate) struct CopyNames {
+pub(super) struct CopyNames {
     by_kind: Vec<(u32, Name)>,
     other: Name,
     barrier: Name,
@@ -83,7 +83,6 @@ impl CopyNames {
 /// and a rectangular one is said to stay on the device.
 #[inline]
 pub(super) fn note_copy(
-    session: &Session,
     hip: &Hip,
     function: &Function,
     arguments: Arguments,
@@ -92,7 +91,7 @@ pub(super) fn note_copy(
 ) {
     let size = function.shown.iter().find(|(key, _)| *key == hip.keys.size);
     if let Some(&(_, size)) = size {
-        list.push(Arg::new(session.copy_bytes, arguments.word(size)).meant_for(Audience::Work));
+        list.push(Arg::new(hip.session.copy_bytes, arguments.word(size)).meant_for(Audience::Work));
     } else if let Some(kind) = arguments.shown_word(function, sys::Class::MemcpyKind) {
         hip.copy_names
             .rectangle(id.get())
@@ -100,22 +99,8 @@ pub(super) fn note_copy(
     }
 }
 
-/// # Safety
-/// `data` must be what HIP passes for device work.
 #[inline]
-pub(super) unsafe fn report(session: &Session, hip: &Hip, op: u32, data: *mut c_void) -> i32 {
-    if !is_wanted(session, op) {
-        return TRACER_DISABLED;
-    }
-    if data.addr() > sys::RECORD_PROMISED {
-        // SAFETY: anything else is a record, lent for the call.
-        unsafe { record(session, &hip.copy_names, &*data.cast(), false) };
-    }
-    TRACER_ENABLED
-}
-
-#[inline]
-pub(crate) fn is_wanted(session: &Session, op: u32) -> bool {
+pub(super) fn is_wanted(session: &Session, op: u32) -> bool {
     let (kernels, copies, barriers) = (
         session.kernels.is_admitted(),
         session.copies.is_admitted(),
@@ -135,12 +120,12 @@ pub(crate) fn is_wanted(session: &Session, op: u32) -> bool {
 ///
 /// # Safety
 /// The record must be one of HIP's device work, with its kernel's name still alive.
-pub(crate) unsafe fn record(
-    session: &Session,
-    names: &CopyNames,
-    record: &activity_record_t,
-    is_buffered: bool,
-) {
+pub(super) unsafe fn record(hip: &Hip, record: &activity_record_t, is_buffered: bool) {
+    let session = &*hip.session;
+    let names = &hip.copy_names;
+    if let Some(late_start) = &hip.late_start {
+        late_start.learn_gpus(session);
+    }
     // SAFETY: device work has this place.
     let place = unsafe { record.place.device };
     let node = place.device_id as u32;
@@ -153,7 +138,7 @@ pub(crate) unsafe fn record(
             .work(&queue, name)
             .args(args)
             .launched_by(CorrelationId::new(record.correlation_id));
-        let by_stream = !session.content.group_by_queue;
+        let by_stream = !session.options.content.group_by_queue;
         let work = if is_buffered {
             work.by_stream(by_stream)
         } else {
@@ -173,7 +158,9 @@ pub(crate) unsafe fn record(
             };
             let symbol = Symbol::new(symbol.unwrap_or_default().to_bytes());
             let mut args = ArgList::new();
-            session.device.add_resources(symbol, &mut args);
+            if let Some(resources) = session.code_objects.by_symbol.get(symbol) {
+                session.kernel_keys.add_resources(resources, &mut args);
+            }
             let name = session.kernel_names.of_symbol(symbol);
             slice(&session.kernels, name.text(), &args);
         }

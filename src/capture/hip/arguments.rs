@@ -8,17 +8,17 @@ use super::functions::{Dispatch, Function};
 use crate::capture::Session;
 use crate::capture::kernels::args::{ArgList, KernelKeys};
 use crate::event::Value;
-use crate::spool::record::{Arg, Name};
+use crate::spool::record::{Arg, Audience, Name};
 
 /// The arguments of a call in progress.
 #[derive(Clone, Copy)]
-pub(crate) struct Arguments(*const u8);
+pub(super) struct Arguments(*const u8);
 
 impl Arguments {
     /// # Safety
     /// `data` must be a call's callback data, with its arguments filled in. Only that function's
     /// parameters may be read.
-    pub(crate) unsafe fn new(data: *const c_void) -> Self {
+    pub(super) unsafe fn new(data: *const c_void) -> Self {
         Self(data.cast::<u8>().wrapping_add(ApiLayout::ARGUMENTS))
     }
 
@@ -30,11 +30,20 @@ impl Arguments {
 
     /// A pointer or integer, widened with zeros.
     #[inline]
-    pub(crate) fn word(self, parameter: Parameter) -> u64 {
+    pub(super) fn word(self, parameter: Parameter) -> u64 {
         match parameter.class.size() {
             8 => self.at(parameter.offset),
             4 => self.at::<u32>(parameter.offset).into(),
             _ => 0,
+        }
+    }
+
+    /// The `hipStream_t` that the call works on, if any.
+    #[inline]
+    pub(super) fn stream(self, function: &Function) -> Option<u64> {
+        match function.stream {
+            Some(stream) => Some(self.word(stream)),
+            None => function.on_default_stream.then_some(0),
         }
     }
 
@@ -53,7 +62,6 @@ pub(super) struct Keys {
     pub(super) kernel: Name,
     pub(super) ptr: Name,
     pub(super) size: Name,
-    kernel_keys: KernelKeys,
     copy_kinds: [(u32, Name); 6],
 }
 
@@ -71,7 +79,6 @@ impl Keys {
             kernel: session.name("kernel"),
             ptr: session.name("ptr"),
             size: session.name("size"),
-            kernel_keys: KernelKeys::new(session),
             copy_kinds: copy_kinds.map(|(kind, name)| (kind, session.name(name))),
         }
     }
@@ -95,27 +102,32 @@ impl Keys {
             });
         }
     }
+}
 
-    /// HIP's record of a kernel has no shape, so the launch leaves it to the kernel's slice.
-    #[inline]
-    pub(super) fn add_shape(&self, dispatch: &Dispatch, arguments: Arguments, list: &mut ArgList) {
-        let first = list.len();
-        if let Some((grid, workgroup)) = dispatch.shape {
-            let sizes = |offset| arguments.at::<[u32; 3]>(offset).map(u64::from);
-            let (mut grid, workgroup) = (sizes(grid), sizes(workgroup));
-            if !dispatch.grid_is_global {
-                grid = [0, 1, 2].map(|axis| grid[axis] * workgroup[axis]);
-            }
-            self.kernel_keys.add_shape(grid, workgroup, list);
+/// HIP's record of a kernel has no shape, so the launch leaves it to the kernel's slice.
+#[inline]
+pub(super) fn add_shape(
+    keys: &KernelKeys,
+    dispatch: &Dispatch,
+    arguments: Arguments,
+    list: &mut ArgList,
+) {
+    let first = list.len();
+    if let Some((grid, workgroup)) = dispatch.shape {
+        let sizes = |offset| arguments.at::<[u32; 3]>(offset).map(u64::from);
+        let (mut grid, workgroup) = (sizes(grid), sizes(workgroup));
+        if !dispatch.grid_is_global {
+            grid = [0, 1, 2].map(|axis| grid[axis] * workgroup[axis]);
         }
-        if let Some(bytes @ 1..) = dispatch
-            .shared_bytes
-            .map(|parameter| arguments.word(parameter))
-        {
-            list.push(Arg::new(self.kernel_keys.dynamic_lds_bytes, bytes));
-        }
-        for arg in &mut list[first..] {
-            *arg = arg.meant_for(crate::spool::record::Audience::Work);
-        }
+        keys.add_shape(grid, workgroup, list);
+    }
+    if let Some(bytes @ 1..) = dispatch
+        .shared_bytes
+        .map(|parameter| arguments.word(parameter))
+    {
+        list.push(Arg::new(keys.dynamic_lds_bytes, bytes));
+    }
+    for arg in &mut list[first..] {
+        *arg = arg.meant_for(Audience::Work);
     }
 }

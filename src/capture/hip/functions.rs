@@ -14,7 +14,7 @@ const MAX_SHOWN: usize = 6;
 
 /// What a call means to us, beyond its slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(super) enum Role {
     None,
     SyncsDevice,
     SyncsStream,
@@ -47,7 +47,7 @@ pub(super) struct Dispatch {
     pub(super) shared_bytes: Option<Parameter>,
 }
 
-pub(crate) struct Function {
+pub(super) struct Function {
     pub(super) name: Name,
     /// Whether it gets a slice. Its role counts either way.
     pub(super) traced: bool,
@@ -131,9 +131,9 @@ impl Function {
             name.starts_with("hipMem") && launches != Launches::Nothing && !name.contains("Async");
         Self {
             name: session.name(name),
-            traced: session.content.traces_function(
+            traced: session.options.content.traces_function(
                 name,
-                !is_call_configuration || session.content.call_configuration,
+                !is_call_configuration || session.options.content.call_configuration,
             ),
             is_plain: role == Role::None
                 && launches == Launches::Nothing

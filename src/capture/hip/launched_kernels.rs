@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_void};
 use roctracer_sys::hip::Class;
 
 use crate::capture::Session;
-use crate::capture::kernels::cache::NameTable;
+use crate::capture::cache::NameTable;
 use crate::capture::kernels::names::{KernelName, Symbol};
 use crate::spool::record::Name;
 use crate::sys::library::Library;

@@ -1,105 +1,67 @@
-//! HIP's one tracer callback, which reports both its calls and its device work.
+//! HIP's calls, and its records of device work.
+//!
+//! [`Hip`] turns both into slices. It has three owners: the tool library ([`source`]),
+//! `rocm::attach` and a `Forwarder` (both in [`embed`]). The first two take HIP's tracer
+//! [`callback`], and a forwarder is told of calls by the program's own tracer.
 
-pub(crate) mod activity;
-pub(crate) mod arguments;
+mod activity;
+mod arguments;
+mod callback;
 mod callback_slot;
-pub(crate) mod calls;
+mod calls;
 pub(crate) mod embed;
-pub(crate) mod functions;
-pub(crate) mod last_flush;
-pub(crate) mod late_records;
+mod functions;
+mod late_start;
 mod launched_kernels;
-mod streams;
-pub(crate) mod thread_state;
+mod settle;
+mod source;
+pub(super) mod thread_state;
 
-use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
-use once_cell::sync::OnceCell;
+use roctracer_sys::RegisterTracerCallback_fn;
 use roctracer_sys::hip::{ApiLayout, hipApiName_fn};
-use roctracer_sys::{
-    ACTIVITY_DOMAIN_HIP_API, ACTIVITY_DOMAIN_HIP_OPS, RegisterTracerCallback_fn, TRACER_DISABLED,
-};
 
-use super::options::DeviceSource;
-use super::tables::Tables;
-use super::{Session, catch_panic};
-use crate::sys;
+pub(super) use source::{is_hooked, source};
+
+use super::Session;
+use crate::event::vocabulary::category;
 use crate::sys::library::{self, Library};
-use callback_slot::CallbackSlot;
+use crate::tracer::Category;
+use late_start::LateStart;
 
 const LIBRARY: &str = "libamdhip64";
 /// Ends a message about a HIP that we decline.
 pub(crate) const STILL_SHOWN: &str = "rocfetto run --device-source hsa still shows its kernels";
 
-/// The HIP that the program has loaded.
-pub(crate) struct Hip {
+/// The HIP that the program has loaded, as one trace sees it.
+struct Hip {
+    session: Arc<Session>,
+    category: Category,
     layout: ApiLayout,
     functions: functions::Functions,
     keys: arguments::Keys,
     launched_kernels: launched_kernels::LaunchedKernels,
     copy_names: activity::CopyNames,
     /// How many streams are being captured into graphs.
-    captures: std::sync::atomic::AtomicU32,
-    streams: Option<streams::Streams>,
-    slot: OnceCell<Option<CallbackSlot>>,
+    captures: AtomicU32,
+    streams: Option<settle::Streams>,
+    /// `None` in the tool library, which is there from the runtime's start.
+    late_start: Option<LateStart>,
 }
 
 pub(crate) fn is_loaded() -> bool {
     !library::loaded_paths(LIBRARY).is_empty()
 }
 
-pub(super) fn on_load(session: &Session, tables: Tables) {
-    // HIP builds its records for any callback, also for one that declines them.
-    if is_loaded() || session.device_source() == Some(DeviceSource::Hip) {
-        late_records::on_load(tables);
-    }
-}
-
-pub(super) fn on_unload() {
-    late_records::wait();
-    late_records::forget_all();
-}
-
-/// Tells the user, once, if another tool has taken HIP's callback from us.
-pub(crate) fn check_slot() {
-    if let Some(slot) = current().and_then(|(_, hip)| hip.slot.get()?.as_ref()) {
-        catch_panic((), || slot.check());
-    }
-}
-
-/// Takes HIP's callback slot, unless we have. False if HIP is not loaded.
-pub(crate) fn attach(session: &'static Session) -> bool {
-    if session.hip.get().is_some() {
-        return true;
-    }
-    let Some(library) = Library::find(LIBRARY) else {
-        return false;
-    };
-    // SAFETY: that is the function's type in every version.
-    let register =
-        unsafe { library.function::<RegisterTracerCallback_fn>(c"hipRegisterTracerCallback") };
-    let hip = session.hip.get_or_init(|| {
-        let hip = register
-            .ok_or_else(|| "it has no tracer callback".to_owned())
-            .and_then(|_| Hip::new(session, &library));
-        hip.inspect_err(|reason| {
-            sys::say(&format!(
-                "cannot trace the HIP in {}: {reason}; {STILL_SHOWN}",
-                library.path
-            ))
-        })
-        .ok()
-    });
-    if let (Some(hip), Some(register)) = (hip, register) {
-        // SAFETY: the callback follows the protocol, and neither we nor HIP are ever unloaded.
-        hip.slot
-            .get_or_init(|| unsafe { CallbackSlot::take(register, callback) });
-    }
-    true
-}
-
 impl Hip {
-    fn new(session: &Session, library: &Library) -> Result<Self, String> {
+    /// An error says why this HIP cannot be traced.
+    fn new(
+        session: &Arc<Session>,
+        library: &Library,
+        late_start: Option<LateStart>,
+    ) -> Result<Self, String> {
         let layout = layout_of(
             library.soname().as_deref(),
             library.has(c"hipGetDevicePropertiesR0600"),
@@ -108,16 +70,25 @@ impl Hip {
         let api_name = unsafe { library.function::<hipApiName_fn>(c"hipApiName") }
             .ok_or("it has no hipApiName")?;
         Ok(Self {
+            session: Arc::clone(session),
+            category: session.recorder.category(category::HIP_API),
             layout,
             functions: functions::Functions::new(session, api_name),
             keys: arguments::Keys::new(session),
             launched_kernels: launched_kernels::LaunchedKernels::new(session, library),
             copy_names: activity::CopyNames::new(session),
             captures: 0.into(),
-            streams: streams::Streams::new(library),
-            slot: OnceCell::new(),
+            streams: settle::Streams::new(library),
+            late_start,
         })
     }
+}
+
+/// HIP's function that takes a tracer's callback.
+fn register_function(library: &Library) -> Result<RegisterTracerCallback_fn, String> {
+    // SAFETY: that is the function's type in every version.
+    let register = unsafe { library.function(c"hipRegisterTracerCallback") };
+    register.ok_or_else(|| "it has no tracer callback".into())
 }
 
 /// The callback's data has no size in it, and a wrong guess would overwrite the caller's stack.
@@ -139,28 +110,6 @@ pub(crate) fn layout_of(
             soname.unwrap_or("a library without a version")
         )),
     }
-}
-
-#[inline(always)]
-fn current() -> Option<(&'static Session, &'static Hip)> {
-    let session = Session::current()?;
-    Some((session, session.hip.get()?.as_ref()?))
-}
-
-unsafe extern "C" fn callback(domain: u32, op: u32, data: *mut c_void) -> i32 {
-    let Some((session, hip)) = current() else {
-        return TRACER_DISABLED;
-    };
-    catch_panic(TRACER_DISABLED, || match domain {
-        // SAFETY: the data is what HIP passes for this domain.
-        ACTIVITY_DOMAIN_HIP_API => unsafe { calls::announce(session, hip, op, data) },
-        ACTIVITY_DOMAIN_HIP_OPS if data.is_null() && calls::is_queuing_unwanted_work(session) => {
-            TRACER_DISABLED
-        }
-        // SAFETY: as above.
-        ACTIVITY_DOMAIN_HIP_OPS => unsafe { activity::report(session, hip, op, data) },
-        _ => TRACER_DISABLED,
-    })
 }
 
 #[cfg(test)]

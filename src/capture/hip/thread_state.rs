@@ -7,7 +7,7 @@ use crate::tracer::CorrelationId;
 
 /// The handles that HIP gives a meaning, beside null.
 const LEGACY_STREAM: u64 = 1;
-pub(crate) const PER_THREAD_STREAM: u64 = 2;
+pub(super) const PER_THREAD_STREAM: u64 = 2;
 
 pub(crate) struct ThreadState {
     /// HIP's current device, unless we have lost track of it.
@@ -17,6 +17,8 @@ pub(crate) struct ThreadState {
     pub(super) in_paused_launch: Cell<bool>,
     /// The calls that it makes now are rocfetto's, and get no slices.
     pub(super) is_ours: Cell<bool>,
+    /// The serial of the newest late start that has seen this thread.
+    pub(super) seen_by: Cell<u64>,
 }
 
 thread_local! {
@@ -26,6 +28,7 @@ thread_local! {
             launch: Cell::new(None),
             in_paused_launch: Cell::new(false),
             is_ours: Cell::new(false),
+seen_by: Cell::new(0),
         }
     };
 }

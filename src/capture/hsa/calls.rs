@@ -5,19 +5,20 @@
 //! frame, which the real function never looks at.
 
 use std::ffi::{CStr, c_char};
+use std::sync::{Arc, OnceLock};
 
 use hsa_sys::next::MORE_AMD_EXT_SLOTS;
 use hsa_sys::{
     AMD_EXT_SLOTS, CORE_SLOTS, HSA_STATUS_SUCCESS, IMAGE_EXT_SLOTS, Returns, Slot, hsa_status_t,
 };
-use once_cell::sync::OnceCell;
 
 use super::event_thread;
-use crate::capture::tables::{Next, Table, Tables, slot};
+use crate::capture::global::Global;
+use crate::capture::tables::{Next, Table, slot};
 use crate::capture::{Session, catch_panic};
 use crate::event::vocabulary::{argument, category};
 use crate::spool::record::{Arg, Name};
-use crate::tracer::{Category, Recorder, SliceGuard, glob_matches};
+use crate::tracer::{Category, SliceGuard, Source, glob_matches};
 
 /// Traced only when a pattern names them: they take nanoseconds, and come by the million.
 const CHATTY: &[&str] = &[
@@ -85,35 +86,44 @@ static WRAPPERS: [[AnyHsaFunction; ROW]; ROW] = sixteen!(wrapper_row);
 static NEXT: [Next<AnyHsaFunction>; ROW * ROW] = [const { Next::new() }; ROW * ROW];
 static STATUS_STRING: Next<hsa_sys::hsa_status_string_fn> = Next::new();
 
-pub(super) struct Calls {
-    pub(super) category: Category,
+static CALLS: Global<HsaCalls> = Global::new();
+
+struct HsaCalls {
+    session: &'static Session,
+    category: Category,
     status: Name,
     /// By number, once the wrappers are in.
-    functions: OnceCell<Box<[(Name, Returns)]>>,
+    functions: OnceLock<Box<[(Name, Returns)]>>,
 }
 
-impl Calls {
-    pub(super) fn new(recorder: &Recorder) -> Self {
-        Self {
-            category: recorder.category(category::HSA_API),
-            status: recorder.spool.intern(argument::STATUS),
-            functions: OnceCell::new(),
+pub(crate) fn source(session: &'static Arc<Session>) -> &'static dyn Source {
+    CALLS.install(HsaCalls {
+        session,
+        category: session.recorder.category(category::HSA_API),
+        status: session.name(argument::STATUS),
+        functions: OnceLock::new(),
+    })
+}
+
+impl Source for HsaCalls {
+    fn start(&self) {
+        if !self.category.is_admitted() {
+            return;
         }
+        let session = self.session;
+        self.functions.get_or_init(|| {
+            let slots = LISTS.into_iter().flatten();
+            slots
+                .map(|slot| (session.name(slot.name), slot.returns))
+                .collect()
+        });
+        let tables = session.tables();
+        STATUS_STRING.set(slot!(tables.core, hsa_status_string_fn).get());
+        let mut numbers = 0..ROW * ROW;
+        wrap(session, tables.core, &LISTS[..1], &mut numbers);
+        wrap(session, tables.amd, &LISTS[1..3], &mut numbers);
+        wrap(session, tables.image, &LISTS[3..], &mut numbers);
     }
-}
-
-pub(super) fn install(session: &Session, tables: Tables) {
-    session.host.calls.functions.get_or_init(|| {
-        let slots = LISTS.into_iter().flatten();
-        slots
-            .map(|slot| (session.name(slot.name), slot.returns))
-            .collect()
-    });
-    STATUS_STRING.set(slot!(tables.core, hsa_status_string_fn).get());
-    let mut numbers = 0..ROW * ROW;
-    wrap(session, tables.core, &LISTS[..1], &mut numbers);
-    wrap(session, tables.amd, &LISTS[1..3], &mut numbers);
-    wrap(session, tables.image, &LISTS[3..], &mut numbers);
 }
 
 fn wrap<T>(
@@ -128,7 +138,10 @@ fn wrap<T>(
         // SAFETY: every slot holds a function or null, and we call only those that fit.
         let slot = unsafe { table.slot_at::<AnyHsaFunction>(hsa_sys::slot_offset(index)) };
         if fits
-            && session.content.traces_function(function.name, by_default)
+            && session
+                .options
+                .content
+                .traces_function(function.name, by_default)
             && slot.get().is_some()
         {
             slot.hook(WRAPPERS[number / ROW][number % ROW], &NEXT[number]);
@@ -157,8 +170,7 @@ unsafe fn call(number: usize, [a, b, c, d, e, f, g, h, i, j]: [u64; MAX_WORDS]) 
 /// The call's slice, and the key for its status if it returns one.
 #[inline(always)]
 fn begin(number: usize) -> Option<(SliceGuard<'static>, Option<Name>)> {
-    let session = Session::current()?;
-    let calls = &session.host.calls;
+    let calls = CALLS.get()?;
     if !calls.category.is_enabled() {
         return None;
     }
@@ -166,7 +178,7 @@ fn begin(number: usize) -> Option<(SliceGuard<'static>, Option<Name>)> {
     let slice = calls
         .category
         .slice(name)
-        .correlation(session.recorder.correlation_id())
+        .correlation(calls.session.recorder.correlation_id())
         .urgency(event_thread::urgency())
         .enter();
     Some((slice, (returns == Returns::Status).then_some(calls.status)))

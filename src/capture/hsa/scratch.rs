@@ -4,20 +4,21 @@
 //! may come inside an allocation, and only an allocation's end tells a size.
 
 use std::cell::Cell;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use hsa_sys::{self as sys, HSA_STATUS_SUCCESS, hsa_amd_tool_event_t, hsa_queue_t, hsa_status_t};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{live_session, lock};
+use super::lock;
+use crate::capture::global::Global;
 use crate::capture::tables::{Next, Tables, slot};
 use crate::capture::{Session, catch_panic};
 use crate::event::Unit;
 use crate::event::vocabulary::{argument, category};
 use crate::spool::Urgency;
 use crate::spool::record::{Arg, CounterKey, SliceKey};
-use crate::tracer::{Category, OpenSlice, Recorder};
+use crate::tracer::{Category, OpenSlice, Source};
 
 /// Far more than a driver gives a process.
 const MAX_QUEUES: usize = 1 << 14;
@@ -51,26 +52,42 @@ struct ScratchQueue {
 /// By address.
 type ScratchQueues = FxHashMap<usize, ScratchQueue>;
 
-pub(super) struct Scratch {
-    pub(super) category: Category,
+static SCRATCH: Global<Scratch> = Global::new();
+
+struct Scratch {
+    session: &'static Session,
+    category: Category,
     queues: Mutex<ScratchQueues>,
 }
 
-impl Scratch {
-    pub(super) fn new(recorder: &Recorder) -> Self {
-        Self {
-            category: recorder.category(category::SCRATCH_MEMORY),
-            queues: Mutex::default(),
+pub(crate) fn source(session: &'static Arc<Session>) -> &'static dyn Source {
+    SCRATCH.install(Scratch {
+        session,
+        category: session.recorder.category(category::SCRATCH_MEMORY),
+        queues: Mutex::default(),
+    })
+}
+
+impl Source for Scratch {
+    fn start(&self) {
+        if self.category.is_admitted() {
+            install(self.session.tables());
         }
     }
 
-    pub(super) fn forget_all(&self) {
+    /// The runtime frees all that is left.
+    fn stop(&self) {
+        if !self.session.is_open() {
+            return;
+        }
         let mut queues = lock(&self.queues);
         for queue in std::mem::take(&mut *queues).into_values() {
             self.show_total(&queues, queue.gpu);
         }
     }
+}
 
+impl Scratch {
     fn show_total(&self, queues: &ScratchQueues, device: Option<u16>) {
         let of_device = queues.values().filter(|queue| queue.gpu == device);
         let total: f64 = of_device
@@ -147,7 +164,7 @@ impl Scratch {
     }
 }
 
-pub(super) fn install(tables: Tables) {
+fn install(tables: Tables) {
     let tools = tables.tools;
     let slots = [
         slot!(tools, hsa_amd_tool_scratch_event_alloc_start_fn),
@@ -172,15 +189,17 @@ pub(super) fn install(tables: Tables) {
     slot!(tables.core, hsa_queue_destroy_fn).hook(destroy_queue, &QUEUE_DESTROY);
 }
 
-fn with_session(body: impl FnOnce(&'static Session)) {
-    catch_panic(None, || live_session().map(body));
+fn with_scratch(body: impl FnOnce(&Scratch)) {
+    // In a forked child, the lock may be held by a thread that is gone.
+    let scratch = SCRATCH.get().filter(|scratch| scratch.session.is_open());
+    catch_panic(None, || scratch.map(body));
 }
 
 /// Only an allocation proves that its queue is whole. A free may come from its destructor.
 ///
 /// # Safety
 /// `queue` must be null or a live queue.
-unsafe fn learn_queue(session: &Session, queue: *const hsa_queue_t) {
+unsafe fn learn_queue(scratch: &Scratch, queue: *const hsa_queue_t) {
     // SAFETY: the caller vouches for it.
     let Some(id) = unsafe { queue.as_ref() }.map(|queue| queue.id) else {
         return;
@@ -191,18 +210,18 @@ unsafe fn learn_queue(session: &Session, queue: *const hsa_queue_t) {
         // SAFETY: this attribute is an agent.
         unsafe { info(queue.cast_mut(), attribute, (&raw mut agent).cast()) };
     }
-    (session.host.scratch).learn(queue.addr(), id, session.gpus.of_agent(agent));
+    scratch.learn(queue.addr(), id, scratch.session.gpus.of_agent(agent));
 }
 
 unsafe extern "C" fn started<const OPERATION: usize>(event: hsa_amd_tool_event_t) -> hsa_status_t {
     // SAFETY: every scratch event begins as a free's does, and lives for this call.
     let queue = unsafe { (*event.scratch_free_start).queue };
-    with_session(|session| {
+    with_scratch(|scratch| {
         if OPERATION == ALLOCATE {
             // SAFETY: the queue is waiting for this scratch.
-            unsafe { learn_queue(session, queue) };
+            unsafe { learn_queue(scratch, queue) };
         }
-        session.host.scratch.begin(OPERATION, queue.addr());
+        scratch.begin(OPERATION, queue.addr());
     });
     // SAFETY: it is the event that the handler was registered for.
     (STARTS[OPERATION].get()).map_or(HSA_STATUS_SUCCESS, |next| unsafe { next(event) })
@@ -214,8 +233,8 @@ unsafe extern "C" fn ended<const OPERATION: usize>(event: hsa_amd_tool_event_t) 
         let size = (OPERATION == ALLOCATE).then(|| (*event.scratch_alloc_end).size as u64);
         (*event.scratch_free_end, size)
     };
-    with_session(|session| {
-        (session.host.scratch).end(OPERATION, common.queue.addr(), common.flags, allocated);
+    with_scratch(|scratch| {
+        scratch.end(OPERATION, common.queue.addr(), common.flags, allocated);
     });
     // SAFETY: it is the event that the handler was registered for.
     (ENDS[OPERATION].get()).map_or(HSA_STATUS_SUCCESS, |next| unsafe { next(event) })
@@ -224,15 +243,11 @@ unsafe extern "C" fn ended<const OPERATION: usize>(event: hsa_amd_tool_event_t) 
 /// A queue's scratch goes with it, and not every runtime says so.
 unsafe extern "C" fn destroy_queue(queue: *mut hsa_queue_t) -> hsa_status_t {
     let mut known = None;
-    with_session(|session| {
-        known = lock(&session.host.scratch.queues)
-            .get(&queue.addr())
-            .copied()
-    });
+    with_scratch(|scratch| known = lock(&scratch.queues).get(&queue.addr()).copied());
     // SAFETY: this stands in for that function.
     let status = (QUEUE_DESTROY.get()).map_or(sys::HSA_STATUS_ERROR, |next| unsafe { next(queue) });
     if let (Some(known), HSA_STATUS_SUCCESS) = (known, status) {
-        with_session(|session| session.host.scratch.forget(queue.addr(), known.id));
+        with_scratch(|scratch| scratch.forget(queue.addr(), known.id));
     }
     status
 }

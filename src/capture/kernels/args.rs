@@ -2,8 +2,9 @@
 
 use arrayvec::ArrayVec;
 
-use crate::capture::Session;
+use super::resources::Resources;
 use crate::spool::record::{Arg, MAX_ARGS, Name};
+use crate::tracer::Recorder;
 
 /// The arguments of one slice. The most that a hook adds is 16.
 pub(crate) type Args<'a> = ArrayVec<Arg<'a>, MAX_ARGS>;
@@ -13,16 +14,26 @@ pub(crate) struct KernelKeys {
     grid: [Name; 4],
     workgroup: [Name; 4],
     pub(crate) dynamic_lds_bytes: Name,
+    vgprs: Name,
+    accum_vgprs: Name,
+    sgprs: Name,
+    lds_bytes: Name,
+    scratch_bytes: Name,
 }
 
 impl KernelKeys {
-    pub(crate) fn new(session: &Session) -> Self {
-        let keys =
-            |prefix| ["size", "x", "y", "z"].map(|part| session.name(&format!("{prefix}_{part}")));
+    pub(crate) fn new(recorder: &Recorder) -> Self {
+        let name = |text: &str| recorder.spool.intern(text);
+        let keys = |prefix| ["size", "x", "y", "z"].map(|part| name(&format!("{prefix}_{part}")));
         Self {
             grid: keys("grid"),
             workgroup: keys("workgroup"),
-            dynamic_lds_bytes: session.name("dynamic_lds_bytes"),
+            dynamic_lds_bytes: name("dynamic_lds_bytes"),
+            vgprs: name("vgpr_count"),
+            accum_vgprs: name("accum_vgpr_count"),
+            sgprs: name("sgpr_count"),
+            lds_bytes: name("lds_bytes"),
+            scratch_bytes: name("scratch_bytes"),
         }
     }
 
@@ -31,6 +42,20 @@ impl KernelKeys {
     pub(crate) fn add_shape(&self, grid: [u64; 3], workgroup: [u64; 3], list: &mut Args<'_>) {
         add_sizes(&self.grid, grid, list);
         add_sizes(&self.workgroup, workgroup, list);
+    }
+
+    /// What is zero is left out.
+    pub(crate) fn add_resources(&self, resources: Resources, list: &mut Args<'_>) {
+        let mut add = |key: Name, amount: u32| {
+            if amount != 0 {
+                list.push(Arg::new(key, amount));
+            }
+        };
+        add(self.vgprs, resources.vgprs.into());
+        add(self.accum_vgprs, resources.accum_vgprs.into());
+        add(self.sgprs, resources.sgprs.into());
+        add(self.lds_bytes, resources.lds_bytes);
+        add(self.scratch_bytes, resources.scratch_bytes);
     }
 }
 

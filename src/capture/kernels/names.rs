@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
 
-use super::cache::NameTable;
+use crate::capture::cache::NameTable;
 use crate::capture::options::Content;
 use crate::spool::Spool;
 use crate::spool::record::{Name, Text};

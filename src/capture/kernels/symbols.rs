@@ -1,58 +1,46 @@
 //! The resources of kernels by their symbols, which is all that HIP's records say of them.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
 use super::names::Symbol;
 use super::resources::Resources;
+use crate::capture::cache::Cache;
 use crate::capture::lock;
 
 /// HIP's records can come after the unload, so symbols are kept for good, up to this many.
 const MAX_SYMBOLS: usize = 1 << 17;
+/// How many different [`Resources`] can be found without the lock.
 const USED_SLOTS: usize = 2048;
-const PROBES: usize = 4;
+/// An index past those slots, for a symbol that has no resources.
+const NO_RESOURCES: u16 = u16::MAX;
 
 pub(crate) struct Symbols {
-    /// By hash. `None` where kernels of one symbol differ. The lock also guards changes to `used`.
+    /// By hash. `None` where kernels of one symbol differ. The lock also guards changes to the rest.
     all: Mutex<FxHashMap<u64, Option<Resources>>>,
-    /// The few that have run, so that a record takes no lock.
-    used: Box<[OnceLock<Used>]>,
-}
-
-struct Used {
-    hash: u64,
-    resources: Option<Resources>,
-    is_stale: AtomicBool,
+    /// From the hash of a symbol that has run to an index into `used`.
+    cache: Cache,
+    used: Box<[OnceLock<Resources>]>,
 }
 
 impl Default for Symbols {
     fn default() -> Self {
         Self {
             all: Mutex::default(),
-            used: (0..USED_SLOTS + PROBES).map(|_| OnceLock::new()).collect(),
+            cache: Cache::default(),
+            used: (0..USED_SLOTS).map(|_| OnceLock::new()).collect(),
         }
     }
 }
 
 impl Symbols {
-    fn slots(&self, hash: u64) -> &[OnceLock<Used>] {
-        &self.used[hash as usize % USED_SLOTS..][..PROBES]
-    }
-
-    #[inline]
-    fn find_used(&self, hash: u64) -> Option<&Used> {
-        let mut taken = self.slots(hash).iter().map_while(OnceLock::get);
-        taken.find(|used| used.hash == hash && !used.is_stale.load(Relaxed))
-    }
-
     pub(super) fn add(&self, Symbol { hash, .. }: Symbol<'_>, resources: Option<Resources>) {
         let mut all = lock(&self.all);
         if let Some(known) = all.get_mut(&hash) {
-            if known.take_if(|known| Some(*known) != resources).is_some() {
-                (self.find_used(hash)).inspect(|used| used.is_stale.store(true, Relaxed));
+            if *known != resources {
+                *known = None;
+                self.cache.insert(hash, NO_RESOURCES);
             }
         } else if all.len() < MAX_SYMBOLS {
             all.insert(hash, resources);
@@ -61,23 +49,25 @@ impl Symbols {
 
     #[inline]
     pub(crate) fn get(&self, Symbol { hash, .. }: Symbol<'_>) -> Option<Resources> {
-        (self.find_used(hash)).map_or_else(|| self.look_up(hash), |used| used.resources)
+        match self.cache.get(hash) {
+            Some(index) => self.used.get(usize::from(index))?.get().copied(),
+            None => self.look_up(hash),
+        }
     }
 
     #[cold]
     fn look_up(&self, hash: u64) -> Option<Resources> {
         let all = lock(&self.all);
-        let resources = *all.get(&hash)?;
-        if self.find_used(hash).is_none()
-            && let Some(free) = self.slots(hash).iter().find(|slot| slot.get().is_none())
-        {
-            free.get_or_init(|| Used {
-                hash,
-                resources,
-                is_stale: false.into(),
-            });
+        let Some(resources) = *all.get(&hash)? else {
+            self.cache.insert(hash, NO_RESOURCES);
+            return None;
+        };
+        // This finds the slot that has these resources, or else puts them in the first free one.
+        let holds_them = |slot: &OnceLock<_>| *slot.get_or_init(|| resources) == resources;
+        if let Some(index) = self.used.iter().position(holds_them) {
+            self.cache.insert(hash, index as u16);
         }
-        resources
+        Some(resources)
     }
 }
 

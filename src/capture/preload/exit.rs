@@ -9,9 +9,9 @@ use std::ffi::{c_int, c_void};
 
 use super::start;
 use crate::capture::catch_panic;
-use crate::capture::hip::{self, last_flush, late_records};
 use crate::capture::tables::Next;
 use crate::sys;
+use crate::tracer::Source;
 
 #[cfg_attr(tool_library, used, unsafe(link_section = ".fini_array"))]
 static DESTRUCTOR: extern "C" fn() = finish_later;
@@ -63,7 +63,7 @@ extern "C" fn exit_at_once_in_c(status: c_int) -> ! {
 extern "C" fn await_records() {
     if let Some(running) = start::if_started() {
         running.session.recorder.spool.leave_on_purpose();
-        last_flush::before_abrupt_exit();
+        running.sources.settle_before_abrupt_exit();
     }
 }
 
@@ -79,9 +79,7 @@ extern "C" fn finish(_: *mut c_void) {
     let Some(running) = start::if_started() else {
         return;
     };
-    late_records::wait();
-    hip::check_slot();
-    catch_panic((), crate::capture::hsa::device::at_exit);
+    running.sources.settle();
     catch_panic((), || match running.tracer.end() {
         Ok((ending, _)) if ending.launcher_knows => {}
         Ok((ending, _)) => sys::say(&ending.kept.describe(&running.path, &ending.report)),

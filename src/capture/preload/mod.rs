@@ -12,9 +12,9 @@ mod start;
 
 use std::ffi::c_char;
 
+use super::catch_panic;
 use super::tables::Tables;
-use super::{Session, catch_panic};
-use crate::capture;
+use crate::tracer::Source;
 
 /// ROCr takes any loaded library with this symbol for a tool. libroctracer64 has 50.
 #[cfg_attr(tool_library, unsafe(no_mangle))]
@@ -43,18 +43,20 @@ unsafe extern "C" fn on_load(
     catch_panic((), || {
         if let Some(running) = start::running() {
             // SAFETY: this is the runtime's table.
-            capture::on_load(running.session, unsafe { Tables::new(table) });
-            capture::hip::last_flush::prepare(running.session);
+            running.session.set_tables(unsafe { Tables::new(table) });
+            running.sources.start();
+            roctx::callback::take();
         }
     });
     // Anything else makes ROCr print a complaint of its own.
     true
 }
 
+/// The last `hsa_shut_down` is about to destroy every agent, queue and signal.
 /// The trace goes on, since the program may start the runtime again.
 #[cfg_attr(tool_library, unsafe(export_name = "OnUnload"))]
 extern "C" fn on_unload() {
-    catch_panic((), || {
-        Session::current().into_iter().for_each(capture::on_unload)
-    });
+    if let Some(running) = start::if_started() {
+        running.sources.stop();
+    }
 }

@@ -2,8 +2,6 @@
 //! rocprofiler-sdk has taken the runtime's table.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 
 use crate::capture::catch_panic;
 use crate::capture::runtime::running_hsa;
@@ -11,7 +9,7 @@ use crate::sys;
 
 /// The process that loaded us, until the hook is called. A forked child must not look through the
 /// loader's list, whose lock it may have inherited.
-static WAITING_PROCESS: AtomicU32 = AtomicU32::new(0);
+static WAITING_PROCESS: sys::ForkGuard = sys::ForkGuard::unclaimed();
 
 unsafe extern "C" {
     fn __cxa_thread_atexit_impl(
@@ -23,18 +21,18 @@ unsafe extern "C" {
 
 /// The exiting thread's destructors are the first thing that `exit` runs, so HSA is still up.
 pub(super) fn watch() {
-    WAITING_PROCESS.store(std::process::id(), Relaxed);
+    WAITING_PROCESS.claim();
     let inside_us = (&raw const WAITING_PROCESS).cast();
     // SAFETY: the handler's code is never unloaded.
     unsafe { __cxa_thread_atexit_impl(check, std::ptr::null_mut(), inside_us) };
 }
 
 pub(super) fn hook_was_called() {
-    WAITING_PROCESS.store(0, Relaxed);
+    WAITING_PROCESS.release();
 }
 
 extern "C" fn check(_: *mut c_void) {
-    if WAITING_PROCESS.load(Relaxed) != std::process::id() {
+    if !WAITING_PROCESS.is_this_process() {
         return;
     }
     catch_panic((), || {

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
-
-use once_cell::sync::OnceCell;
+use std::sync::{Arc, OnceLock};
 
 use crate::capture::Session;
 use crate::capture::options::{Options, OutputOptions, environment};
+use crate::capture::sources::Sources;
 use crate::sys;
 use crate::tracer::{Target, Tracer};
 use crate::writer::file::TraceFile;
@@ -16,20 +16,21 @@ use crate::writer::file::TraceFile;
 pub(super) struct Running {
     pub(super) tracer: Tracer,
     pub(super) session: &'static Session,
+    pub(super) sources: Sources,
     pub(super) path: PathBuf,
 }
 
 /// A forked child finds its parent's here, and makes its own.
 struct Attempt {
-    pid: u32,
-    outcome: OnceCell<Option<Running>>,
+    process: sys::ForkGuard,
+    outcome: OnceLock<Option<Running>>,
 }
 
 static ATTEMPT: AtomicPtr<Attempt> = AtomicPtr::new(std::ptr::null_mut());
 
 fn own_attempt(pointer: *mut Attempt) -> Option<&'static Attempt> {
     // SAFETY: it is null or leaked.
-    unsafe { pointer.as_ref() }.filter(|attempt| attempt.pid == std::process::id())
+    unsafe { pointer.as_ref() }.filter(|attempt| attempt.process.is_this_process())
 }
 
 /// The trace, if this process has started one. It is safe in a signal handler.
@@ -42,8 +43,8 @@ pub(super) fn running() -> Option<&'static Running> {
     let seen = ATTEMPT.load(Acquire);
     let attempt = own_attempt(seen).or_else(|| {
         let new = Box::into_raw(Box::new(Attempt {
-            pid: std::process::id(),
-            outcome: OnceCell::new(),
+            process: sys::ForkGuard::for_this_process(),
+            outcome: OnceLock::new(),
         }));
         own_attempt(
             ATTEMPT
@@ -73,10 +74,13 @@ fn start() -> Result<Option<Running>, String> {
     builder.target = Some(Target::File(file));
     builder.warn = Some(sys::say);
     let tracer = builder.build().map_err(|error| error.to_string())?;
-    let session = Session::new(tracer.recorder().clone(), &options).install();
+    let session = Session::new(tracer.recorder().clone(), options);
+    // Never freed, as a hook may be running on any thread at any time.
+    let session: &Arc<Session> = Box::leak(Box::new(Arc::new(session)));
     Ok(Some(Running {
         tracer,
         session,
+        sources: Sources::new(session),
         path,
     }))
 }

@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use crate::capture::triggers::Watch;
-use crate::capture::{Session, lock};
+use super::Markers;
+use super::triggers::Watch;
+use crate::capture::lock;
 use crate::event::vocabulary::argument;
 use crate::spool::record::{Arg, SliceKey};
 use crate::tracer::{OpenRange, OpenSlice};
@@ -18,7 +19,7 @@ const MAX_STARTED: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
 struct Pushed {
-    session: &'static Session,
+    markers: &'static Markers,
     /// `None` if the begin was not recorded.
     slice: Option<SliceKey>,
     watch: Watch,
@@ -36,21 +37,22 @@ thread_local! {
     };
 }
 
-/// Opens a range on this thread. Without a session it only keeps count.
-pub(crate) fn push(session: Option<&'static Session>, name: &str) {
+/// Opens a range on this thread. Without a trace it only keeps count.
+pub(crate) fn push(markers: Option<&'static Markers>, name: &str) {
     STACK.with(|stack| {
         let depth = stack.depth.replace(stack.depth.get() + 1);
-        let Some(session) = session else { return };
-        let markers = &session.host.markers;
+        let Some(markers) = markers else { return };
         let Some(place) = stack.ranges.get(depth) else {
             if markers.category.is_enabled() {
-                session.recorder.spool.count_loss();
+                markers.session.recorder.spool.count_loss();
             }
             return;
         };
-        let watch = session.triggers.range_begins(&session.recorder.spool, name);
+        let watch = markers
+            .triggers
+            .range_begins(&markers.session.recorder.spool, name);
         place.set(Some(Pushed {
-            session,
+            markers,
             slice: markers.range(name).begin().into_key(),
             watch,
         }));
@@ -64,13 +66,13 @@ pub(crate) fn pop() {
         stack.ranges.get(stack.depth.get())?.take()
     });
     // A forked child inherits the stack, but the ranges are its parent's.
-    if let Some(pushed) = pushed.filter(|pushed| pushed.session.recorder.spool.is_accepting()) {
-        let session = pushed.session;
+    if let Some(pushed) = pushed.filter(|pushed| pushed.markers.session.is_open()) {
+        let markers = pushed.markers;
         let slice = OpenSlice::from_key(pushed.slice);
-        session.host.markers.category.end(slice, &[]);
-        session
+        markers.category.end(slice, &[]);
+        markers
             .triggers
-            .range_ended(&session.recorder.spool, pushed.watch);
+            .range_ended(&markers.session.recorder.spool, pushed.watch);
     }
 }
 
@@ -89,9 +91,10 @@ pub(crate) struct RangeId(pub(crate) u64, pub(crate) Issuer);
 
 pub(super) type Started = Mutex<BTreeMap<RangeId, (OpenRange, Watch)>>;
 
-pub(crate) fn start(session: &Session, id: RangeId, name: &str) {
-    let markers = &session.host.markers;
-    let watch = session.triggers.range_begins(&session.recorder.spool, name);
+pub(crate) fn start(markers: &Markers, id: RangeId, name: &str) {
+    let watch = markers
+        .triggers
+        .range_begins(&markers.session.recorder.spool, name);
     let range = markers.range(name).start_range();
     let mut started = lock(&markers.started);
     let displaced = started.insert(id, (range, watch)).or_else(|| {
@@ -101,15 +104,19 @@ pub(crate) fn start(session: &Session, id: RangeId, name: &str) {
     drop(started);
     if let Some((range, watch)) = displaced {
         range.end_with(&[Arg::new(argument::UNFINISHED, true)]);
-        session.triggers.range_ended(&session.recorder.spool, watch);
+        markers
+            .triggers
+            .range_ended(&markers.session.recorder.spool, watch);
     }
 }
 
 /// An id that is not open closes nothing.
-pub(crate) fn stop(session: &Session, id: RangeId) {
-    let open = lock(&session.host.markers.started).remove(&id);
+pub(crate) fn stop(markers: &Markers, id: RangeId) {
+    let open = lock(&markers.started).remove(&id);
     if let Some((range, watch)) = open {
         range.end();
-        session.triggers.range_ended(&session.recorder.spool, watch);
+        markers
+            .triggers
+            .range_ended(&markers.session.recorder.spool, watch);
     }
 }

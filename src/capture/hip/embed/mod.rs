@@ -1,11 +1,11 @@
 //! ROCm tracing that a program turns on for itself.
 
 mod attach;
-pub(crate) mod forwarder;
-mod settle;
+mod forwarder;
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::Tracer;
 use crate::capture::Session;
@@ -56,7 +56,7 @@ pub fn attach(tracer: &Tracer, options: &Options) -> Result<(), AttachError> {
 #[must_use]
 pub struct Options {
     all: crate::capture::options::Options,
-    pub(super) barriers: bool,
+    barriers: bool,
 }
 
 impl Options {
@@ -97,16 +97,26 @@ impl Options {
     }
 
     /// A session that no hook of the tool library knows, so that its owner can free it.
-    pub(super) fn session(&self, tracer: &Tracer) -> Result<Session, AttachError> {
+    fn session(&self, tracer: &Tracer) -> Result<Arc<Session>, AttachError> {
         if is_launched() {
             return Err(AttachError::Launched);
         }
         if !tracer.recorder().spool.is_accepting() {
             return Err(AttachError::Finished);
         }
-        let session = Session::new(tracer.recorder().clone(), &self.all);
-        session.settle_device_source(true);
-        Ok(session)
+        let mut session = Session::new(tracer.recorder().clone(), self.all.clone());
+        if !self.barriers {
+            session.barriers.exclude();
+        }
+        session.choose_device_source(true);
+        Ok(Arc::new(session))
+    }
+}
+
+fn unknown_hip(library: &Library) -> impl FnOnce(String) -> AttachError {
+    |reason| AttachError::UnknownHip {
+        library: library.path.clone().into(),
+        reason,
     }
 }
 

@@ -13,10 +13,9 @@ use std::time::{Duration, Instant};
 use hsa_sys::{hsa_signal_t, hsa_status_t};
 
 use super::in_flight::{Reach, WorkRing};
-use super::runtime::call_next;
 use super::{DeviceTimer, lock};
 use crate::capture::catch_panic;
-use crate::capture::tables::{Next, Tables, slot};
+use crate::capture::tables::{Next, Tables, call_next, slot};
 
 /// Work that nobody waits for is recorded at most this long after its end.
 const SWEEP_EVERY: Duration = Duration::from_millis(100);

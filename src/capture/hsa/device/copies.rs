@@ -13,13 +13,12 @@ use hsa_sys::{
 use rustc_hash::FxHashMap;
 
 use super::in_flight::{Feeder, PendingWork};
-use super::runtime::call_next;
 use super::signal::Signal;
 use super::work::{self, QueueLocation, TimedWork};
 use super::{DeviceTimer, lock};
 use crate::capture::catch_panic;
 use crate::capture::hip::thread_state::current_launch;
-use crate::capture::tables::{Next, Tables, slot};
+use crate::capture::tables::{Next, Tables, call_next, slot};
 use crate::spool::record::{Name, QueueKey, Subject};
 
 /// Unfinished copies on one route. Further ones run untimed, and are counted as lost.
@@ -176,7 +175,7 @@ fn trace(
             session.recorder.spool.count_loss();
             return None;
         };
-        let (own_id, slice) = launch.is_none().then(|| work::submit_copy(session)).unzip();
+        let (own_id, slice) = launch.is_none().then(|| work::submit_copy(source)).unzip();
         let launch = launch.or(own_id)?;
         Some((source, route, held, signal, launch, slice))
     };

@@ -95,9 +95,9 @@ impl Rewriter {
         let work = match packet.kind() {
             Kind::Unknown => return self.out.push(packet),
             Kind::Kernel(dispatch) if is_traced && session.kernels.is_admitted() => {
-                let code_objects = &session.device.code_objects;
+                let code_objects = &session.code_objects;
                 let kernel = self.kernels.get(code_objects, dispatch.kernel_object);
-                let launch = launch.unwrap_or_else(|| work::submit_kernel(session, &kernel));
+                let launch = launch.unwrap_or_else(|| work::submit_kernel(source, &kernel));
                 TimedWork::Kernel {
                     launch,
                     kernel,
@@ -106,7 +106,7 @@ impl Rewriter {
                 }
             }
             Kind::Barrier if is_traced && session.barriers.is_admitted() => {
-                TimedWork::Barrier(launch.unwrap_or_else(|| work::submit_barrier(session)))
+                TimedWork::Barrier(launch.unwrap_or_else(|| work::submit_barrier(source)))
             }
             _ if packet.completion().handle == 0 || self.feeder.ring.is_idle() => {
                 return self.out.push(packet);

@@ -10,12 +10,11 @@ use hsa_sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_queue_t, hsa_status_t};
 
 use super::intercept::{Interceptor, handle_packets};
 use super::packet::AqlPacket;
-use super::runtime::call_next;
 use super::work::QueueLocation;
 use super::{DeviceTimer, lock};
 use crate::capture::catch_panic;
 use crate::capture::hip::thread_state::current_launch;
-use crate::capture::tables::{Next, Tables, slot};
+use crate::capture::tables::{Next, Tables, call_next, slot};
 
 /// More queues than a driver gives to one process.
 const INDEX_SLOTS: usize = 2048;
@@ -348,9 +347,8 @@ unsafe extern "C" fn read_index<const ORDER: usize>(queue: *const hsa_queue_t) -
     // SAFETY: as above.
     let reserved = unsafe { (source.runtime.queue_write_index)(queue) }.saturating_sub(read);
     // A program may write many packets before it rings, and must not be kept from that. HIP does not.
-    let has_rung = |interceptor: &Interceptor| {
-        source.session.hip.get().is_some() || !interceptor.ring.is_idle()
-    };
+    let has_rung =
+        |interceptor: &Interceptor| crate::capture::hip::is_hooked() || !interceptor.ring.is_idle();
     let is_full = reserved > MAX_BACKLOG.min(u64::from(queue.size) / 2)
         && source.queues.find(queue).is_some_and(has_rung)
         && holds_packet(queue, read);

@@ -96,15 +96,3 @@ impl Runtime {
         (status == HSA_STATUS_SUCCESS && time.end != 0).then_some(time.start..time.end)
     }
 }
-
-/// Calls a function of the runtime that was kept in a `Next`, and gives its status.
-macro_rules! call_next {
-    ($next:ident($($argument:expr),*)) => {
-        match $next.get() {
-            // SAFETY: the arguments are the program's own, or valid for this function.
-            Some(next) => unsafe { next($($argument),*) },
-            None => hsa_sys::HSA_STATUS_ERROR,
-        }
-    };
-}
-pub(crate) use call_next;

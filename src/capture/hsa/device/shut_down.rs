@@ -6,9 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use hsa_sys::hsa_status_t;
 
 use super::DeviceTimer;
-use super::runtime::call_next;
 use crate::capture::catch_panic;
-use crate::capture::tables::{Next, Tables, slot};
+use crate::capture::tables::{Next, Tables, call_next, slot};
 
 /// The calls of `hsa_init` that are not yet undone. One that raced with the first is missed, so
 /// nothing that the program needs may end by this count.

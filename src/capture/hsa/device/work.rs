@@ -9,7 +9,6 @@ use super::DeviceTimer;
 use super::copies::Transfer;
 use super::in_flight::PendingWork;
 use super::packet::DispatchPacket;
-use crate::capture::Session;
 use crate::capture::hsa::event_thread;
 use crate::capture::kernels::args::Args;
 use crate::capture::kernels::code_objects::Kernel;
@@ -26,11 +25,6 @@ pub(super) struct Vocabulary {
     submit_barrier: Name,
     kernel: Name,
     barrier: Name,
-    vgprs: Name,
-    accum_vgprs: Name,
-    sgprs: Name,
-    lds_bytes: Name,
-    scratch_bytes: Name,
     source_agent: Name,
     destination_agent: Name,
     bandwidth: Name,
@@ -48,11 +42,6 @@ impl Vocabulary {
             submit_barrier: name("SubmitBarrier"),
             kernel: name("kernel"),
             barrier: name("Barrier"),
-            vgprs: name("vgpr_count"),
-            accum_vgprs: name("accum_vgpr_count"),
-            sgprs: name("sgpr_count"),
-            lds_bytes: name("lds_bytes"),
-            scratch_bytes: name("scratch_bytes"),
             source_agent: name("src_agent"),
             destination_agent: name("dst_agent"),
             bandwidth: name("bandwidth_gbps"),
@@ -60,36 +49,22 @@ impl Vocabulary {
             copy_bytes: name(argument::COPY_BYTES),
         }
     }
-
-    /// What is zero is left out.
-    pub(super) fn add_resources(&self, resources: Resources, list: &mut Args<'_>) {
-        let mut add = |key: Name, amount: u32| {
-            if amount != 0 {
-                list.push(Arg::new(key, amount));
-            }
-        };
-        add(self.vgprs, resources.vgprs.into());
-        add(self.accum_vgprs, resources.accum_vgprs.into());
-        add(self.sgprs, resources.sgprs.into());
-        add(self.lds_bytes, resources.lds_bytes);
-        add(self.scratch_bytes, resources.scratch_bytes);
-    }
 }
 
 /// Begins a slice on this thread for an arrow to start from.
 fn submission<'s>(
-    session: &'s Session,
+    source: &'s DeviceTimer,
     name: Name,
     args: &[Arg<'_>],
     launches: Launches,
 ) -> (CorrelationId, SliceGuard<'s>) {
-    let id = session.recorder.correlation_id();
+    let id = source.session.recorder.correlation_id();
     let links = Links {
         correlation: Some(id.get()),
         launches,
         ..Links::default()
     };
-    let slice = session.device.vocabulary.submissions.slice(name);
+    let slice = source.vocabulary.submissions.slice(name);
     let slice = slice
         .args(args)
         .links(links)
@@ -98,21 +73,22 @@ fn submission<'s>(
 }
 
 /// If the kernel never ends, the report names it.
-pub(super) fn submit_kernel(session: &Session, kernel: &Kernel) -> CorrelationId {
-    let words = &session.device.vocabulary;
-    let title = Arg::text(words.kernel, kernel.name(session)).meant_for(Audience::Title);
-    submission(session, words.submit_kernel, &[title], Launches::Surely).0
+pub(super) fn submit_kernel(source: &DeviceTimer, kernel: &Kernel) -> CorrelationId {
+    let words = &source.vocabulary;
+    let title = Arg::text(words.kernel, kernel.name(&source.session.kernel_names))
+        .meant_for(Audience::Title);
+    submission(source, words.submit_kernel, &[title], Launches::Surely).0
 }
 
-pub(super) fn submit_barrier(session: &Session) -> CorrelationId {
-    let name = session.device.vocabulary.submit_barrier;
-    submission(session, name, &[], Launches::Perhaps).0
+pub(super) fn submit_barrier(source: &DeviceTimer) -> CorrelationId {
+    let name = source.vocabulary.submit_barrier;
+    submission(source, name, &[], Launches::Perhaps).0
 }
 
 /// The slice is to cover the call, which may yet fail.
-pub(super) fn submit_copy(session: &Session) -> (CorrelationId, SliceGuard<'_>) {
-    let name = session.device.vocabulary.submit_copy;
-    submission(session, name, &[], Launches::Perhaps)
+pub(super) fn submit_copy(source: &DeviceTimer) -> (CorrelationId, SliceGuard<'_>) {
+    let name = source.vocabulary.submit_copy;
+    submission(source, name, &[], Launches::Perhaps)
 }
 
 /// Where a lane's work runs.
@@ -140,7 +116,7 @@ impl TimedWork {
     /// `entry` is this work's, and has finished.
     pub(super) fn record(&self, source: &DeviceTimer, place: &QueueLocation, entry: &PendingWork) {
         let (session, runtime) = (source.session, &source.runtime);
-        let words = &session.device.vocabulary;
+        let words = &source.vocabulary;
         let signal = entry.signal.handle();
         let time = match self {
             Self::Untraced => return,
@@ -168,7 +144,7 @@ impl TimedWork {
                         .as_deref()
                         .map(|files| Arg::new(words.thread_trace, files)),
                 );
-                (&session.kernels, kernel.name(session), launch)
+                (&session.kernels, kernel.name(&session.kernel_names), launch)
             }
             Self::Barrier(launch) => (&session.barriers, words.barrier.into(), launch),
             Self::Copy(launch, transfer) => {
@@ -182,7 +158,7 @@ impl TimedWork {
             .work(&crate::tracer::Queue::unnamed(place.gpu, place.queue), name)
             .args(&args)
             .launched_by(*launch)
-            .reported_by_runtime(!session.content.group_by_queue)
+            .reported_by_runtime(!session.options.content.group_by_queue)
             .record(time);
     }
 }
@@ -193,7 +169,7 @@ fn describe_kernel(
     dispatch: &DispatchPacket,
     args: &mut Args<'_>,
 ) {
-    let keys = &source.kernel_keys;
+    let keys = &source.session.kernel_keys;
     keys.add_shape(
         dispatch.grid.map(u64::from),
         dispatch.workgroup.map(u64::from),
@@ -207,8 +183,7 @@ fn describe_kernel(
         scratch_bytes: dispatch.scratch_bytes,
         ..declared
     };
-    let words = &source.session.device.vocabulary;
-    words.add_resources(resources, args);
+    keys.add_resources(resources, args);
     if let Some(bytes @ 1..) = dispatch.lds_bytes.checked_sub(declared.lds_bytes) {
         args.push(Arg::new(keys.dynamic_lds_bytes, bytes));
     }

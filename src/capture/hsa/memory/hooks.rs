@@ -7,12 +7,11 @@ use hsa_sys::{
     hsa_region_t, hsa_status_t,
 };
 
-use super::Memory;
 use super::ledger::{AllocationKey, MemoryOwner};
+use super::{MEMORY, Memory};
+use crate::capture::catch_panic;
 use crate::capture::gpus::all_agents;
-use crate::capture::hsa::live_session;
-use crate::capture::tables::{Next, Tables, push_item, slot};
-use crate::capture::{Session, catch_panic};
+use crate::capture::tables::{Next, Tables, call_next, push_item, slot};
 
 static REGION_ALLOCATE: Next<sys::hsa_memory_allocate_fn> = Next::new();
 static REGION_FREE: Next<sys::hsa_memory_free_fn> = Next::new();
@@ -25,8 +24,9 @@ static HANDLE_IMPORT: Next<sys::hsa_amd_vmem_import_shareable_handle_fn> = Next:
 static MAP: Next<sys::hsa_amd_vmem_map_fn> = Next::new();
 static UNMAP: Next<sys::hsa_amd_vmem_unmap_fn> = Next::new();
 
-pub(in crate::capture::hsa) fn install(session: &Session, tables: Tables) {
-    learn_owners(session, tables);
+pub(super) fn install(memory: &Memory) {
+    let tables = memory.session.tables();
+    learn_owners(memory, tables);
     let Tables { core, amd, .. } = tables;
     slot!(core, hsa_memory_allocate_fn).hook(region_allocate, &REGION_ALLOCATE);
     slot!(core, hsa_memory_free_fn).hook(region_free, &REGION_FREE);
@@ -40,7 +40,8 @@ pub(in crate::capture::hsa) fn install(session: &Session, tables: Tables) {
     slot!(amd, hsa_amd_vmem_unmap_fn).hook(unmap, &UNMAP);
 }
 
-fn learn_owners(session: &Session, tables: Tables) -> Option<()> {
+fn learn_owners(memory: &Memory, tables: Tables) -> Option<()> {
+    let session = memory.session;
     let pools_of = slot!(tables.amd, hsa_amd_agent_iterate_memory_pools_fn).get()?;
     let regions_of = slot!(tables.core, hsa_agent_iterate_regions_fn).get()?;
     let mut agents = all_agents(slot!(tables.core, hsa_iterate_agents_fn).get()?);
@@ -60,21 +61,15 @@ fn learn_owners(session: &Session, tables: Tables) -> Option<()> {
             .gpus
             .of_agent(agent)
             .map_or(MemoryOwner::Cpu, MemoryOwner::Gpu);
-        (session.host.memory).learn_pools(&session.recorder, owner, handles.collect());
+        memory.learn_pools(&session.recorder, owner, handles.collect());
     }
     Some(())
 }
 
-/// Calls the function that a hook stands in for, with the hook's own arguments.
-macro_rules! call {
-    ($next:ident($($argument:expr),*)) => {
-        // SAFETY: these are the arguments that the program meant for it.
-        $next.get().map_or(sys::HSA_STATUS_ERROR, |next| unsafe { next($($argument),*) })
-    };
-}
-
 fn with_memory<T>(body: impl FnOnce(&'static Memory) -> T) -> Option<T> {
-    catch_panic(None, || Some(body(&live_session()?.host.memory)))
+    // In a forked child, the lock may be held by a thread that is gone.
+    let memory = MEMORY.get().filter(|memory| memory.session.is_open());
+    catch_panic(None, || memory.map(body))
 }
 
 /// `result` is read only after a success: a failure leaves whatever was there.
@@ -116,7 +111,7 @@ unsafe extern "C" fn region_allocate(
     size: usize,
     out: *mut *mut c_void,
 ) -> hsa_status_t {
-    let call = || call!(REGION_ALLOCATE(region, size, out));
+    let call = || call_next!(REGION_ALLOCATE(region, size, out));
     // SAFETY: the runtime has stored the address there.
     let result = || address(unsafe { *out });
     allocate("hsa_memory_allocate", (region.handle, size), call, result)
@@ -128,7 +123,7 @@ unsafe extern "C" fn pool_allocate(
     flags: u32,
     out: *mut *mut c_void,
 ) -> hsa_status_t {
-    let call = || call!(POOL_ALLOCATE(pool, size, flags, out));
+    let call = || call_next!(POOL_ALLOCATE(pool, size, flags, out));
     // SAFETY: the runtime has stored the address there.
     let result = || address(unsafe { *out });
     allocate(
@@ -146,7 +141,7 @@ unsafe extern "C" fn handle_create(
     flags: u64,
     out: *mut hsa_amd_vmem_alloc_handle_t,
 ) -> hsa_status_t {
-    let call = || call!(HANDLE_CREATE(pool, size, kind, flags, out));
+    let call = || call_next!(HANDLE_CREATE(pool, size, kind, flags, out));
     // SAFETY: the runtime has stored the handle there.
     let result = || AllocationKey::Handle(unsafe { *out }.handle);
     allocate(
@@ -158,17 +153,17 @@ unsafe extern "C" fn handle_create(
 }
 
 unsafe extern "C" fn region_free(pointer: *mut c_void) -> hsa_status_t {
-    let call = || call!(REGION_FREE(pointer));
+    let call = || call_next!(REGION_FREE(pointer));
     free("hsa_memory_free", unless_null(pointer), call)
 }
 
 unsafe extern "C" fn pool_free(pointer: *mut c_void) -> hsa_status_t {
-    let call = || call!(POOL_FREE(pointer));
+    let call = || call_next!(POOL_FREE(pointer));
     free("hsa_amd_memory_pool_free", unless_null(pointer), call)
 }
 
 unsafe extern "C" fn handle_release(handle: hsa_amd_vmem_alloc_handle_t) -> hsa_status_t {
-    let call = || call!(HANDLE_RELEASE(handle));
+    let call = || call_next!(HANDLE_RELEASE(handle));
     free(
         "hsa_amd_vmem_handle_release",
         [AllocationKey::Handle(handle.handle)],
@@ -191,7 +186,7 @@ unsafe extern "C" fn handle_retain(
     out: *mut hsa_amd_vmem_alloc_handle_t,
     pointer: *mut c_void,
 ) -> hsa_status_t {
-    let status = call!(HANDLE_RETAIN(out, pointer));
+    let status = call_next!(HANDLE_RETAIN(out, pointer));
     // SAFETY: that is where the runtime stores it.
     unsafe { hold(status, out) }
 }
@@ -201,7 +196,7 @@ unsafe extern "C" fn handle_import(
     descriptor: i32,
     out: *mut hsa_amd_vmem_alloc_handle_t,
 ) -> hsa_status_t {
-    let status = call!(HANDLE_IMPORT(descriptor, out));
+    let status = call_next!(HANDLE_IMPORT(descriptor, out));
     // SAFETY: that is where the runtime stores it.
     unsafe { hold(status, out) }
 }
@@ -213,7 +208,7 @@ unsafe extern "C" fn map(
     handle: hsa_amd_vmem_alloc_handle_t,
     flags: u64,
 ) -> hsa_status_t {
-    let status = call!(MAP(pointer, size, offset, handle, flags));
+    let status = call_next!(MAP(pointer, size, offset, handle, flags));
     if status == HSA_STATUS_SUCCESS {
         with_memory(|memory| {
             memory.with_ledger(|ledger| {
@@ -234,7 +229,7 @@ unsafe extern "C" fn unmap(pointer: *mut c_void, size: usize) -> hsa_status_t {
     let handles = mappings
         .iter()
         .map(|&(_, handle)| AllocationKey::Handle(handle));
-    let call = || call!(UNMAP(pointer, size));
+    let call = || call_next!(UNMAP(pointer, size));
     let status = free("hsa_amd_vmem_unmap", handles, call);
     if status != HSA_STATUS_SUCCESS {
         for (address, handle) in mappings {

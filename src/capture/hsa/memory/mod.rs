@@ -3,20 +3,21 @@
 mod hooks;
 mod ledger;
 
-use std::sync::{Mutex, Once};
+use std::sync::{Arc, Mutex, Once};
 
 use hsa_sys::{HSA_STATUS_SUCCESS, hsa_status_t};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-pub(super) use hooks::install;
 use ledger::{Allocation, AllocationKey, LiveAllocations, MemoryOwner, Release};
 
 use super::{event_thread, lock};
+use crate::capture::Session;
+use crate::capture::global::Global;
 use crate::event::vocabulary::{argument, category};
 use crate::event::{Unit, Value};
 use crate::spool::record::{Arg, CounterKey, Name};
-use crate::tracer::{Category, Counter, Recorder, SliceGuard};
+use crate::tracer::{Category, Counter, Recorder, SliceGuard, Source};
 
 /// How an owner is shown.
 struct Agent {
@@ -42,11 +43,38 @@ impl Books {
     }
 }
 
-pub(super) struct Memory {
-    pub(super) category: Category,
+static MEMORY: Global<Memory> = Global::new();
+
+struct Memory {
+    session: &'static Session,
+    category: Category,
     /// Kept also during a pause, or the counters would be wrong after it.
     books: Mutex<Books>,
     warned_of_overflow: Once,
+}
+
+pub(crate) fn source(session: &'static Arc<Session>) -> &'static dyn Source {
+    MEMORY.install(Memory {
+        session,
+        category: session.recorder.category(category::MEMORY_ALLOCATION),
+        books: Mutex::default(),
+        warned_of_overflow: Once::new(),
+    })
+}
+
+impl Source for Memory {
+    fn start(&self) {
+        if self.category.is_admitted() {
+            hooks::install(self);
+        }
+    }
+
+    /// The runtime frees all that is left.
+    fn stop(&self) {
+        if self.session.is_open() {
+            self.forget_all();
+        }
+    }
 }
 
 type Args = SmallVec<[Arg<'static>; 4]>;
@@ -77,14 +105,6 @@ struct Freeing<'m> {
 }
 
 impl Memory {
-    pub(super) fn new(recorder: &Recorder) -> Self {
-        Self {
-            category: recorder.category(category::MEMORY_ALLOCATION),
-            books: Mutex::default(),
-            warned_of_overflow: Once::new(),
-        }
-    }
-
     /// The first owner of a pool stands.
     fn learn_pools(&self, recorder: &Recorder, owner: MemoryOwner, pools: Vec<u64>) {
         let (name, counter, device) = match owner {

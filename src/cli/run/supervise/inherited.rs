@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::signals::{self, Set};
+use crate::sys::signals::{self, SignalSet};
 
 static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
 
@@ -22,7 +22,7 @@ static LOOK_BEFORE_MAIN: extern "C" fn() = {
 
 #[derive(Clone, Copy)]
 pub(super) struct Inherited {
-    mask: Set,
+    mask: SignalSet,
     ignored_sigchld: bool,
     launcher: u32,
 }
@@ -34,7 +34,7 @@ impl Inherited {
         // Or the kernel would throw the program's status away.
         signals::set_ignored(libc::SIGCHLD, false);
         Self {
-            mask: Set::all().mask(libc::SIG_BLOCK),
+            mask: SignalSet::all().mask(libc::SIG_BLOCK),
             ignored_sigchld,
             launcher: std::process::id(),
         }

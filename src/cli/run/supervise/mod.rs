@@ -5,7 +5,6 @@
 //! system reaches it directly. Only what was sent to the launcher alone is passed on.
 
 mod inherited;
-mod signals;
 mod witness;
 
 use std::io;
@@ -17,8 +16,8 @@ use std::time::Duration;
 
 use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, pid_t};
 
+use crate::sys::signals::{self, Received, SignalSet};
 use inherited::Inherited;
-use signals::{Received, Set};
 use witness::Witness;
 
 const TICK: Duration = Duration::from_millis(500);
@@ -80,12 +79,12 @@ impl Program {
             }
             if let Some(signal) = self.stopped_by
                 && self.must_stop_too
-                && !Set::pending().has(SIGCONT)
+                && !SignalSet::pending().has(SIGCONT)
             {
                 self.must_stop_too = false;
                 signals::raise_with_default_action(signal);
             }
-            match Set::all().take(None) {
+            match SignalSet::all().take(None) {
                 Some(received) if received.signal != SIGCHLD => self.pass_on(received),
                 _ => {}
             }

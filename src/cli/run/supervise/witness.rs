@@ -13,7 +13,7 @@ use std::{env, fs, ptr};
 use libc::pid_t;
 
 use super::inherited::die_with;
-use super::signals::{self, Received, Set};
+use crate::sys::signals::{self, Received, SignalSet};
 
 /// Slurm and systemd signal a job's processes one after another.
 const SENDER_LAG: Duration = Duration::from_millis(20);
@@ -66,7 +66,7 @@ impl Witness {
             return Ok(false);
         }
         // Two in a row may have become one for the witness, and not for us.
-        let same = Set::only(received.signal);
+        let same = SignalSet::of(&[received.signal]);
         if received.signal < libc::SIGRTMIN() && same.take(Some(Duration::ZERO)).is_some() {
             self.sender_of(received.signal)?;
         }
@@ -95,7 +95,7 @@ fn answer(mut line: UnixStream) -> io::Result<()> {
     loop {
         let mut signal = [0; 4];
         line.read_exact(&mut signal)?;
-        let received = Set::only(i32::from_ne_bytes(signal)).take(Some(SENDER_LAG));
+        let received = SignalSet::of(&[i32::from_ne_bytes(signal)]).take(Some(SENDER_LAG));
         line.write_all(&received.map_or(NOBODY, |it| it.sender).to_ne_bytes())?;
     }
 }

@@ -1,16 +1,15 @@
 //! HSA calls and copies, as roctracer reports them.
 
 use std::ffi::CStr;
+use std::sync::{Arc, OnceLock};
 
-use once_cell::sync::OnceCell;
 use roctracer_sys::ACTIVITY_DOMAIN_HSA_API;
 use roctracer_sys::client::{
     HSA_OP_ID_BARRIER, HSA_OP_ID_COPY, HSA_OP_ID_DISPATCH, roctracer_op_string_fn,
     roctracer_record_t,
 };
 
-use super::Hooks;
-use super::open_calls::ForwardedCall;
+use super::open_calls::{ForwardedCall, ForwarderId};
 use crate::capture::Session;
 use crate::event::vocabulary::category;
 use crate::spool::record::{Launches, Links, Name};
@@ -28,26 +27,30 @@ struct HsaFunction {
     launches: Launches,
 }
 
-pub(super) struct Hsa {
+pub(super) struct HsaForwarder {
+    session: Arc<Session>,
+    id: ForwarderId,
     calls: Category,
     /// `None` inside for a function that is not traced.
-    functions: Box<[OnceCell<Option<HsaFunction>>]>,
-    queue: OnceCell<Queue>,
+    functions: Box<[OnceLock<Option<HsaFunction>>]>,
+    queue: OnceLock<Queue>,
 }
 
-impl Hsa {
-    pub(super) fn new(session: &Session) -> Self {
+impl HsaForwarder {
+    pub(super) fn new(session: &Arc<Session>, id: ForwarderId) -> Self {
         Self {
+            session: Arc::clone(session),
+            id,
             calls: session.recorder.category(category::HSA_API),
-            functions: (0..MAX_FUNCTIONS).map(|_| OnceCell::new()).collect(),
-            queue: OnceCell::new(),
+            functions: (0..MAX_FUNCTIONS).map(|_| OnceLock::new()).collect(),
+            queue: OnceLock::new(),
         }
     }
 
-    pub(super) fn enter(&self, hooks: &Hooks, op: u32, id: u64) {
+    pub(super) fn enter(&self, op: u32, id: u64) {
         if self.calls.is_enabled()
             && let Some(function) = self.functions.get(op as usize)
-            && let Some(function) = function.get_or_init(|| describe(&hooks.session, op))
+            && let Some(function) = function.get_or_init(|| describe(&self.session, op))
         {
             let links = CorrelationId::new(id).map_or_else(Links::default, |id| Links {
                 correlation: Some(id.get()),
@@ -55,23 +58,23 @@ impl Hsa {
                 ..Links::default()
             });
             let slice = self.calls.slice(function.name).links(links).begin();
-            hooks.owner.open(id, ForwardedCall::Hsa(slice));
+            self.id.open(id, ForwardedCall::Hsa(slice));
         }
     }
 
-    pub(super) fn exit(&self, hooks: &Hooks, id: u64) {
-        if let Some(ForwardedCall::Hsa(slice)) = hooks.owner.close(id) {
+    pub(super) fn exit(&self, id: u64) {
+        if let Some(ForwardedCall::Hsa(slice)) = self.id.close(id) {
             self.calls.end(slice, &[]);
         }
     }
 
     /// Such a record has only its times and its correlation id.
-    pub(super) fn work(&self, hooks: &Hooks, record: &roctracer_record_t) {
-        let session = &hooks.session;
+    pub(super) fn work(&self, record: &roctracer_record_t) {
+        let session = &self.session;
         let (category, name) = match record.op {
             HSA_OP_ID_DISPATCH => (&session.kernels, "(unnamed kernel)"),
             HSA_OP_ID_COPY => (&session.copies, "Copy"),
-            HSA_OP_ID_BARRIER if hooks.barriers => (&session.barriers, "Barrier"),
+            HSA_OP_ID_BARRIER => (&session.barriers, "Barrier"),
             _ => return,
         };
         let queue = self.queue.get_or_init(|| {
@@ -99,7 +102,7 @@ fn describe(session: &Session, op: u32) -> Option<HsaFunction> {
     let known = Library::find("libroctracer64").and_then(ask);
     let may_launch = (known.as_ref()).is_none_or(|name| name.contains("memory_async_copy"));
     let name = known.unwrap_or_else(|| format!("HSA function {op}"));
-    let is_traced = session.content.traces_function(&name, true);
+    let is_traced = session.options.content.traces_function(&name, true);
     is_traced.then(|| HsaFunction {
         name: session.name(&name),
         launches: if may_launch {

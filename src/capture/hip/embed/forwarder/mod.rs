@@ -5,28 +5,27 @@ mod open_calls;
 
 use std::ffi::{c_char, c_void};
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
-use once_cell::sync::OnceCell;
 use roctracer_sys::client::{
     ACTIVITY_API_PHASE_ENTER, ACTIVITY_API_PHASE_EXIT, hip_api_data_head_t, roctracer_record_t,
 };
-use roctracer_sys::hip::OP_BARRIER;
 use roctracer_sys::{
     ACTIVITY_DOMAIN_HIP_API, ACTIVITY_DOMAIN_HIP_OPS, ACTIVITY_DOMAIN_HSA_API,
     ACTIVITY_DOMAIN_HSA_OPS, activity_record_t,
 };
 
-use self::open_calls::{ForwardedCall, ForwarderId};
-use super::{AttachError, Options, settle};
+use super::{AttachError, Options, unknown_hip};
 use crate::capture::hip::arguments::Arguments;
-use crate::capture::hip::functions::{Function, Role};
+use crate::capture::hip::late_start::LateStart;
 use crate::capture::hip::thread_state::STATE;
 use crate::capture::hip::{Hip, LIBRARY, activity, calls};
-use crate::capture::runtime::running_hsa;
 use crate::capture::{Session, catch_panic};
 use crate::spool::record::Launches;
 use crate::sys::library::Library;
 use crate::tracer::{CorrelationId, Tracer};
+use hsa::HsaForwarder;
+use open_calls::{ForwardedCall, ForwarderId};
 
 /// Takes the callbacks and activity buffers of a tracer that is built on roctracer, and so owns
 /// HIP's callback slot.
@@ -52,8 +51,12 @@ use crate::tracer::{CorrelationId, Tracer};
 /// The correlation ids are roctracer's, and would meet those of [`Tracer::correlation_id`]. For
 /// launches of your own, make ids as [`CorrelationId`] shows.
 pub struct Forwarder {
-    hooks: Hooks,
-    hsa: hsa::Hsa,
+    id: ForwarderId,
+    session: Arc<Session>,
+    late_start: LateStart,
+    /// Set once HIP is loaded; `None` inside if that HIP is unknown to us.
+    hip: OnceLock<Option<Arc<Hip>>>,
+    hsa: HsaForwarder,
 }
 
 impl Forwarder {
@@ -63,9 +66,23 @@ impl Forwarder {
     /// # Errors
     /// If the loaded HIP is unknown, the trace has ended, or `rocfetto run` traces the process.
     pub fn new(tracer: &Tracer, options: &Options) -> Result<Self, AttachError> {
-        let hooks = Hooks::new(tracer, options)?;
-        let hsa = hsa::Hsa::new(&hooks.session);
-        Ok(Self { hooks, hsa })
+        let session = options.session(tracer)?;
+        let late_start = LateStart::new();
+        let id = ForwarderId(late_start.serial());
+        let hip = match Library::find(LIBRARY) {
+            Some(library) => {
+                let hip = Hip::new(&session, &library, Some(late_start.clone()));
+                OnceLock::from(Some(Arc::new(hip.map_err(unknown_hip(&library))?)))
+            }
+            None => OnceLock::new(),
+        };
+        Ok(Self {
+            hsa: HsaForwarder::new(&session, id),
+            id,
+            session,
+            late_start,
+            hip,
+        })
     }
 
     /// Takes one phase of a HIP or HSA call, on the calling thread. Other domains are ignored.
@@ -73,9 +90,8 @@ impl Forwarder {
     /// # Safety
     /// The arguments must be those that roctracer gave to an API callback that has not returned.
     pub unsafe fn api_callback(&self, domain: u32, op: u32, data: *const c_void) {
-        let Self { hooks, hsa } = self;
         let is_call = matches!(domain, ACTIVITY_DOMAIN_HIP_API | ACTIVITY_DOMAIN_HSA_API);
-        if !is_call || data.is_null() || !hooks.is_open() {
+        if !is_call || data.is_null() || !self.session.is_open() {
             return;
         }
         // SAFETY: the data of both domains starts in this way.
@@ -84,14 +100,14 @@ impl Forwarder {
         catch_panic((), || match (domain, head.phase) {
             // SAFETY: the data is that of this HIP call, with its arguments.
             (ACTIVITY_DOMAIN_HIP_API, ACTIVITY_API_PHASE_ENTER) => unsafe {
-                hooks.enter(op, data, id)
+                self.enter(op, data, id)
             },
             // SAFETY: as above.
             (ACTIVITY_DOMAIN_HIP_API, ACTIVITY_API_PHASE_EXIT) => unsafe {
-                hooks.exit(op, data, id)
+                self.exit(op, data, id)
             },
-            (_, ACTIVITY_API_PHASE_ENTER) => hsa.enter(hooks, op, id),
-            (_, ACTIVITY_API_PHASE_EXIT) => hsa.exit(hooks, id),
+            (_, ACTIVITY_API_PHASE_ENTER) => self.hsa.enter(op, id),
+            (_, ACTIVITY_API_PHASE_EXIT) => self.hsa.exit(id),
             _ => {}
         });
     }
@@ -99,8 +115,10 @@ impl Forwarder {
     /// Waits a bounded time until HIP has given roctracer the records of the work that has ended.
     /// They come a little after the call that waited for that work has returned.
     pub fn wait_for_records(&self) {
-        if self.hooks.is_open() {
-            catch_panic((), || self.hooks.settle());
+        if self.session.is_open()
+            && let Some(Some(hip)) = self.hip.get()
+        {
+            catch_panic((), || hip.settle());
         }
     }
 
@@ -112,8 +130,7 @@ impl Forwarder {
     /// # Safety
     /// The arguments must be those that roctracer gave to a buffer callback that has not returned.
     pub unsafe fn activity_buffer(&self, begin: *const c_char, end: *const c_char) {
-        let Self { hooks, hsa } = self;
-        if begin.is_null() || !hooks.is_open() {
+        if begin.is_null() || !self.session.is_open() {
             return;
         }
         let count = end.addr().saturating_sub(begin.addr()) / size_of::<roctracer_record_t>();
@@ -124,8 +141,8 @@ impl Forwarder {
             for record in records {
                 match record.domain {
                     // SAFETY: roctracer keeps the kernel's name in the buffer.
-                    ACTIVITY_DOMAIN_HIP_OPS => unsafe { hooks.work(&record, true) },
-                    ACTIVITY_DOMAIN_HSA_OPS => hsa.work(hooks, &record),
+                    ACTIVITY_DOMAIN_HIP_OPS => unsafe { self.work(&record) },
+                    ACTIVITY_DOMAIN_HSA_OPS => self.hsa.work(&record),
                     _ => {}
                 }
             }
@@ -139,157 +156,61 @@ impl fmt::Debug for Forwarder {
     }
 }
 
-/// A session that has no `OnLoad` to tell it of the runtimes, and so looks for them itself.
-pub(super) struct Hooks {
-    pub(super) session: Session,
-    owner: ForwarderId,
-    barriers: bool,
-    /// Threads may have chosen their devices before we came.
-    came_late: bool,
-    gpus_known: OnceCell<()>,
-    streams: settle::Streams,
-}
-
-impl Hooks {
-    pub(super) fn new(tracer: &Tracer, options: &Options) -> Result<Self, AttachError> {
-        let session = options.session(tracer)?;
-        if let Some(library) = Library::find(LIBRARY) {
-            let hip = Hip::new(&session, &library).map_err(|reason| AttachError::UnknownHip {
-                library: library.path.into(),
-                reason,
-            })?;
-            session.hip.get_or_init(|| Some(hip));
-        }
-        Ok(Self {
-            session,
-            owner: ForwarderId::new(),
-            barriers: options.barriers,
-            came_late: running_hsa().is_some(),
-            gpus_known: OnceCell::new(),
-            streams: settle::Streams::new(),
-        })
-    }
-
-    #[inline]
-    pub(super) fn is_open(&self) -> bool {
-        self.session.recorder.spool.is_accepting()
-    }
-
-    #[inline]
-    pub(super) fn is_recording(&self) -> bool {
-        self.session.recorder.spool.is_recording()
-    }
-
+impl Forwarder {
     /// For use in a callback of HIP's, which shows that it is loaded.
     #[inline]
-    pub(super) fn hip(&self) -> Option<&Hip> {
-        let find = || Hip::new(&self.session, &Library::find(LIBRARY)?).ok();
-        self.session.hip.get_or_init(find).as_ref()
-    }
-
-    /// Starting the runtime ourselves would change the program, so this waits for it to be up.
-    #[inline]
-    pub(super) fn learn_gpus(&self) {
-        let discover = || {
-            let hsa = running_hsa()?;
-            // SAFETY: those are the functions' types.
-            let (iterate, info) = unsafe {
-                let iterate = hsa.function(c"hsa_iterate_agents")?;
-                (iterate, hsa.function(c"hsa_agent_get_info")?)
-            };
-            let Session { gpus, recorder, .. } = &self.session;
-            gpus.discover(iterate, info, recorder);
-            Some(())
+    fn hip(&self) -> Option<&Hip> {
+        let find = || {
+            let late_start = Some(self.late_start.clone());
+            Hip::new(&self.session, &Library::find(LIBRARY)?, late_start)
+                .ok()
+                .map(Arc::new)
         };
-        let _ = self.gpus_known.get_or_try_init(|| discover().ok_or(()));
-    }
-
-    #[inline]
-    pub(super) fn shows(&self, function: &Function) -> bool {
-        function.traced && self.session.hip_api.is_enabled()
-    }
-
-    /// The HIP function with this number, if we must see its calls.
-    #[inline]
-    pub(super) fn function(&self, op: u32) -> Option<(&Hip, &Function)> {
-        let hip = self.hip()?;
-        let function = hip.functions.get(op)?;
-        let launches = function.launches != Launches::Nothing && self.is_recording();
-        (self.shows(function) || launches || function.role.changes_state())
-            .then_some((hip, function))
+        self.hip.get_or_init(find).as_deref()
     }
 
     /// # Safety
     /// `data` must be that of a call of the HIP function `op`, with its arguments.
     #[inline]
-    pub(super) unsafe fn enter(&self, op: u32, data: *const c_void, id: u64) {
-        let session = &self.session;
-        let Some((hip, function)) = self.function(op) else {
+    unsafe fn enter(&self, op: u32, data: *const c_void, id: u64) {
+        let Some(hip) = self.hip() else { return };
+        let Some(function) = hip.functions.get(op) else {
             return;
         };
-        self.learn_gpus();
-        // SAFETY: the caller vouches for it.
-        let arguments = unsafe { Arguments::new(data) };
-        let shown_id = CorrelationId::new(id).filter(|_| self.shows(function));
-        STATE.with(|state| {
-            if self.owner.is_new_to_this_thread() && self.came_late && session.gpus.hip_count() > 1
-            {
-                state.device.set(None);
-            }
-            let call = calls::begin(session, hip, state, function, arguments, shown_id);
-            let stream = function.stream.map_or(0, |stream| arguments.word(stream));
-            if function.launches != Launches::Nothing
-                && !state.is_ours.get()
-                && (function.stream.is_some() || function.on_default_stream)
-            {
-                self.streams.note(stream, state.device.get());
-            } else if matches!(function.role, Role::DestroysStream | Role::UnloadsKernels) {
-                self.streams.forget(stream);
-                self.streams.wait_for_flush();
-                // HIP 7.2 would read a freed stream or kernel when it reports their last work.
-                settle::wait_for_event_thread();
-            } else if function.role == Role::BeginsCapture {
-                self.streams.wait_for_flush();
-            }
-            self.owner.open(id, ForwardedCall::Hip(call));
-        });
+        let has_slice = hip.shows(function);
+        let launches =
+            function.launches != Launches::Nothing && self.session.recorder.spool.is_recording();
+        if has_slice || launches || function.role.changes_state() {
+            // SAFETY: the caller vouches for it.
+            let arguments = unsafe { Arguments::new(data) };
+            let slice_id = CorrelationId::new(id).filter(|_| has_slice);
+            let call = STATE.with(|state| calls::begin(hip, state, function, arguments, slice_id));
+            self.id.open(id, ForwardedCall::Hip(call));
+        }
     }
 
     /// # Safety
-    /// As for [`Hooks::enter`].
+    /// As for [`Forwarder::enter`].
     #[inline]
-    pub(super) unsafe fn exit(&self, op: u32, data: *const c_void, id: u64) {
-        if let Some(ForwardedCall::Hip(call)) = self.owner.close(id)
+    unsafe fn exit(&self, op: u32, data: *const c_void, id: u64) {
+        if let Some(ForwardedCall::Hip(call)) = self.id.close(id)
             && let Some(hip) = self.hip()
             && let Some(function) = hip.functions.get(op)
         {
             // SAFETY: the caller vouches for it.
-            let arguments = unsafe { Arguments::new(data) };
-            calls::end(&self.session, hip, function, arguments, call);
+            calls::end(hip, function, unsafe { Arguments::new(data) }, call);
         }
-    }
-
-    /// Returns once HIP has reported the work that has ended, or after a bounded time.
-    pub(super) fn settle(&self) {
-        if let Some(Some(hip)) = self.session.hip.get() {
-            self.streams.flush(&hip.captures);
-        }
-        settle::wait_for_event_thread();
-    }
-
-    #[inline]
-    pub(super) fn wants_work(&self, op: u32) -> bool {
-        (op != OP_BARRIER || self.barriers) && activity::is_wanted(&self.session, op)
     }
 
     /// # Safety
     /// The record must be one of HIP's device work, with its kernel's name still alive.
     #[inline]
-    pub(super) unsafe fn work(&self, record: &activity_record_t, is_buffered: bool) {
-        if let Some(hip) = self.hip().filter(|_| self.wants_work(record.op)) {
-            self.learn_gpus();
+    unsafe fn work(&self, record: &activity_record_t) {
+        if let Some(hip) = self.hip()
+            && activity::is_wanted(&self.session, record.op)
+        {
             // SAFETY: the caller vouches for it.
-            unsafe { activity::record(&self.session, &hip.copy_names, record, is_buffered) };
+            unsafe { activity::record(hip, record, true) };
         }
     }
 }

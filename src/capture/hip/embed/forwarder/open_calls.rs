@@ -2,8 +2,6 @@
 //! call, so an exit may have no entry and an entry no exit.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use crate::capture::hip::calls::OpenCall;
 use crate::tracer::OpenSlice;
@@ -22,7 +20,6 @@ struct OpenCalls {
     keys: [Cell<(ForwarderId, u64)>; MAX_OPEN],
     calls: [Cell<Option<ForwardedCall>>; MAX_OPEN],
     count: Cell<usize>,
-    newest_owner: Cell<ForwarderId>,
 }
 
 thread_local! {
@@ -31,7 +28,7 @@ thread_local! {
             keys: [const { Cell::new((ForwarderId(0), 0)) }; MAX_OPEN],
             calls: [const { Cell::new(None) }; MAX_OPEN],
             count: Cell::new(0),
-            newest_owner: Cell::new(ForwarderId(0)),
+
         }
     };
 }
@@ -50,23 +47,10 @@ impl OpenCalls {
 }
 
 /// Tells apart the calls of several tracers in one process.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct ForwarderId(u64);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct ForwarderId(pub(super) u64);
 
 impl ForwarderId {
-    pub(super) fn new() -> Self {
-        static OWNERS: AtomicU64 = AtomicU64::new(1);
-        Self(OWNERS.fetch_add(1, Relaxed))
-    }
-
-    /// True once on each thread.
-    #[inline]
-    pub(super) fn is_new_to_this_thread(self) -> bool {
-        THREAD.with(|OpenCalls { newest_owner, .. }| {
-            newest_owner.replace(newest_owner.get().max(self)) < self
-        })
-    }
-
     /// Keeps a call until its exit. With no room, the oldest is given up, and stays unfinished.
     #[inline]
     pub(super) fn open(self, id: u64, call: ForwardedCall) {

@@ -9,7 +9,7 @@ use super::aqlprofile::{Aqlprofile, Commands};
 use super::loaded::LoadedCodeObject;
 use super::memory::BufferPools;
 use super::{captures, whole_device};
-use crate::capture::kernels::code_objects::target_of;
+use crate::capture::hsa::loader::target_of;
 use crate::capture::options::thread_trace::ThreadTrace;
 
 pub(super) type Marker = Arc<Commands<1>>;

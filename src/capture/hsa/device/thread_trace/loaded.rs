@@ -33,7 +33,7 @@ pub(super) fn for_each(executable: hsa_executable_t, mut visit: impl FnMut(Loade
         unsafe { &mut *objects.cast::<Vec<hsa_loaded_code_object_t>>() }.push(object);
         HSA_STATUS_SUCCESS
     }
-    let loader = crate::capture::kernels::code_objects::loader();
+    let loader = crate::capture::hsa::loader::loader();
     let (Some(iterate), Some(info)) = (
         loader.hsa_ven_amd_loader_executable_iterate_loaded_code_objects,
         loader.hsa_ven_amd_loader_loaded_code_object_get_info,

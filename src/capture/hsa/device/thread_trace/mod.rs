@@ -61,7 +61,7 @@ impl ThreadTracer {
         }
         Ok(Self {
             options,
-            library: Aqlprofile::find(crate::capture::kernels::code_objects::rocr_has_aqlprofile())?,
+            library: Aqlprofile::find(crate::capture::hsa::loader::rocr_has_aqlprofile())?,
             files: CaptureFiles::new(&options.folder)?,
             state: Mutex::default(),
             is_ending: false.into(),

@@ -1,7 +1,7 @@
-//! Waits for the records of work that has ended.
+//! Waits for ROCr's event thread by watching HIP's handlers. It is exact, and safe in a signal handler.
 //!
-//! HIP delivers them from handlers that it gives to ROCr's event thread, so they come after the
-//! synchronising call has returned. We keep a table of those handlers. One whose signal has fired
+//! HIP delivers records from handlers that it gives to ROCr's event thread.
+//! We keep a table of those handlers. One whose signal has fired
 //! is due, and only such are waited for: never work that still runs. A launch adds no handler; a
 //! synchronisation, an event or a full batch does.
 //!
@@ -20,10 +20,11 @@ use hsa_sys::{
     hsa_signal_value_t, hsa_status_t,
 };
 
+use super::MAX_WAIT;
+use crate::capture::hip::callback_slot;
 use crate::capture::tables::{Next, Tables, slot};
+use crate::sys::ForkGuard;
 
-/// The event thread also runs the program's own callbacks, which may take any time.
-const MAX_WAIT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_micros(20);
 /// Handlers beyond these are not waited for.
 const MAX_HANDLERS: usize = 16 << 10;
@@ -56,7 +57,7 @@ static ENTRIES: [WatchedHandler; MAX_HANDLERS] = [const { WatchedHandler::new() 
 /// How many entries have ever been used.
 static USED: AtomicUsize = AtomicUsize::new(0);
 static NEXT_ADD: Next<hsa_amd_signal_async_handler_fn> = Next::new();
-static PROCESS: AtomicU32 = AtomicU32::new(0);
+static PROCESS: ForkGuard = ForkGuard::unclaimed();
 static EVENT_THREAD: AtomicU64 = AtomicU64::new(0);
 /// A wait ran out, and no handler has returned since.
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
@@ -68,19 +69,19 @@ thread_local! {
     static RUNNING_WITH: Cell<Option<*mut c_void>> = const { Cell::new(None) };
 }
 
-pub(super) fn on_load(tables: Tables) {
-    PROCESS.store(std::process::id(), Relaxed);
+pub(in crate::capture::hip) fn watch(tables: Tables) {
+    PROCESS.claim();
     slot!(tables.amd, hsa_amd_signal_async_handler_fn).hook(add_handler, &NEXT_ADD);
 }
 
 /// False in a forked child, which has no event thread.
-pub(super) fn is_watching() -> bool {
-    PROCESS.load(Relaxed) == std::process::id()
+pub(in crate::capture::hip) fn is_watching() -> bool {
+    PROCESS.is_this_process()
 }
 
 /// The runtime is about to free every signal.
-pub(super) fn forget_all() {
-    PROCESS.store(0, Relaxed);
+pub(in crate::capture::hip) fn forget_all() {
+    PROCESS.release();
     for entry in used() {
         entry.state.store(FREE, Release);
     }
@@ -88,7 +89,7 @@ pub(super) fn forget_all() {
 
 /// Returns once HIP has reported all work that has ended and that it will report by itself, or
 /// after two seconds. It is safe in a signal handler.
-pub(crate) fn wait() {
+pub(in crate::capture::hip) fn wait() {
     if EVENT_THREAD.load(Relaxed) == this_thread() || !is_watching() {
         return;
     }
@@ -192,8 +193,8 @@ unsafe extern "C" fn add_handler(
     let Some(add) = NEXT_ADD.get() else {
         return hsa_sys::HSA_STATUS_ERROR;
     };
-    super::check_slot();
-    super::streams::watch_thread_end();
+    callback_slot::check();
+    watch_thread_end();
     let is_sound = signal.handle != 0 && handler.is_some();
     let Some(entry) = is_sound.then(WatchedHandler::claim).flatten() else {
         // SAFETY: these are the caller's own arguments.
@@ -245,4 +246,21 @@ fn run_adopted() {
             }
         }
     }
+}
+
+/// HIP destroys a thread's own stream as the thread ends. This is made later, so it goes first.
+struct ThreadEnd;
+
+impl Drop for ThreadEnd {
+    fn drop(&mut self) {
+        // Some of HIP's thread-locals are gone already, so it must not be called here.
+        wait();
+    }
+}
+
+fn watch_thread_end() {
+    thread_local! {
+        static THREAD_END: ThreadEnd = const { ThreadEnd };
+    }
+    let _ = THREAD_END.try_with(|_| ());
 }

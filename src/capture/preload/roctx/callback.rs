@@ -10,8 +10,9 @@ use roctracer_sys::{
     ACTIVITY_DOMAIN_ROCTX, RegisterTracerCallback_fn, TRACER_DISABLED, TRACER_ENABLED,
 };
 
-use super::{Issuer, RangeId, session, text};
+use super::{markers, text};
 use crate::capture::catch_panic;
+use crate::capture::roctx::{self, Issuer, RangeId};
 use crate::sys::library::{Library, loaded_paths};
 
 pub(crate) const LIBRARY: &str = "libroctx64";
@@ -63,12 +64,12 @@ unsafe extern "C" fn callback(domain: u32, op: u32, data: *mut c_void) -> i32 {
     let name = || unsafe { text((*data).message) };
     // SAFETY: it sets the id of a start and a stop.
     let id = || RangeId(unsafe { (*data).id }, Issuer::Callback);
-    catch_panic((), || match (op, session()) {
-        (sys::OP_RANGE_PUSH, session) => super::push(session, &name()),
-        (sys::OP_RANGE_POP, _) => super::pop(),
-        (sys::OP_MARK, Some(session)) => super::mark(session, &name()),
-        (sys::OP_RANGE_START, Some(session)) => super::start(session, id(), &name()),
-        (sys::OP_RANGE_STOP, Some(session)) => super::stop(session, id()),
+    catch_panic((), || match (op, markers()) {
+        (sys::OP_RANGE_PUSH, markers) => roctx::push(markers, &name()),
+        (sys::OP_RANGE_POP, _) => roctx::pop(),
+        (sys::OP_MARK, Some(markers)) => roctx::mark(markers, &name()),
+        (sys::OP_RANGE_START, Some(markers)) => roctx::start(markers, id(), &name()),
+        (sys::OP_RANGE_STOP, Some(markers)) => roctx::stop(markers, id()),
         _ => {}
     });
     set_heard();

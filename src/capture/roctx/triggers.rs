@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::lock;
-use super::options::Options;
+use crate::capture::lock;
+use crate::capture::options::Options;
 use crate::spool::{Gate, Spool};
 use crate::sys::clock;
 use crate::tracer::glob_matches;

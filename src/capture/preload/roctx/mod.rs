@@ -3,26 +3,51 @@
 //! Each calls the library's own and returns its answer. Where no library is loaded, as for a program
 //! that only probes for the symbols, they answer as one would.
 
+pub(super) mod callback;
+mod definition;
+
+use std::borrow::Cow;
 use std::cell::Cell;
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use roctracer_sys::roctx as sys;
 
 use super::start;
-use crate::capture::roctx::callback::{heard_during, set_heard};
-use crate::capture::roctx::definition::{self, Definition, ROCTX_LIBRARIES};
-use crate::capture::roctx::{self, Issuer, RangeId, STARTER, text};
+use crate::capture::catch_panic;
+use crate::capture::roctx::{self, Issuer, Markers, RangeId};
 use crate::capture::tables::Next;
-use crate::capture::{Session, catch_panic};
+use callback::{heard_during, set_heard};
+use definition::{Definition, ROCTX_LIBRARIES};
+
+static IS_CONSTRUCTED: AtomicBool = AtomicBool::new(false);
 
 #[cfg_attr(tool_library, used, unsafe(link_section = ".init_array"))]
 static CONSTRUCTOR: extern "C" fn() = prepare;
 
 extern "C" fn prepare() {
-    STARTER.set(Some(|| start::running().map(|running| running.session)));
+    IS_CONSTRUCTED.store(true, Relaxed);
     library_loaded();
+}
+
+/// A marker may come before the runtime's start, and then starts the trace.
+#[inline]
+fn markers() -> Option<&'static Markers> {
+    Markers::current().or_else(|| {
+        start::running()?;
+        Markers::current()
+    })
+}
+
+/// # Safety
+/// `message` must be null, or a C string that outlives the result.
+unsafe fn text<'a>(message: *const c_char) -> Cow<'a, str> {
+    if message.is_null() {
+        return Cow::Borrowed("");
+    }
+    // SAFETY: the caller vouches for it.
+    unsafe { CStr::from_ptr(message) }.to_string_lossy()
 }
 
 /// The C runtime's start code in every library calls this, if anyone defines it. So we learn of a
@@ -31,7 +56,7 @@ extern "C" fn prepare() {
 #[cfg_attr(tool_library, unsafe(export_name = "__gmon_start__"))]
 extern "C" fn library_loaded() {
     // Before our constructor has run, neither may that of the allocator.
-    if STARTER.get().is_some() {
+    if IS_CONSTRUCTED.load(Relaxed) {
         catch_panic((), definition::library_loaded);
     }
 }
@@ -166,17 +191,17 @@ unsafe fn hook_tables([core, control, names]: [*mut c_void; 3]) {
     }
 }
 
-fn unless_recorded(recorded: bool, body: impl FnOnce(&'static Session)) {
+fn unless_recorded(recorded: bool, body: impl FnOnce(&'static Markers)) {
     if !recorded {
-        catch_panic(None, || roctx::session().map(body));
+        catch_panic(None, || markers().map(body));
     }
 }
 
 /// # Safety
 /// `name` must be null or a C string.
-unsafe fn with_name(recorded: bool, name: *const c_char, body: impl FnOnce(&Session, &str)) {
+unsafe fn with_name(recorded: bool, name: *const c_char, body: impl FnOnce(&Markers, &str)) {
     // SAFETY: the caller vouches for it.
-    unless_recorded(recorded, |session| body(session, &unsafe { text(name) }));
+    unless_recorded(recorded, |markers| body(markers, &unsafe { text(name) }));
 }
 
 thread_local! {
@@ -193,7 +218,7 @@ unsafe fn push((level, recorded): Forwarded<i32>, message: *const c_char) -> i32
     if !recorded {
         // SAFETY: roctx asks for a C string.
         let name = || unsafe { text(message) };
-        catch_panic((), || roctx::push(roctx::session(), &name()));
+        catch_panic((), || roctx::push(markers(), &name()));
     }
     level.unwrap_or_else(|| LEVEL.replace(LEVEL.get().saturating_add(1)))
 }
@@ -212,26 +237,26 @@ unsafe fn start_range((id, recorded): Forwarded<u64>, message: *const c_char) ->
     let range = RangeId(id, Issuer::Export);
     // SAFETY: roctx asks for a C string.
     unsafe {
-        with_name(recorded, message, |session, name| {
-            roctx::start(session, range, name)
+        with_name(recorded, message, |markers, name| {
+            roctx::start(markers, range, name)
         })
     };
     id
 }
 
 fn stop_range((_, recorded): Forwarded<()>, id: u64) {
-    unless_recorded(recorded, |session| {
-        roctx::stop(session, RangeId(id, Issuer::Export))
+    unless_recorded(recorded, |markers| {
+        roctx::stop(markers, RangeId(id, Issuer::Export))
     });
 }
 
 fn pause((status, recorded): Forwarded<i32>, _thread: u64) -> i32 {
-    unless_recorded(recorded, |session| roctx::ask_for_recording(session, false));
+    unless_recorded(recorded, |markers| roctx::ask_for_recording(markers, false));
     status.unwrap_or(0)
 }
 
 fn resume((status, recorded): Forwarded<i32>, _thread: u64) -> i32 {
-    unless_recorded(recorded, |session| roctx::ask_for_recording(session, true));
+    unless_recorded(recorded, |markers| roctx::ask_for_recording(markers, true));
     status.unwrap_or(0)
 }
 
@@ -249,8 +274,8 @@ unsafe fn name_agent(
     // SAFETY: roctx asks for a C string, and for a pointer to an agent.
     unsafe {
         if let Some(&agent) = agent.cast::<hsa_sys::hsa_agent_t>().as_ref() {
-            with_name(recorded, name, |session, name| {
-                roctx::name_agent(session, agent, name)
+            with_name(recorded, name, |markers, name| {
+                roctx::name_agent(markers, agent, name)
             });
         }
     }
@@ -260,8 +285,8 @@ unsafe fn name_agent(
 unsafe fn name_device((status, recorded): Forwarded<i32>, name: *const c_char, device: i32) -> i32 {
     // SAFETY: roctx asks for a C string.
     unsafe {
-        with_name(recorded, name, |session, name| {
-            roctx::name_device(session, device, name)
+        with_name(recorded, name, |markers, name| {
+            roctx::name_device(markers, device, name)
         })
     };
     status.unwrap_or(0)
@@ -275,8 +300,8 @@ unsafe fn name_stream(
     let handle = stream.addr() as u64;
     // SAFETY: roctx asks for a C string.
     unsafe {
-        with_name(recorded, name, |session, name| {
-            roctx::name_stream(session, handle, name)
+        with_name(recorded, name, |markers, name| {
+            roctx::name_stream(markers, handle, name)
         })
     };
     status.unwrap_or(0)

@@ -1,13 +1,12 @@
 //! The function that a program would have called without us.
 
 use std::ffi::{CStr, CString};
-use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::callback;
 use crate::capture::tables::Next;
-use crate::sys::library::{Library, clear_error, loaded_paths};
+use crate::sys::library::{Library, clear_error, loaded_paths, path_of_library_at};
 
 pub(crate) const ROCTX_LIBRARIES: &[&str] = &["librocprofiler-sdk-roctx", callback::LIBRARY];
 
@@ -72,10 +71,5 @@ fn next_in_scope(name: &CStr) -> Option<CString> {
     // SAFETY: the name is a C string.
     let address = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
     clear_error();
-    let mut info = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: `dladdr` fills `info`, with a C string for the path, if it knows the address.
-    unsafe {
-        (libc::dladdr(address, info.as_mut_ptr()) != 0)
-            .then(|| CStr::from_ptr(info.assume_init().dli_fname).to_owned())
-    }
+    path_of_library_at(address.addr())
 }

@@ -1,0 +1,262 @@
+//! HIP's one tracer callback, which reports both its calls and its device work.
+//!
+//! HIP first announces a call. For most, the slice begins right there. For those whose arguments
+//! matter we ask for `enter`, before which HIP copies the arguments.
+
+use std::ffi::c_void;
+
+use roctracer_sys::hip::{ApiLayout, PhaseCallback, RECORD_PROMISED};
+use roctracer_sys::{
+    ACTIVITY_DOMAIN_HIP_API, ACTIVITY_DOMAIN_HIP_OPS, TRACER_DISABLED, TRACER_ENABLED,
+    activity_record_t,
+};
+
+use super::arguments::Arguments;
+use super::calls::{self, OpenCall};
+use super::functions::Function;
+use super::late_start::LateStart;
+use super::thread_state::STATE;
+use super::{Hip, activity};
+use crate::capture::catch_panic;
+use crate::spool::record::{Launches, SliceKey};
+use crate::tracer::{CorrelationId, OpenSlice};
+
+/// In place of a slice's key, which has fewer bits.
+const NO_SLICE: u64 = u64::MAX;
+/// A tracer's own correlation ids have no more bits than this.
+const ID_BITS: u32 = 48;
+
+/// Keeps the [`Hip`] that the callback records into, since the callback carries no context.
+pub(super) trait Holder {
+    /// `None` if it has none now.
+    fn with_hip<T>(body: impl FnOnce(&Hip) -> Option<T>) -> Option<T>;
+}
+
+#[inline(always)]
+fn with_hip<H: Holder>(body: impl FnOnce(&Hip) -> Option<()>) -> Option<()> {
+    catch_panic(None, || H::with_hip(body))
+}
+
+impl Hip {
+    /// An embedder may attach one tracer after another. Each counts its ids from 1, and calls and
+    /// work can outlast a trace. So the ids that HIP is given have this in their high bits.
+    #[inline(always)]
+    fn id_tag(&self) -> u64 {
+        self.late_start.as_ref().map_or(0, LateStart::serial) << ID_BITS
+    }
+
+    /// The tracer's id for one that HIP was given, or `None` if an earlier tracer gave it.
+    #[inline(always)]
+    fn own_id(&self, tagged: u64) -> Option<u64> {
+        Some(tagged ^ self.id_tag()).filter(|id| id >> ID_BITS == 0)
+    }
+}
+
+/// The data of one call, on HIP's stack.
+#[derive(Clone, Copy)]
+struct CallData<'a> {
+    data: *mut c_void,
+    hip: &'a Hip,
+}
+
+impl<'a> CallData<'a> {
+    /// # Safety
+    /// `data` must be what this HIP passes for a call, and the call must outlast the result.
+    #[inline(always)]
+    unsafe fn new(hip: &'a Hip, data: *mut c_void) -> Self {
+        Self { data, hip }
+    }
+
+    #[inline(always)]
+    fn field<T>(self, offset: usize) -> *mut T {
+        self.data.wrapping_byte_add(offset).cast()
+    }
+
+    /// Gives the call its id, and asks for these phases.
+    #[inline(always)]
+    fn accept(
+        self,
+        id: Option<CorrelationId>,
+        enter: Option<PhaseCallback>,
+        exit: Option<PhaseCallback>,
+    ) {
+        let layout = &self.hip.layout;
+        let tagged = self.hip.id_tag() | id.map_or(0, CorrelationId::get);
+        // SAFETY: the layout is that of this HIP, and has these fields.
+        unsafe {
+            self.field::<u64>(ApiLayout::CORRELATION_ID).write(tagged);
+            self.field::<Option<PhaseCallback>>(layout.phase_enter)
+                .write(enter);
+            self.field::<Option<PhaseCallback>>(layout.phase_exit)
+                .write(exit);
+        }
+    }
+
+    #[inline(always)]
+    fn accept_with_arguments<H: Holder>(self, id: Option<CorrelationId>) {
+        self.accept(id, Some(enter::<H>), Some(exit::<H>));
+        // The exit reads this even if `enter` finds no tracer.
+        self.keep(OpenCall::WITHOUT_SLICE);
+    }
+
+    /// The id that `accept` gave, or 0. `None` if an earlier tracer accepted the call.
+    #[inline(always)]
+    fn id(self) -> Option<u64> {
+        // SAFETY: the layout has this field.
+        self.hip
+            .own_id(unsafe { self.field::<u64>(ApiLayout::CORRELATION_ID).read() })
+    }
+
+    /// Keeps the call's slice, and the launch that the call is inside of, until its exit.
+    #[inline(always)]
+    fn keep(self, call: OpenCall) {
+        let words = [
+            call.slice.map_or(NO_SLICE, |key| key.0),
+            call.outer.map_or(0, CorrelationId::get),
+        ];
+        // SAFETY: these two words are the tracer's to use.
+        unsafe {
+            self.field::<[u64; 2]>(self.hip.layout.tool_data)
+                .write(words)
+        };
+    }
+
+    /// `None` if an earlier tracer accepted the call.
+    #[inline(always)]
+    fn kept(self) -> Option<OpenCall> {
+        self.id()?;
+        // SAFETY: `keep` wrote them.
+        let [key, outer] = unsafe { self.field::<[u64; 2]>(self.hip.layout.tool_data).read() };
+        Some(OpenCall {
+            slice: (key != NO_SLICE).then_some(SliceKey(key)),
+            outer: CorrelationId::new(outer),
+        })
+    }
+}
+
+/// # Safety
+/// Only HIP calls this.
+pub(super) unsafe extern "C" fn callback<H: Holder>(
+    domain: u32,
+    op: u32,
+    data: *mut c_void,
+) -> i32 {
+    let accepted = with_hip::<H>(|hip| match domain {
+        // SAFETY: the data is what HIP passes for this domain.
+        ACTIVITY_DOMAIN_HIP_API => {
+            announce::<H>(hip.functions.get(op)?, unsafe { CallData::new(hip, data) })
+        }
+        // SAFETY: as above.
+        ACTIVITY_DOMAIN_HIP_OPS => unsafe { report(hip, op, data) },
+        _ => None,
+    });
+    accepted.map_or(TRACER_DISABLED, |()| TRACER_ENABLED)
+}
+
+/// `None` declines the call.
+#[inline(always)]
+fn announce<H: Holder>(function: &Function, call: CallData<'_>) -> Option<()> {
+    let hip = call.hip;
+    if !hip.shows(function) {
+        if function.is_plain {
+            return None;
+        }
+        return announce_without_slice::<H>(function, call);
+    }
+    let id = hip.session.recorder.correlation_id();
+    if function.is_plain {
+        call.accept(Some(id), None, Some(exit_plain::<H>));
+        let slice = hip.category.slice(function.name).correlation(id).begin();
+        call.keep(OpenCall {
+            slice: slice.into_key(),
+            outer: None,
+        });
+    } else {
+        call.accept_with_arguments::<H>(Some(id));
+    }
+    Some(())
+}
+
+#[inline(never)]
+fn announce_without_slice<H: Holder>(function: &Function, call: CallData<'_>) -> Option<()> {
+    let recorder = &call.hip.session.recorder;
+    if function.role.changes_state() {
+        call.accept_with_arguments::<H>(None);
+    } else if function.only_launches && !recorder.spool.is_recording() {
+        STATE.with(|state| state.in_paused_launch.set(true));
+        call.accept(None, None, Some(exit_paused_launch));
+    } else if function.launches != Launches::Nothing && recorder.spool.is_recording() {
+        // The id tells its work from what was launched during a pause.
+        let id = Some(recorder.correlation_id());
+        if call.hip.late_start.is_some() {
+            // A late start learns of streams from the arguments of launches.
+            call.accept_with_arguments::<H>(id);
+        } else {
+            call.accept(id, None, None);
+        }
+    } else {
+        return None;
+    }
+    Some(())
+}
+
+unsafe extern "C" fn exit_paused_launch(_: u32, _: *mut c_void) {
+    STATE.with(|state| state.in_paused_launch.set(false));
+}
+
+unsafe extern "C" fn exit_plain<H: Holder>(_: u32, data: *mut c_void) {
+    with_hip::<H>(|hip| {
+        // SAFETY: HIP passes the data of the call that we accepted.
+        let call = unsafe { CallData::new(hip, data) }.kept()?;
+        hip.category.end(OpenSlice::from_key(call.slice), &[]);
+        Some(())
+    });
+}
+
+unsafe extern "C" fn enter<H: Holder>(op: u32, data: *mut c_void) {
+    with_hip::<H>(|hip| {
+        let function = hip.functions.get(op)?;
+        // SAFETY: HIP passes the data of the call that we accepted, now with its arguments.
+        let (call, arguments) = unsafe { (CallData::new(hip, data), Arguments::new(data)) };
+        let has_slice = function.traced && hip.category.is_admitted();
+        let id = CorrelationId::new(call.id()?).filter(|_| has_slice);
+        call.keep(STATE.with(|state| calls::begin(hip, state, function, arguments, id)));
+        Some(())
+    });
+}
+
+unsafe extern "C" fn exit<H: Holder>(op: u32, data: *mut c_void) {
+    with_hip::<H>(|hip| {
+        // SAFETY: as in `enter`; the arguments are still there.
+        let (call, arguments) = unsafe { (CallData::new(hip, data), Arguments::new(data)) };
+        calls::end(hip, hip.functions.get(op)?, arguments, call.kept()?);
+        Some(())
+    });
+}
+
+/// Answers whether we want this kind of work, and records it if `data` is a record.
+///
+/// # Safety
+/// `data` must be what HIP passes for device work.
+#[inline]
+unsafe fn report(hip: &Hip, op: u32, data: *mut c_void) -> Option<()> {
+    // HIP asks with no data both when it queues work and before it delivers a record. Declining
+    // the first saves it microseconds in a pause. The second may be about work from before.
+    let is_queuing_in_pause = data.is_null()
+        && !hip.session.recorder.spool.is_recording()
+        && STATE.with(|state| state.in_paused_launch.get());
+    if is_queuing_in_pause || !activity::is_wanted(&hip.session, op) {
+        return None;
+    }
+    if data.addr() > RECORD_PROMISED {
+        // SAFETY: anything else is a record, lent for the call.
+        let mut record = unsafe { data.cast::<activity_record_t>().read() };
+        // Work of an untraced call has no id.
+        if record.correlation_id != 0 {
+            record.correlation_id = hip.own_id(record.correlation_id)?;
+        }
+        // SAFETY: as above.
+        unsafe { activity::record(hip, &record, false) };
+    }
+    Some(())
+}
