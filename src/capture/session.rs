@@ -9,7 +9,7 @@ use super::kernels::names::KernelNames;
 use super::lock;
 use super::options::{DeviceSource, Options};
 use super::tables::Tables;
-use crate::event::vocabulary::{argument, category};
+use crate::event::{argument, category};
 use crate::spool::record::Name;
 use crate::sys::ForkGuard;
 use crate::tracer::{Category, Recorder};

@@ -31,25 +31,12 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::event::vocabulary::category;
+use crate::event::category;
 use crate::tracer::{Builder, Filter, glob_matches};
 use crate::writer::retention::plan::Plan;
 
 /// The launcher hands the text on in one variable, and Linux limits that to 128 KiB.
 const MAX_BYTES: usize = 64 << 10;
-
-/// The categories of a traced ROCm program.
-pub(crate) const ROCM_CATEGORIES: &[&str] = &[
-    category::HIP_API,
-    category::HSA_API,
-    category::MARKER_API,
-    category::KERNEL_DISPATCH,
-    category::MEMORY_COPY,
-    category::BARRIER,
-    category::MEMORY_ALLOCATION,
-    category::SCRATCH_MEMORY,
-    category::SUBMISSION,
-];
 
 /// What a `TraceConfig` asks of a tracer: see [`Builder::config`].
 ///
@@ -75,13 +62,12 @@ pub(crate) struct CategoryRule {
 
 impl CategoryRule {
     pub(crate) fn matches_rocm(&self) -> bool {
-        (ROCM_CATEGORIES.iter()).any(|name| glob_matches(&self.pattern, name))
+        category::traced_names().any(|name| glob_matches(&self.pattern, name))
     }
 
     /// The category that a slip of the pen made into this one.
     pub(crate) fn misspells(&self) -> Option<&'static str> {
-        spelling::nearest(&self.pattern, ROCM_CATEGORIES.iter().copied())
-            .filter(|_| !self.matches_rocm())
+        spelling::nearest(&self.pattern, category::traced_names()).filter(|_| !self.matches_rocm())
     }
 }
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::text::{Quoted, Word, check_size};
 use super::{Detail, Dump, render};
-use crate::event::vocabulary::argument::CORR_ID;
+use crate::event::argument::CORR_ID;
 use crate::event::{Argument, Event, FlowId, Report, Sink, Slice, Track, TrackId, Value};
 
 /// A slice, instant or sample.

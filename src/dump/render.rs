@@ -178,8 +178,7 @@ impl<'a> DumpText<'a> {
             TrackKind::Stream(number) => format!("stream {number} {name}"),
             TrackKind::Queue(number) => format!("queue {number} {name}"),
             TrackKind::Counter(Unit::Count) => format!("counter {name}"),
-            TrackKind::Counter(Unit::Bytes) => format!("counter {name} in bytes"),
-            TrackKind::Counter(Unit::Nanoseconds) => format!("counter {name} in ns"),
+            TrackKind::Counter(unit) => format!("counter {name} in {}", unit.symbol()),
             TrackKind::Other => format!("track {name}"),
         }
     }

@@ -3,10 +3,12 @@
 //! Some of these types implement serde's traits, for the spool's checkpoints. What they serialise
 //! to may gain fields in any release, so it is no format to store.
 
+pub(crate) mod argument;
+pub(crate) mod calls;
+pub(crate) mod category;
 mod report;
 mod slice;
 mod track;
-pub(crate) mod vocabulary;
 
 use std::io;
 

@@ -2,6 +2,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::category::{self, CategoryKind};
+
 /// What a trace holds, and what it lacks. Its `Display` is one line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -60,6 +62,16 @@ impl Report {
             ("max_shift_ns", &mut self.max_shift_ns),
             ("clamped", &mut self.clamped),
         ]
+    }
+
+    /// Counts a device slice. One of a category that we do not know is a kernel.
+    #[inline]
+    pub(crate) fn count_work(&mut self, category: &str) {
+        match category::kind_of(category) {
+            CategoryKind::Copy => self.copies += 1,
+            CategoryKind::Barrier => self.barriers += 1,
+            _ => self.kernels += 1,
+        }
     }
 
     /// How many events the trace holds.

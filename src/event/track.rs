@@ -71,4 +71,38 @@ pub enum Unit {
     Bytes,
     /// A time.
     Nanoseconds,
+    /// A power.
+    Watts,
+    /// A frequency.
+    Hertz,
+    /// A temperature, in degrees.
+    Celsius,
+    /// A share, from 0 to 100.
+    Percent,
+}
+
+impl Unit {
+    /// In the order of their declaration, which numbers them in a record.
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Count,
+        Self::Bytes,
+        Self::Nanoseconds,
+        Self::Watts,
+        Self::Hertz,
+        Self::Celsius,
+        Self::Percent,
+    ];
+
+    /// What follows a number of this unit.
+    pub(crate) fn symbol(self) -> &'static str {
+        match self {
+            Self::Count => "",
+            Self::Bytes => "bytes",
+            Self::Nanoseconds => "ns",
+            Self::Watts => "W",
+            Self::Hertz => "Hz",
+            Self::Celsius => "°C",
+            Self::Percent => "%",
+        }
+    }
 }

@@ -90,11 +90,14 @@ fn prefetch(_address: *const u64) {
 struct Unchecked {
     start: *mut u64,
     count: usize,
+    /// How many words are left in the block.
+    room: usize,
 }
 
 impl WordSink for Unchecked {
     #[inline(always)]
     fn put(&mut self, word: u64) {
+        debug_assert!(self.count < self.room, "a record overruns its block");
         // SAFETY: whoever made this sink checked that the record fits.
         unsafe { self.start.add(self.count).write(word) };
         self.count += 1;
@@ -255,6 +258,7 @@ impl Producer<'_> {
         let mut out = Unchecked {
             start: block.words.after(used),
             count: 0,
+            room: BLOCK_WORDS - used,
         };
         prefetch(out.start.wrapping_add(PREFETCH_WORDS));
         record.write(self.spool.id, &mut out);

@@ -10,8 +10,7 @@ use super::clock_map::ClockMap;
 use super::output::ArgList;
 use super::skew::{Bounds, Skew};
 use super::{Common, Emit, EventOutput};
-use crate::event::vocabulary::{argument, category};
-use crate::event::{Argument, Event, Slice};
+use crate::event::{Argument, Event, Slice, argument, category};
 use crate::spool::record::{ClockPair, Names, RawLabel, StoredLabel, Work};
 use crate::sys::clock::LATEST_NANOS;
 
@@ -292,11 +291,7 @@ fn emit<N: Names, E: Emit>(
         report.clamped += 1;
     }
 
-    *match category {
-        category::MEMORY_COPY => &mut report.copies,
-        category::BARRIER => &mut report.barriers,
-        _ => &mut report.kernels,
-    } += 1;
+    report.count_work(category);
     report.unlinked += u64::from(flow_in.is_none());
     report.shifted += u64::from(offset != 0);
     report.max_shift_ns = report.max_shift_ns.max(offset.unsigned_abs());

@@ -6,8 +6,7 @@ use super::arrows::NewLaunch;
 use super::output::ArgList;
 use super::projection::RangeSet;
 use super::{Common, Emit, EventOutput};
-use crate::event::vocabulary::argument;
-use crate::event::{Argument, Event, Slice, TrackId};
+use crate::event::{Argument, Event, Slice, TrackId, argument};
 use crate::spool::record::{Audience, Launches, Links, Names, RawLabel};
 
 /// A slice that has begun, less its label.

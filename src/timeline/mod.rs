@@ -38,8 +38,7 @@ use threads::Threads;
 use tracks::{TrackKey, Tracks};
 use waits::Waits;
 
-use crate::event::vocabulary::category;
-use crate::event::{Event, Process, Report, Sample, Slice};
+use crate::event::{Event, Process, Report, Sample, Slice, category};
 use crate::spool::record::{Names, RawRecord, RecordKind, Records, Subject, Time};
 
 /// Who is being traced, and how.

@@ -7,8 +7,7 @@ use smallvec::SmallVec;
 
 use super::tracks::{TrackKey, Tracks};
 use super::{Emit, EventOutput};
-use crate::event::vocabulary::category;
-use crate::event::{Event, Slice};
+use crate::event::{Event, Slice, category};
 use crate::spool::record::{Names, RawLabel, StoredLabel};
 
 /// Deeper ranges are not drawn on the device.

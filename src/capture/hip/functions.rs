@@ -6,6 +6,7 @@ use std::ffi::CStr;
 use roctracer_sys::hip::{self as sys, Class, Parameter, hipApiName_fn};
 
 use crate::capture::Session;
+use crate::event::calls::CallEffect;
 use crate::spool::record::{Launches, Name};
 
 /// HIP 7.2 numbers its functions below 500.
@@ -155,12 +156,20 @@ impl Function {
 }
 
 fn role_of(name: &str, parameters: &[Parameter]) -> Role {
+    // A wait bounds the device's clock, so only those count whose stream and end are certain. In
+    // the `_spt` functions, a null stream means the thread's own.
+    match CallEffect::of(name) {
+        _ if name.ends_with("_spt") => {}
+        CallEffect::SynchronizesDevice => return Role::SyncsDevice,
+        CallEffect::SynchronizesStream => return Role::SyncsStream,
+        CallEffect::SynchronizesEvent => return Role::SyncsEvent,
+        CallEffect::RecordsEvent => return Role::RecordsEvent,
+        CallEffect::BlockingCopy if matches!(name, "hipMemcpy" | "hipMemcpyWithStream") => {
+            return Role::BlockingCopy;
+        }
+        _ => {}
+    }
     match name {
-        "hipDeviceSynchronize" => Role::SyncsDevice,
-        "hipStreamSynchronize" => Role::SyncsStream,
-        "hipEventSynchronize" => Role::SyncsEvent,
-        "hipEventRecord" | "hipEventRecordWithFlags" => Role::RecordsEvent,
-        "hipMemcpy" | "hipMemcpyWithStream" => Role::BlockingCopy,
         "hipSetDevice" => Role::SetsDevice,
         "hipCtxCreate" | "hipCtxSetCurrent" | "hipCtxPushCurrent" | "hipCtxPopCurrent"
         | "hipSetValidDevices" => Role::SetsContext,

@@ -26,7 +26,7 @@ use roctracer_sys::hip::{ApiLayout, hipApiName_fn};
 pub(super) use source::{is_hooked, source};
 
 use super::Session;
-use crate::event::vocabulary::category;
+use crate::event::category;
 use crate::sys::library::{self, Library};
 use crate::tracer::Category;
 use late_start::LateStart;

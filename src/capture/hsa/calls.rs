@@ -16,7 +16,7 @@ use super::event_thread;
 use crate::capture::global::Global;
 use crate::capture::tables::{Next, Table, slot};
 use crate::capture::{Session, catch_panic};
-use crate::event::vocabulary::{argument, category};
+use crate::event::{argument, category};
 use crate::spool::record::{Arg, Name};
 use crate::tracer::{Category, SliceGuard, Source, glob_matches};
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::template::Template;
 use super::{Options, Setting, Takes, setting};
-use crate::config::{self, ROCM_CATEGORIES, TraceConfig, spelling};
+use crate::config::{self, TraceConfig, spelling};
 
 /// A config that goes wrong on every line should not bury the program's output.
 const MAX_WARNINGS: usize = 20;
@@ -73,7 +73,9 @@ fn warnings(config: &TraceConfig) -> Vec<String> {
                 "line {}: {:?} matches no ROCm category; there are {}",
                 rule.line,
                 rule.pattern,
-                ROCM_CATEGORIES.join(", ")
+                crate::event::category::traced_names()
+                    .collect::<Vec<_>>()
+                    .join(", ")
             )
         });
     let own = config.warnings().iter().map(ToString::to_string);

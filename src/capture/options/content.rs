@@ -2,19 +2,22 @@
 
 use super::{Options, Setting, Takes, setting};
 use crate::config::TraceConfig;
-use crate::event::vocabulary::category;
+use crate::event::category::{self, TRACED};
 use crate::tracer::{Filter, glob_matches};
 
-/// What is on by default.
-pub(super) const RUNTIME: &[&str] = &[
-    category::HIP_API,
-    category::MARKER_API,
-    category::KERNEL_DISPATCH,
-    category::MEMORY_COPY,
-    category::MEMORY_ALLOCATION,
-    category::SCRATCH_MEMORY,
-];
-const OFF_BY_DEFAULT: [&str; 2] = [category::HSA_API, category::BARRIER];
+fn off_by_default() -> impl Iterator<Item = &'static str> {
+    let off = TRACED.iter().filter(|category| !category.is_on_by_default);
+    off.map(|category| category.name)
+}
+
+/// Turns on or off all that is on by default and has a flag, as `--runtime-trace` does.
+pub(super) fn set_runtime(options: &mut Options, on: bool) {
+    for category in TRACED {
+        if category.is_on_by_default && category.flag.is_some() {
+            set(options, &[category.name], on);
+        }
+    }
+}
 
 /// Where the times of kernels and copies come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +78,7 @@ impl Default for Content {
         Self {
             categories: Filter {
                 enabled: Vec::new(),
-                disabled: OFF_BY_DEFAULT.map(String::from).into(),
+                disabled: off_by_default().map(String::from).collect(),
             },
             device_source: None,
             include_api: Vec::new(),
@@ -111,7 +114,7 @@ impl Content {
         }
         let mut filter = Filter::default();
         config.add_rules_to(&mut filter);
-        for name in OFF_BY_DEFAULT {
+        for name in off_by_default() {
             if !(filter.enabled.iter()).any(|pattern| glob_matches(pattern, name)) {
                 filter.disabled.push(name.into());
             }
@@ -138,63 +141,43 @@ pub(super) fn patterns(list: &str) -> Vec<String> {
         .collect()
 }
 
-pub(super) const SETTINGS: &[Setting] = &[
-    setting(
-        "sys-trace",
-        "All calls and work, also HSA calls and the calls around each <<<>>>",
-        Takes::Switch(|options, on| {
-            if on {
-                set(options, RUNTIME, true);
+/// It comes before the flags of single categories, so that those beat it.
+pub(super) const SYS_TRACE: &[Setting] = &[setting(
+    "sys-trace",
+    "All calls and work, also HSA calls and the calls around each <<<>>>",
+    Takes::Switch(|options, on| {
+        if on {
+            set_runtime(options, true);
+        }
+        set(options, &[category::HSA_API], on);
+        options.content.call_configuration = on;
+    }),
+)
+.short('s')];
+
+/// A switch for each category that has a flag.
+pub(super) const CATEGORY_SETTINGS: &[Setting] = {
+    const ALL: ([Setting; TRACED.len()], usize) = {
+        let mut settings = [const { setting("", "", Takes::Category("")) }; TRACED.len()];
+        let mut count = 0;
+        let mut rest = TRACED;
+        while let [category, later @ ..] = rest {
+            if let Some((flag, help)) = category.flag {
+                settings[count] = setting(flag, help, Takes::Category(category.name));
+                count += 1;
             }
-            set(options, &[category::HSA_API], on);
-            options.content.call_configuration = on;
-        }),
-    )
-    .short('s'),
-    setting(
-        "hip-trace",
-        "HIP calls [default: yes]",
-        Takes::Switch(|options, on| set(options, &[category::HIP_API], on)),
-    ),
+            rest = later;
+        }
+        (settings, count)
+    };
+    ALL.0.split_at(ALL.1).0
+};
+
+pub(super) const SETTINGS: &[Setting] = &[
     setting(
         "hip-compiler-trace",
         "The two __hip*CallConfiguration calls around each <<<>>>",
         Takes::Switch(|options, on| options.content.call_configuration = on),
-    ),
-    setting(
-        "hsa-trace",
-        "HSA calls, less the chatty getters",
-        Takes::Switch(|options, on| set(options, &[category::HSA_API], on)),
-    ),
-    setting(
-        "kernel-trace",
-        "Kernels [default: yes]",
-        Takes::Switch(|options, on| set(options, &[category::KERNEL_DISPATCH], on)),
-    ),
-    setting(
-        "memory-copy-trace",
-        "Copies and fills [default: yes]",
-        Takes::Switch(|options, on| set(options, &[category::MEMORY_COPY], on)),
-    ),
-    setting(
-        "memory-allocation-trace",
-        "Allocations, frees and live bytes [default: yes]",
-        Takes::Switch(|options, on| set(options, &[category::MEMORY_ALLOCATION], on)),
-    ),
-    setting(
-        "scratch-memory-trace",
-        "Scratch memory [default: yes]",
-        Takes::Switch(|options, on| set(options, &[category::SCRATCH_MEMORY], on)),
-    ),
-    setting(
-        "marker-trace",
-        "roctx marks and ranges [default: yes]",
-        Takes::Switch(|options, on| set(options, &[category::MARKER_API], on)),
-    ),
-    setting(
-        "barrier-trace",
-        "Barriers, as device slices",
-        Takes::Switch(|options, on| set(options, &[category::BARRIER], on)),
     ),
     setting(
         "include-api",

@@ -53,6 +53,8 @@ pub(crate) const GROUPS: &[(&str, &[Setting])] = &[
     ("Options", config_file::SETTINGS),
     ("Output", output::SETTINGS),
     ("", rocprofv3::SETTINGS),
+    ("What to trace", content::SYS_TRACE),
+    ("What to trace", content::CATEGORY_SETTINGS),
     ("What to trace", content::SETTINGS),
     ("", rocprofv3::HSA_SETTINGS),
     ("What to keep", keep::SETTINGS),
@@ -72,6 +74,8 @@ pub(crate) struct Setting {
 pub(crate) enum Takes {
     /// `--flag`, or `--flag=no`.
     Switch(fn(&mut Options, bool)),
+    /// The same, for the category of this name.
+    Category(&'static str),
     /// Text, with its name in `--help`.
     Text(&'static str, fn(&mut Options, &str) -> Result<(), String>),
     /// A path, which need not be UTF-8.
@@ -103,6 +107,9 @@ impl Setting {
         let text = || value.to_str().map(str::trim).ok_or("expected UTF-8 text");
         match self.takes {
             Takes::Switch(set) => parse_switch(text()?).map(|on| set(options, on)),
+            Takes::Category(name) => {
+                parse_switch(text()?).map(|on| content::set(options, &[name], on))
+            }
             Takes::Text(_, set) => set(options, text()?),
             Takes::Path(_, set) => set(options, value),
         }

@@ -2,7 +2,7 @@
 
 use super::content::{patterns, set};
 use super::{DeviceSource, Lookup, Options, parse_switch};
-use crate::event::vocabulary::category;
+use crate::event::category;
 
 const PREFIXES: [&str; 2] = ["ROCPROFSYS_", "OMNITRACE_"];
 const DEVICE_WORK: &[&str] = &[category::KERNEL_DISPATCH, category::MEMORY_COPY];

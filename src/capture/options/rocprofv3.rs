@@ -1,8 +1,8 @@
 //! The flags that are there only because rocprofv3's users will type them.
 
-use super::content::{HsaPart, RUNTIME, set};
+use super::content::{HsaPart, set, set_runtime};
 use super::{Setting, Takes, setting};
-use crate::event::vocabulary::category;
+use crate::event::category;
 
 /// Their spelling of a flag, and ours.
 pub(crate) const ALIASES: &[(&str, &str)] = &[("output-file", "output"), ("summary", "stats")];
@@ -20,7 +20,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     setting(
         "runtime-trace",
         "HIP calls, markers, kernels, copies and memory",
-        Takes::Switch(|options, on| set(options, RUNTIME, on)),
+        Takes::Switch(set_runtime),
     )
     .short('r'),
     setting(

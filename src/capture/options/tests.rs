@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::*;
-use crate::config::ROCM_CATEGORIES;
+use crate::event::category::traced_names;
 use crate::writer::retention::plan::Retention;
 
 /// Variables as `NAME=value NAME=value`.
@@ -26,8 +26,8 @@ fn path(output: &str, variables: &str) -> Result<PathBuf, String> {
 
 fn categories(variables: &str) -> String {
     let filter = read(variables).builder().filter;
-    let on = ROCM_CATEGORIES.iter().filter(|name| filter.admits(name));
-    on.copied().collect::<Vec<_>>().join(" ")
+    let on = traced_names().filter(|name| filter.admits(name));
+    on.collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -129,7 +129,10 @@ fn shipped_configs_say_what_their_names_do() {
     assert_eq!(categories(&config("default")), categories(""));
     assert_eq!(categories(&config("flight-recorder")), categories(""));
     assert_eq!(categories(&config("kernels-only")), "kernel_dispatch");
-    assert_eq!(categories(&config("everything")), ROCM_CATEGORIES.join(" "));
+    assert_eq!(
+        categories(&config("everything")),
+        traced_names().collect::<Vec<_>>().join(" ")
+    );
     let retention = |name| read(&config(name)).builder().plan.retention;
     assert_eq!(retention("default"), Retention::Everything);
     assert_eq!(retention("flight-recorder"), Retention::Newest(67_108_864));

@@ -11,7 +11,7 @@ pub(super) use ranges::{Issuer, RangeId, pop, push, start, stop};
 
 use super::Session;
 use super::global::Global;
-use crate::event::vocabulary::category;
+use crate::event::category;
 use crate::tracer::{Category, SliceBuilder, Source};
 use triggers::Triggers;
 

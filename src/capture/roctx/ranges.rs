@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use super::Markers;
 use super::triggers::Watch;
 use crate::capture::lock;
-use crate::event::vocabulary::argument;
+use crate::event::argument;
 use crate::spool::record::{Arg, SliceKey};
 use crate::tracer::{OpenRange, OpenSlice};
 

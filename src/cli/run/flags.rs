@@ -53,7 +53,7 @@ fn flag(heading: &'static str, setting: &Setting) -> Arg {
         .value_parser(value_parser!(OsString))
         .overrides_with(setting.flag);
     match setting.takes {
-        Takes::Switch(_) => with_optional_value(flag.value_name("no")),
+        Takes::Switch(_) | Takes::Category(_) => with_optional_value(flag.value_name("no")),
         Takes::Text(name, _) => flag.value_name(name),
         Takes::Path(name, _) => flag.value_name(name).value_hint(clap::ValueHint::AnyPath),
     }

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io::{self, BufWriter};
 
-use crate::event::vocabulary::{argument, category};
 use crate::event::{
-    Argument, Event, FlowId, Process, Report, Sink, Slice, Track, TrackId, TrackKind,
+    Argument, Event, FlowId, Process, Report, Sink, Slice, Track, TrackId, TrackKind, argument,
+    category,
 };
 use crate::perfetto::TraceWriter;
 

@@ -3,12 +3,12 @@
 use std::io;
 
 use super::distribution::Distribution;
-use super::names::{Call, Kind, Side, SliceNames};
+use super::names::{Kind, Side, SliceNames};
 use super::path;
 use super::places::{Places, Role};
 use super::span::{Sorter, Span, tier};
-use crate::event::vocabulary::{argument, category};
-use crate::event::{Event, Sink, Slice, Value};
+use crate::event::calls::CallEffect;
+use crate::event::{Event, Sink, Slice, Value, argument, category};
 
 /// The argument of a HIP call that names its `hipEvent_t`.
 const EVENT: &str = "event";
@@ -87,7 +87,7 @@ impl SpanCollector {
                     _ => tier::HSA_CALL,
                 };
                 let detail = match call {
-                    Call::Plain => Span::detail(None, None),
+                    CallEffect::None => Span::detail(None, None),
                     _ => Span::detail(number(argument::STREAM), number(EVENT)),
                 };
                 (tier, slice.flow_out, detail)

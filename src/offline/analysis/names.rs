@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::event::vocabulary::category;
+use crate::event::calls::CallEffect;
+use crate::event::category::{self, CategoryKind};
 
 const MAX_CATEGORIES: usize = 64;
 const MAX_NAMES_IN_CATEGORY: usize = 10_000;
@@ -24,7 +25,7 @@ pub(super) enum Kind {
     Range,
     /// Anything else on the host, such as an operator of PyTorch.
     Host,
-    Call(Call),
+    Call(CallEffect),
     Work(Work),
     /// A barrier packet: the device only waits in it.
     Barrier,
@@ -39,48 +40,11 @@ pub(super) enum Work {
     Copy,
 }
 
-/// How a call of the runtime ties the host to the device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Call {
-    Plain,
-    /// Waits for earlier work: that of its stream or event, or else all.
-    Synchronize,
-    /// Waits for earlier work, and then for its own.
-    BlockingCopy,
-    /// Should not wait, but does if the host's memory is pageable.
-    AsyncCopy,
-    RecordEvent,
-    StreamWaitEvent,
-}
-
-impl Call {
-    fn of(function: &str) -> Self {
-        let name = ["hip", "cuda"]
-            .iter()
-            .find_map(|prefix| function.strip_prefix(prefix))
-            .unwrap_or(function);
-        match name.strip_suffix("_spt").unwrap_or(name) {
-            "DeviceSynchronize" | "CtxSynchronize" | "StreamSynchronize" | "EventSynchronize"
-            | "Free" | "FreeArray" | "FreeHost" | "HostFree" | "DeviceReset" => Self::Synchronize,
-            "EventRecord" | "EventRecordWithFlags" => Self::RecordEvent,
-            "StreamWaitEvent" => Self::StreamWaitEvent,
-            name if name.starts_with("hsa_") && name.contains("signal_wait") => Self::Synchronize,
-            name if !name.starts_with("Memcpy") && !name.starts_with("DrvMemcpy") => Self::Plain,
-            name if name.contains("Async") => Self::AsyncCopy,
-            _ => Self::BlockingCopy,
-        }
-    }
-
-    pub fn blocks(self) -> bool {
-        matches!(self, Self::Synchronize | Self::BlockingCopy)
-    }
-}
-
 impl Kind {
     fn on_host(category: &str, name: &str) -> Self {
-        match category {
-            category::MARKER_API => Self::Range,
-            category::HIP_API | category::HSA_API => Self::Call(Call::of(name)),
+        match category::kind_of(category) {
+            CategoryKind::Range => Self::Range,
+            CategoryKind::Call => Self::Call(CallEffect::of(name)),
             _ => Self::Host,
         }
     }
@@ -90,9 +54,9 @@ impl Kind {
         const COLLECTIVES: [&str; 3] = ["nccl", "rccl", "mscclKernel"];
         let bare = name.strip_prefix("void ").unwrap_or(name);
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| bare.starts_with(prefix));
-        match category {
-            category::BARRIER => Self::Barrier,
-            category::MEMORY_COPY => Self::Work(Work::Copy),
+        match category::kind_of(category) {
+            CategoryKind::Barrier => Self::Barrier,
+            CategoryKind::Copy => Self::Work(Work::Copy),
             _ if starts(&COPIES) => Self::Work(Work::Copy),
             _ if starts(&COLLECTIVES) => Self::Work(Work::Communication),
             _ => Self::Work(Work::Compute),

@@ -3,9 +3,8 @@
 use super::SpanCollector;
 use super::path::CriticalPath;
 use super::summary::{Summary, SummaryOptions};
-use crate::event::vocabulary::category;
 use crate::event::{
-    Argument, Event, FlowId, Process, Sink, Slice, Track, TrackId, TrackKind, Value,
+    Argument, Event, FlowId, Process, Sink, Slice, Track, TrackId, TrackKind, Value, category,
 };
 
 pub(super) const US: u64 = 1000;

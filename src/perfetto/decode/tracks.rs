@@ -202,9 +202,12 @@ fn keyed_track(described: &TrackDescriptor) -> Option<Track> {
         "stream" => TrackKind::Stream(number),
         "queue" => TrackKind::Queue(number),
         "counter" => {
-            let code = described.counter?.unit() as u64;
-            let mut units = [Unit::Bytes, Unit::Nanoseconds].into_iter();
-            let unit = units.find(|&unit| unit_code(unit) == code);
+            let counter = described.counter.as_ref()?;
+            let unit = Unit::ALL.into_iter().find(|&unit| match unit_code(unit) {
+                Some(code) => code == counter.unit() as u64,
+                None => unit.symbol() == counter.unit_name(),
+            });
+            // A later release may know more units, and its values are still worth showing.
             TrackKind::Counter(unit.unwrap_or(Unit::Count))
         }
         _ => TrackKind::Other,

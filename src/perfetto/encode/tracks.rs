@@ -18,11 +18,13 @@ pub(crate) fn lane_uuid(track: TrackId, lane: u32) -> u64 {
     track.0.wrapping_add(u64::from(lane) << 32)
 }
 
-pub(crate) fn unit_code(unit: Unit) -> u64 {
+/// Perfetto's number for the unit. One that has none goes by its symbol.
+pub(crate) fn unit_code(unit: Unit) -> Option<u64> {
     match unit {
-        Unit::Nanoseconds => 1,
-        Unit::Count => 2,
-        Unit::Bytes => 3,
+        Unit::Nanoseconds => Some(1),
+        Unit::Count => Some(2),
+        Unit::Bytes => Some(3),
+        _ => None,
     }
 }
 
@@ -79,7 +81,10 @@ pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32,
             out.uint(5, parent.0);
         }
         match track.kind {
-            TrackKind::Counter(unit) => out.message(8, |counter| counter.uint(3, unit_code(unit))),
+            TrackKind::Counter(unit) => out.message(8, |counter| match unit_code(unit) {
+                Some(code) => counter.uint(3, code),
+                None => counter.bytes(6, unit.symbol().as_bytes()),
+            }),
             TrackKind::Device(_) => out.uint(11, ORDER_BY_RANK),
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! Records: what a source stores, as runs of 64-bit words, and what the timeline reads.
 //!
 //! ```text
-//! header   kind (4 bits) | flags (8) | length in words (12) | category (20) | name (20)
+//! header   kind (4 bits) | flags (10) | length in words (10) | category (20) | name (20)
 //! fields   a few words, fixed by the kind and the flags
 //! name     only if the header's name is 0: a length, then the text
 //! args     to the end; each is type (4) | audience (4) | key (24) | small value (32),
@@ -13,6 +13,8 @@
 mod read;
 mod text;
 mod write;
+
+use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +69,10 @@ impl StreamKey {
     }
 }
 
+/// A call stack that its source has interned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StackId(pub(crate) NonZeroU32);
+
 /// A queue of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct QueueKey {
@@ -106,6 +112,7 @@ pub(crate) struct Links {
     pub(crate) stream: Option<StreamKey>,
     pub(crate) sync: Option<Synchronization>,
     pub(crate) external: Option<u64>,
+    pub(crate) stack: Option<StackId>,
     /// Draw the slice on each device too, over the work that its thread launched inside it.
     pub(crate) projected: bool,
 }
@@ -219,12 +226,14 @@ mod code {
     pub(super) const WILL_LAUNCH: u64 = 1 << 9;
     pub(super) const PROJECTED: u64 = 1 << 10;
     pub(super) const IN_NANOS: u64 = 1 << 11;
+    pub(super) const HAS_STACK: u64 = 1 << 12;
     /// Device work has no links, so it gives their bits other meanings.
     pub(super) const BY_STREAM: u64 = HAS_STREAM;
     pub(super) const NEEDS_LAUNCH: u64 = HAS_EXTERNAL;
     pub(super) const WAS_REPORTED: u64 = HAS_SYNC;
 
-    pub(super) const LENGTH_SHIFT: u32 = 12;
+    pub(super) const LENGTH_SHIFT: u32 = 14;
+    pub(super) const MAX_LENGTH: u64 = (1 << (CATEGORY_SHIFT - LENGTH_SHIFT)) - 1;
     pub(super) const CATEGORY_SHIFT: u32 = 24;
     pub(super) const NAME_SHIFT: u32 = 44;
 

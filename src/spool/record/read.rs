@@ -1,12 +1,14 @@
 //! Turns words back into records. A dying process may have scribbled on them, so nothing here
 //! trusts a length or panics.
 
+use std::num::NonZeroU32;
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{
     Audience, ClockPair, CounterKey, Launches, Links, NAME_LIMIT, Name, QueueKey, RecordKind,
-    SliceKey, StreamKey, Subject, Synchronization, Time, Work, code,
+    SliceKey, StackId, StreamKey, Subject, Synchronization, Time, Work, code,
 };
 use crate::event::{Argument, Unit, Value};
 
@@ -281,7 +283,7 @@ pub(crate) struct Leaf<'a> {
 
 #[inline(always)]
 fn length_of(header: u64) -> usize {
-    (header >> code::LENGTH_SHIFT & 0xfff) as usize
+    (header >> code::LENGTH_SHIFT & code::MAX_LENGTH) as usize
 }
 
 impl<'a> Iterator for Records<'a> {
@@ -353,8 +355,7 @@ fn read_kind(header: u64, words: &mut Words<'_>) -> Option<RecordKind> {
         code::SAMPLE => {
             let counter = words.next()?;
             let device = (counter & code::NO_DEVICE == 0).then_some(counter as u16);
-            let unit =
-                *[Unit::Count, Unit::Bytes, Unit::Nanoseconds].get((counter >> 32) as usize)?;
+            let unit = *Unit::ALL.get((counter >> 32) as usize)?;
             let value = f64::from_bits(words.next()?);
             RecordKind::Sample {
                 time: time(words.next()?),
@@ -392,6 +393,9 @@ fn read_links(header: u64, words: &mut Words<'_>) -> Option<Links> {
         correlation: words.next_if(header, code::HAS_CORRELATION)?,
         stream: words.next_if(header, code::HAS_STREAM)?.map(StreamKey),
         external: words.next_if(header, code::HAS_EXTERNAL)?,
+        stack: (words.next_if(header, code::HAS_STACK)?)
+            .and_then(|word| NonZeroU32::new(word as u32))
+            .map(StackId),
         sync: words
             .next_if(header, code::HAS_SYNC)?
             .map(|word| match (word & 0xf, word >> 4) {

@@ -30,7 +30,7 @@ fn words_of(record: &Record<'_>) -> Vec<u64> {
     words
 }
 
-fn any_fact(rng: &mut Rng) -> RecordKind {
+fn any_kind(rng: &mut Rng) -> RecordKind {
     let queue = QueueKey {
         device: rng.u16(..),
         queue: rng.u32(..),
@@ -50,6 +50,9 @@ fn any_fact(rng: &mut Rng) -> RecordKind {
         stream: maybe(rng).map(StreamKey),
         sync: syncs.get(rng.usize(..8)).copied(),
         external: maybe(rng),
+        stack: rng
+            .bool()
+            .then(|| StackId(NonZeroU32::MIN.saturating_add(rng.u32(..)))),
         projected: rng.bool(),
     };
     let (a, b) = (rng.u64(..), rng.u64(..));
@@ -60,10 +63,10 @@ fn any_fact(rng: &mut Rng) -> RecordKind {
     };
     let counter = CounterKey {
         device: rng.bool().then_some(queue.device),
-        unit: Unit::Bytes,
+        unit: Unit::ALL[rng.usize(..Unit::ALL.len())],
     };
     let (correlation, reported_ticks) = (maybe(rng), maybe(rng));
-    let facts = [
+    let kinds = [
         RecordKind::Begin { ticks: a, links },
         RecordKind::Complete {
             start: a,
@@ -97,7 +100,7 @@ fn any_fact(rng: &mut Rng) -> RecordKind {
         }),
         RecordKind::ThreadExit,
     ];
-    facts[rng.usize(..facts.len())]
+    kinds[rng.usize(..kinds.len())]
 }
 
 fn any_text(rng: &mut Rng, max_chars: usize) -> String {
@@ -137,7 +140,7 @@ fn records_read_back_as_written() {
         ));
         expected.push(Argument::new("interned", "foreign"));
 
-        let kind = any_fact(&mut rng);
+        let kind = any_kind(&mut rng);
         let label = Label {
             category: Some(CATEGORY),
             name: (&texts[7]).into(),
@@ -173,7 +176,7 @@ fn oversized_records_are_cut_to_the_limits() {
             args: &args,
         };
         let words = words_of(&Record {
-            kind: any_fact(&mut rng),
+            kind: any_kind(&mut rng),
             label,
         });
         let (_, name, args) = Records::new(&words).next().unwrap().label.decode(&Numbered);

@@ -6,15 +6,16 @@ use super::{
     Arg, Launches, Links, MAX_ARGS, MAX_TEXT_BYTES, Name, QueueKey, RecordKind, Subject,
     Synchronization, Text, Time, code,
 };
-use crate::event::{Unit, Value};
+use crate::event::Value;
 
-/// The header, three words of times and ids, and the links.
+/// The header, two words of times and ids, and five of links.
 const MAX_FIXED_WORDS: usize = 8;
 /// A word for the argument, two for its key's length and padding, and one for the value.
 const MAX_WORDS_PER_ARG: usize = 4;
 /// No record is longer.
 pub(crate) const MAX_WORDS: usize =
     MAX_FIXED_WORDS + 2 + MAX_ARGS * MAX_WORDS_PER_ARG + MAX_TEXT_BYTES / 8;
+const _: () = assert!(MAX_WORDS as u64 <= code::MAX_LENGTH);
 /// The length of an end that has no arguments.
 pub(crate) const END_WORDS: usize = 2;
 
@@ -106,7 +107,7 @@ impl Record<'_> {
     }
 }
 
-/// Puts the fact's fields, and returns its bits of the header.
+/// Puts the kind's fields, and returns its bits of the header.
 #[inline(always)]
 fn write_kind(kind: &RecordKind, out: &mut impl WordSink) -> u64 {
     match *kind {
@@ -153,11 +154,7 @@ fn write_kind(kind: &RecordKind, out: &mut impl WordSink) -> u64 {
             counter,
             value,
         } => {
-            let unit: u64 = match counter.unit {
-                Unit::Count => 0,
-                Unit::Bytes => 1,
-                Unit::Nanoseconds => 2,
-            };
+            let unit = counter.unit as u64;
             out.put(unit << 32 | counter.device.map_or(code::NO_DEVICE, u64::from));
             out.put(value.to_bits());
             code::SAMPLE | write_time(time, out)
@@ -210,7 +207,12 @@ fn write_time(time: Time, out: &mut impl WordSink) -> u64 {
 fn write_links(links: &Links, out: &mut impl WordSink) -> u64 {
     let mut flags = optional(links.correlation, code::HAS_CORRELATION, out)
         | optional(links.stream.map(|stream| stream.0), code::HAS_STREAM, out)
-        | optional(links.external, code::HAS_EXTERNAL, out);
+        | optional(links.external, code::HAS_EXTERNAL, out)
+        | optional(
+            links.stack.map(|stack| stack.0.get().into()),
+            code::HAS_STACK,
+            out,
+        );
     if let Some(sync) = links.sync {
         let (kind, value) = match sync {
             Synchronization::WaitsForDevice(device) => (0, device.into()),

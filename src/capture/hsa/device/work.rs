@@ -13,7 +13,7 @@ use crate::capture::hsa::event_thread;
 use crate::capture::kernels::args::Args;
 use crate::capture::kernels::code_objects::Kernel;
 use crate::capture::kernels::resources::Resources;
-use crate::event::vocabulary::{argument, category};
+use crate::event::{argument, category};
 use crate::spool::record::{Arg, Audience, Launches, Links, Name, Text};
 use crate::sys::clock::Timestamp;
 use crate::tracer::{Category, CorrelationId, Recorder, SliceGuard};

@@ -14,8 +14,7 @@ use ledger::{Allocation, AllocationKey, LiveAllocations, MemoryOwner, Release};
 use super::{event_thread, lock};
 use crate::capture::Session;
 use crate::capture::global::Global;
-use crate::event::vocabulary::{argument, category};
-use crate::event::{Unit, Value};
+use crate::event::{Unit, Value, argument, category};
 use crate::spool::record::{Arg, CounterKey, Name};
 use crate::tracer::{Category, Counter, Recorder, SliceGuard, Source};
 

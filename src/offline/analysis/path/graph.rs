@@ -4,8 +4,9 @@ use std::io;
 
 use super::node::{Activity, NodeId, PathNode};
 use super::order::{DeviceWork, WorkOrder};
+use crate::event::calls::CallEffect;
 use crate::offline::analysis::RecentLaunches;
-use crate::offline::analysis::names::{Call, Kind, SliceNames};
+use crate::offline::analysis::names::{Kind, SliceNames};
 use crate::offline::analysis::places::{Places, Role};
 use crate::offline::analysis::span::Span;
 use crate::offline::analysis::stack::Stack;
@@ -19,7 +20,7 @@ struct PathLaunch {
     end: u64,
     node: NodeId,
     track: u32,
-    call: Call,
+    call: CallEffect,
 }
 
 /// A node, after the time at which it ends.
@@ -169,7 +170,7 @@ impl<'a> Graph<'a> {
                 end: span.end,
                 node,
                 track: span.track,
-                call: call.unwrap_or(Call::Plain),
+                call: call.unwrap_or(CallEffect::None),
             };
             self.launches.insert(flow, launch);
         }
@@ -245,7 +246,9 @@ impl<'a> Graph<'a> {
         };
         let ready = launch.map_or(0, |launch| match launch.call {
             // The call waits for earlier work, so how long it takes says nothing.
-            Call::BlockingCopy | Call::AsyncCopy if span.start < launch.end => launch.start,
+            CallEffect::BlockingCopy | CallEffect::AsyncCopy if span.start < launch.end => {
+                launch.start
+            }
             _ => launch.end.min(span.start),
         });
         let blocker = self.processes[process].order.blocker(&job, ready);

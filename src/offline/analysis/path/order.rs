@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::node::NodeId;
-use crate::offline::analysis::names::Call;
+use crate::event::calls::CallEffect;
 use crate::offline::analysis::span::Span;
 
 /// Work that holds up other work has only just ended, so little of the past matters.
@@ -89,30 +89,30 @@ pub(super) struct WorkOrder {
 }
 
 impl WorkOrder {
-    pub fn call(&mut self, span: &Span, call: Call) {
+    pub fn call(&mut self, span: &Span, call: CallEffect) {
         let (stream, time) = (span.stream(), span.start);
         let event = span.event_or_queue();
         let recorded = event.and_then(|event| self.events.get(&event).copied());
         let marks = match (call, stream, event, recorded) {
-            (Call::RecordEvent, Some(stream), Some(event), _) => {
+            (CallEffect::RecordsEvent, Some(stream), Some(event), _) => {
                 if self.events.len() == MAX_EVENTS {
                     self.events.clear();
                 }
                 self.events.insert(event, Mark { stream, time });
                 return;
             }
-            (Call::StreamWaitEvent, Some(stream), _, Some(mark)) => {
+            (CallEffect::StreamWaitsForEvent, Some(stream), _, Some(mark)) => {
                 let awaited = self.awaited.entry(stream).or_default();
                 awaited.truncate(MAX_AWAITED_BY_STREAM - 1);
                 awaited.push_front((mark, time));
                 return;
             }
-            (Call::Synchronize | Call::BlockingCopy, ..) => {
+            _ if call.blocks() => {
                 let stream = stream.unwrap_or(0);
                 let mark = recorded.unwrap_or(Mark { stream, time });
                 self.awaited_by(mark).chain([mark]).collect()
             }
-            (Call::AsyncCopy, ..) => SmallVec::new(),
+            (CallEffect::AsyncCopy, ..) => SmallVec::new(),
             _ => return,
         };
         let mut wait = OpenWait {

@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use super::TextLayout;
 use super::grid::{Grid, fit, paragraph};
 use super::units::{moment, share, size, time};
-use crate::event::Report;
-use crate::event::vocabulary::category;
+use crate::event::{Report, category};
 use crate::offline::analysis::distribution::Statistics;
 use crate::offline::analysis::places::ProcessName;
 use crate::offline::analysis::summary::{

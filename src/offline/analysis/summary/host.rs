@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::tables::{BranchId, ROOT, Tree};
-use crate::offline::analysis::names::{Call, Kind, NameId, SliceNames};
+use crate::event::calls::CallEffect;
+use crate::offline::analysis::names::{Kind, NameId, SliceNames};
 use crate::offline::analysis::span::Span;
 use crate::offline::analysis::stack::Stack;
 
@@ -116,7 +117,7 @@ impl HostThread {
         // These can have an arrow too, but only to a barrier.
         let only_orders = matches!(
             kind,
-            Kind::Call(Call::Synchronize | Call::RecordEvent | Call::StreamWaitEvent)
+            Kind::Call(call) if call.synchronizes() || matches!(call, CallEffect::RecordsEvent | CallEffect::StreamWaitsForEvent)
         );
         let mut scope = Scope {
             is_launch: span.linked && !only_orders,
@@ -138,7 +139,11 @@ impl HostThread {
             None => self.stack.push(span, matches!(kind, Kind::Call(_)), scope),
         }
         if scope.is_launch {
-            self.end_interval(span, scope.activity, kind == Kind::Call(Call::BlockingCopy));
+            self.end_interval(
+                span,
+                scope.activity,
+                kind == Kind::Call(CallEffect::BlockingCopy),
+            );
         }
         HostLaunch {
             start: span.start,
@@ -167,7 +172,7 @@ impl HostThread {
 
     /// An asynchronous copy that ends before its call returns has held the thread after all.
     pub fn saw_work(&mut self, launch: &HostLaunch, work: &Span, names: &SliceNames) {
-        let is_copy = |name| names[name].kind == Kind::Call(Call::AsyncCopy);
+        let is_copy = |name| names[name].kind == Kind::Call(CallEffect::AsyncCopy);
         if work.end <= launch.end
             && launch.activity.name.is_some_and(is_copy)
             && self.blocked_copy.replace(launch.start) != Some(launch.start)

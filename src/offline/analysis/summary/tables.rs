@@ -6,7 +6,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 
-use crate::event::vocabulary::category;
+use crate::event::category;
 use crate::offline::analysis::distribution::{Distribution, Statistics};
 use crate::offline::analysis::names::{NameId, SliceNames};
 use crate::offline::analysis::span::Span;

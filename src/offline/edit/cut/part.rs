@@ -5,8 +5,9 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::survey::{Rule, Window};
-use crate::event::vocabulary::{argument, category};
-use crate::event::{Event, FlowId, Report, Sample, Sink, Slice, TrackId, Value};
+use crate::event::{
+    Event, FlowId, Report, Sample, Sink, Slice, TrackId, Value, argument, category,
+};
 use crate::offline::edit::tree::{Hull, Role};
 
 pub(super) struct KeptPart {
@@ -138,11 +139,7 @@ impl KeptPart {
                 report.unfinished += u64::from(unfinished);
             }
             (Role::Work, category) => {
-                *match category {
-                    category::MEMORY_COPY => &mut report.copies,
-                    category::BARRIER => &mut report.barriers,
-                    _ => &mut report.kernels,
-                } += 1;
+                report.count_work(category);
                 report.unlinked += u64::from(flow_in.is_none());
                 report.clamped += u64::from(slice.arg(argument::CLAMPED_NS).is_some());
             }

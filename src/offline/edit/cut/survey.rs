@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use rustc_hash::FxHashMap;
 
 use super::{Edge, Occurrences, Selection, TimePoint, TimeSelection};
-use crate::event::vocabulary::category::MARKER_API;
+use crate::event::category::MARKER_API;
 use crate::event::{Event, Process, Slice};
 use crate::offline::edit::tree::{Hull, Tree};
 

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::event::Unit;
-use crate::event::vocabulary::{argument, category};
+use crate::event::{Unit, argument, category};
 
 /// The category and name of the flows from a launch to its work.
 pub(super) const LAUNCH_FLOW: &str = "ac2g";
@@ -35,10 +34,14 @@ const ARGUMENTS: [(&str, &str); 3] = [
 ];
 
 /// A counter's category gives its unit.
-pub(super) const UNITS: [(&str, Unit); 3] = [
+pub(super) const UNITS: [(&str, Unit); Unit::ALL.len()] = [
     ("count", Unit::Count),
     ("bytes", Unit::Bytes),
     ("nanoseconds", Unit::Nanoseconds),
+    ("watts", Unit::Watts),
+    ("hertz", Unit::Hertz),
+    ("celsius", Unit::Celsius),
+    ("percent", Unit::Percent),
 ];
 
 pub(super) fn our_category(theirs: &str) -> Option<&'static str> {

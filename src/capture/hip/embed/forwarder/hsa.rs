@@ -11,7 +11,7 @@ use roctracer_sys::client::{
 
 use super::open_calls::{ForwardedCall, ForwarderId};
 use crate::capture::Session;
-use crate::event::vocabulary::category;
+use crate::event::category;
 use crate::spool::record::{Launches, Links, Name};
 use crate::sys::clock::Timestamp;
 use crate::sys::library::Library;

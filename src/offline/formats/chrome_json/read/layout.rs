@@ -8,8 +8,7 @@ use rustc_hash::FxHashMap;
 use super::document::RawEvent;
 use super::left_out::LeftOut;
 use super::limits::{self, short};
-use crate::event::vocabulary::{argument, category};
-use crate::event::{Process, TrackKind, Unit};
+use crate::event::{Process, TrackKind, Unit, argument, category};
 use crate::offline::formats::chrome_json::conventions::{REPORT_METADATA, TRACK_METADATA};
 use crate::offline::formats::chrome_json::ids::FIRST_MADE_UP;
 

@@ -10,8 +10,9 @@ use super::document::Scalar;
 use super::layout::{PidLayout, ProcessPlan};
 use super::left_out::LeftOut;
 use super::limits;
-use crate::event::vocabulary::{argument, category};
-use crate::event::{Argument, Event, Report, Sink, Slice, Track, TrackId, TrackKind, Value};
+use crate::event::{
+    Argument, Event, Report, Sink, Slice, Track, TrackId, TrackKind, Value, argument, category,
+};
 use crate::offline::formats::chrome_json::ids::{IdFilter, RecentFlows};
 use crate::offline::sort::Span;
 use crate::spool::record::{

@@ -11,8 +11,7 @@ use self::rows::{PidAndTid, Rows};
 use self::text::{JsonString, Micros, write_value};
 use super::conventions::{self, LAUNCH_FLOW, REPORT_METADATA};
 use super::ids::{IdFilter, RecentFlows};
-use crate::event::vocabulary::argument;
-use crate::event::{Event, FlowId, Sample, Sink, Slice, TrackKind, Value};
+use crate::event::{Event, FlowId, Sample, Sink, Slice, TrackKind, Value, argument};
 
 /// Each process has this many bits of flow ids, and JavaScript's numbers have 53.
 const FLOW_BITS: u32 = 36;

@@ -1,0 +1,21 @@
+//! The argument names that carry meaning. docs/trace.md describes them for users.
+
+pub(crate) const CORR_ID: &str = "corr_id";
+pub(crate) const EXTERNAL_ID: &str = "external_id";
+pub(crate) const COPY_BYTES: &str = "copy_bytes";
+pub(crate) const DEVICE: &str = "device";
+pub(crate) const QUEUE: &str = "queue";
+pub(crate) const STREAM: &str = "stream";
+/// True on a slice that had not ended when the trace did.
+pub(crate) const UNFINISHED: &str = "unfinished";
+/// How far one slice alone was moved to start after its launch.
+pub(crate) const CLAMPED_NS: &str = "clamped_ns";
+/// On `memory_allocation` and `scratch_memory` slices.
+pub(crate) const ADDRESS: &str = "address";
+/// In place of the address, for virtual memory.
+pub(crate) const HANDLE: &str = "handle";
+pub(crate) const AGENT: &str = "agent";
+pub(crate) const SIZE: &str = "size";
+pub(crate) const FAILED: &str = "failed";
+/// An `hsa_status_t`.
+pub(crate) const STATUS: &str = "status";

@@ -1,0 +1,109 @@
+//! The categories that carry meaning. docs/trace.md describes them for users.
+
+pub(crate) const HIP_API: &str = "hip_api";
+pub(crate) const HSA_API: &str = "hsa_api";
+pub(crate) const MARKER_API: &str = "marker_api";
+/// A marker range, drawn over the device work that was launched inside it.
+pub(crate) const MARKER_PROJECTION: &str = "marker_projection";
+pub(crate) const KERNEL_DISPATCH: &str = "kernel_dispatch";
+pub(crate) const MEMORY_COPY: &str = "memory_copy";
+pub(crate) const BARRIER: &str = "barrier";
+pub(crate) const MEMORY_ALLOCATION: &str = "memory_allocation";
+pub(crate) const SCRATCH_MEMORY: &str = "scratch_memory";
+/// Host slices that stand for a launch where no traced HIP call does.
+pub(crate) const SUBMISSION: &str = "submission";
+/// What the tracer has to say about the trace itself.
+pub(crate) const ROCFETTO: &str = "rocfetto";
+
+/// What the slices of a category are, to reports and analyses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CategoryKind {
+    /// A call of a runtime.
+    Call,
+    /// A range or mark that the program made.
+    Range,
+    Kernel,
+    Copy,
+    Barrier,
+    Other,
+}
+
+/// A category that the tool library records.
+pub(crate) struct Traced {
+    pub(crate) name: &'static str,
+    pub(crate) kind: CategoryKind,
+    pub(crate) is_on_by_default: bool,
+    /// The switch of `rocfetto run` for it, and its help.
+    pub(crate) flag: Option<(&'static str, &'static str)>,
+}
+
+/// The flags, the defaults, and the names that a config may use all follow from this.
+pub(crate) const TRACED: &[Traced] = &[
+    Traced {
+        name: HIP_API,
+        kind: CategoryKind::Call,
+        is_on_by_default: true,
+        flag: Some(("hip-trace", "HIP calls [default: yes]")),
+    },
+    Traced {
+        name: HSA_API,
+        kind: CategoryKind::Call,
+        is_on_by_default: false,
+        flag: Some(("hsa-trace", "HSA calls, less the chatty getters")),
+    },
+    Traced {
+        name: MARKER_API,
+        kind: CategoryKind::Range,
+        is_on_by_default: true,
+        flag: Some(("marker-trace", "roctx marks and ranges [default: yes]")),
+    },
+    Traced {
+        name: KERNEL_DISPATCH,
+        kind: CategoryKind::Kernel,
+        is_on_by_default: true,
+        flag: Some(("kernel-trace", "Kernels [default: yes]")),
+    },
+    Traced {
+        name: MEMORY_COPY,
+        kind: CategoryKind::Copy,
+        is_on_by_default: true,
+        flag: Some(("memory-copy-trace", "Copies and fills [default: yes]")),
+    },
+    Traced {
+        name: BARRIER,
+        kind: CategoryKind::Barrier,
+        is_on_by_default: false,
+        flag: Some(("barrier-trace", "Barriers, as device slices")),
+    },
+    Traced {
+        name: MEMORY_ALLOCATION,
+        kind: CategoryKind::Other,
+        is_on_by_default: true,
+        flag: Some((
+            "memory-allocation-trace",
+            "Allocations, frees and live bytes [default: yes]",
+        )),
+    },
+    Traced {
+        name: SCRATCH_MEMORY,
+        kind: CategoryKind::Other,
+        is_on_by_default: true,
+        flag: Some(("scratch-memory-trace", "Scratch memory [default: yes]")),
+    },
+    Traced {
+        name: SUBMISSION,
+        kind: CategoryKind::Other,
+        is_on_by_default: true,
+        flag: None,
+    },
+];
+
+pub(crate) fn traced_names() -> impl Iterator<Item = &'static str> + Clone {
+    TRACED.iter().map(|category| category.name)
+}
+
+#[inline]
+pub(crate) fn kind_of(name: &str) -> CategoryKind {
+    let known = TRACED.iter().find(|category| category.name == name);
+    known.map_or(CategoryKind::Other, |category| category.kind)
+}
