@@ -6,12 +6,14 @@
 pub(crate) mod argument;
 pub(crate) mod calls;
 pub(crate) mod category;
+mod flow_set;
 mod report;
 mod slice;
 mod track;
 
 use std::io;
 
+pub(crate) use flow_set::FlowSet;
 pub use report::{MissingWork, Report};
 pub use slice::{Argument, FlowId, Slice, Value};
 pub use track::{Process, Track, TrackId, TrackKind, Unit};

@@ -6,8 +6,11 @@ use std::io;
 use flate2::{Compress, Compression, FlushCompress, Status};
 
 use super::deflate::Deflater;
+use super::field;
 use super::wire::{Wire, take_varint};
 
+/// The first byte of each packet of a file.
+pub(super) const PACKET_TAG: u8 = (field::trace::PACKET << 3 | 2) as u8;
 /// The chunk starts a group: it needs no earlier chunk of its sequence.
 const STARTS_GROUP: u64 = 1;
 /// The next chunk belongs to the same commit, and this one counts only together with it.
@@ -41,17 +44,17 @@ impl TraceId {
     /// The packet that starts a file.
     pub(crate) fn header(self) -> Vec<u8> {
         let mut out = Vec::new();
-        out.message(1, |packet| {
-            packet.message(89, |uuid| {
-                uuid.uint(1, Self::MAGIC);
-                uuid.uint(2, self.0);
+        out.message(field::trace::PACKET, |packet| {
+            packet.message(field::packet::TRACE_UUID, |uuid| {
+                uuid.uint(field::trace_uuid::MSB, Self::MAGIC);
+                uuid.uint(field::trace_uuid::LSB, self.0);
             });
         });
         out
     }
 
     pub(crate) fn from_header(header: &[u8]) -> Option<Self> {
-        let id = Self(take_varint(&mut header.get(Self::HEADER_BYTES - 10..)?)?);
+        let id = Self(take_varint(&mut header.get(Self::HEADER_BYTES - 10..)?).ok()?);
         header.starts_with(&id.header()).then_some(id)
     }
 }
@@ -71,13 +74,13 @@ impl ChunkHead {
     pub(crate) const MAX_BYTES: usize = 20;
 
     pub(crate) fn parse(start: &[u8]) -> Option<Self> {
-        let mut rest = start.strip_prefix(&[1 << 3 | 2])?;
-        let length = take_varint(&mut rest)?;
+        let mut rest = start.strip_prefix(&[PACKET_TAG])?;
+        let length = take_varint(&mut rest).ok()?;
         let bytes = length.checked_add((start.len() - rest.len()) as u64)?;
-        rest = rest.strip_prefix(&[10 << 3])?;
-        let sequence = take_varint(&mut rest)?.try_into().ok()?;
-        rest = rest.strip_prefix(&[13 << 3])?;
-        let flags = take_varint(&mut rest)?;
+        rest = rest.strip_prefix(&[(field::packet::SEQUENCE_ID << 3) as u8])?;
+        let sequence = take_varint(&mut rest).ok()?.try_into().ok()?;
+        rest = rest.strip_prefix(&[(field::packet::SEQUENCE_FLAGS << 3) as u8])?;
+        let flags = take_varint(&mut rest).ok()?;
         let (starts_group, continues) = (flags & STARTS_GROUP != 0, flags & CONTINUES != 0);
         Some(Self {
             bytes,
@@ -152,11 +155,14 @@ impl Chunker {
             self.commit[flags_at] |= CONTINUES as u8;
         }
         let mut after_flags = 0;
-        self.commit.message(1, |packet| {
-            packet.uint(10, self.sequence.into());
-            packet.uint(13, if starts_group { STARTS_GROUP } else { 0 });
+        self.commit.message(field::trace::PACKET, |packet| {
+            packet.uint(field::packet::SEQUENCE_ID, self.sequence.into());
+            packet.uint(
+                field::packet::SEQUENCE_FLAGS,
+                if starts_group { STARTS_GROUP } else { 0 },
+            );
             let flags_end = packet.len();
-            packet.bytes(50, deflated);
+            packet.bytes(field::packet::COMPRESSED_PACKETS, deflated);
             after_flags = packet.len() - flags_end;
         });
         self.last_flags_at = Some(self.commit.len() - after_flags - 1);

@@ -4,51 +4,18 @@
 //! whose launch is not there. The reports of each process are summed into one.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
-use flate2::read::ZlibDecoder;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
 use super::chunk::{self, ChunkHead, Chunker, Effort, TraceId};
-use super::metadata;
-use super::wire::{Wire, take_varint};
-use crate::event::{FlowId, MissingWork, Report, TrackId};
+use super::field::{event, legacy_event, packet, trace};
+use super::inflate::Inflater;
+use super::metadata::{self, Bundle};
+use super::wire::{Damage, Field, Wire, take_field};
+use crate::event::{FlowId, FlowSet, Report, TrackId};
 
-/// Far more than the encoder puts in a chunk.
-pub(crate) const MAX_CHUNK_BYTES: u64 = 32 << 20;
-
-// Field numbers of `proto/trace.proto`.
-const PACKET: u32 = 1;
-const METADATA: u32 = 5;
-const SEQUENCE: u32 = 10;
-const TRACK_EVENT: u32 = 11;
-const DEFLATED: u32 = 50;
-const LEGACY_EVENT: u32 = 6;
-const BIND_ID: u32 = 8;
-const FLOW_IDS: u32 = 47;
-
-/// Flow ids, at about a bit each, since those of a process are consecutive.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct FlowSet(BTreeMap<u64, u64>);
-
-impl FlowSet {
-    pub(crate) fn insert(&mut self, flow: FlowId) {
-        *self.0.entry(flow.0 / 64).or_default() |= 1 << (flow.0 % 64);
-    }
-
-    pub(crate) fn contains(&self, flow: FlowId) -> bool {
-        let word = self.0.get(&(flow.0 / 64));
-        word.is_some_and(|word| word & 1 << (flow.0 % 64) != 0)
-    }
-
-    /// Forgets the lowest ids, but none of the highest `count`.
-    pub(crate) fn trim(&mut self, count: usize) {
-        while self.0.len() > count / 64 + 1 {
-            self.0.pop_first();
-        }
-    }
-}
+const NO_CHUNK: Damage = Damage("it is no chunk of ours");
 
 /// What is to be done with a chunk that belongs in the excerpt.
 #[derive(Clone, Copy)]
@@ -90,10 +57,12 @@ impl<W: Write> Excerpt<W> {
         chunk: &[u8],
         admits: impl FnOnce(TrackId) -> bool,
     ) -> io::Result<Option<ChunkVerdict>> {
-        let (head, packets) = inflate(chunk)?;
+        let (head, inflated) = inflate(chunk)?;
+        let packets = inflated.packets();
         if head.starts_group {
-            let first = contents(&packets, METADATA).find_map(parse_metadata);
-            let (process, _) = first.ok_or_else(damaged)?;
+            let first =
+                messages(packets, trace::PACKET).find_map(|packet| bundle_in(packet)?.track);
+            let process = first.ok_or(NO_CHUNK)?;
             self.owners.insert(head.sequence, process);
         }
         let owner = self.owners.get(&head.sequence).copied();
@@ -103,15 +72,14 @@ impl<W: Write> Excerpt<W> {
         let own = self.processes.entry(process).or_default();
         own.has_end_marker = false;
         let mut may_dangle = false;
-        for field in fields(&packets).flat_map(|packet| fields(packet.body)) {
-            if field.number == TRACK_EVENT {
-                for field in fields(field.body) {
-                    if field.number == FLOW_IDS {
-                        self.launched.insert(FlowId(field.value));
-                    }
-                    may_dangle |= dangles(field, &self.launched);
+        for packet in messages(packets, trace::PACKET) {
+            for (number, value, _) in messages(packet, packet::TRACK_EVENT).flat_map(fields) {
+                if let (event::FLOW_ID, Field::Fixed64(id)) = (number, value) {
+                    self.launched.insert(FlowId(id));
                 }
-            } else if let Some(report) = report_in(field) {
+                may_dangle |= dangles(number, value, &self.launched);
+            }
+            if let Some(report) = report_in(packet) {
                 own.report.absorb(report);
                 own.has_end_marker = true;
             }
@@ -126,22 +94,24 @@ impl<W: Write> Excerpt<W> {
         if !verdict.needs_mending {
             return self.out.write_all(chunk);
         }
-        let (head, packets) = inflate(chunk)?;
+        let (head, inflated) = inflate(chunk)?;
+        let packets = inflated.packets();
         let report = &mut self.processes.entry(verdict.process).or_default().report;
         let mut mended = Vec::with_capacity(packets.len());
-        let is_report = |packet: &Field<'_>| fields(packet.body).find_map(report_in).is_some();
-        for packet in fields(&packets).filter(|packet| !is_report(packet)) {
-            mended.message(PACKET, |out| {
-                for field in fields(packet.body) {
-                    if field.number != TRACK_EVENT {
-                        out.extend_from_slice(field.whole);
+        for packet in messages(packets, trace::PACKET).filter(|packet| report_in(packet).is_none())
+        {
+            mended.message(trace::PACKET, |out| {
+                for (number, value, bytes) in fields(packet) {
+                    let (packet::TRACK_EVENT, Field::Bytes(event)) = (number, value) else {
+                        out.extend_from_slice(bytes);
                         continue;
-                    }
-                    out.message(TRACK_EVENT, |event| {
-                        for field in fields(field.body) {
-                            match dangles(field, &self.launched) {
-                                true => report.unlinked += 1,
-                                false => event.extend_from_slice(field.whole),
+                    };
+                    out.message(packet::TRACK_EVENT, |out| {
+                        for (number, value, bytes) in fields(event) {
+                            if dangles(number, value, &self.launched) {
+                                report.unlinked += 1;
+                            } else {
+                                out.extend_from_slice(bytes);
                             }
                         }
                     });
@@ -167,9 +137,9 @@ impl<W: Write> Excerpt<W> {
         for (track, process) in std::mem::take(&mut self.processes) {
             if process.has_end_marker {
                 let mut packets = Vec::new();
-                packets.message(PACKET, |packet| {
+                packets.message(trace::PACKET, |packet| {
                     metadata::write_report(packet, track, &process.report);
-                    packet.uint(SEQUENCE, sequence.into());
+                    packet.uint(packet::SEQUENCE_ID, sequence.into());
                 });
                 self.write_chunk(&packets, sequence, true)?;
             }
@@ -180,97 +150,48 @@ impl<W: Write> Excerpt<W> {
     }
 }
 
-fn damaged() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "a chunk is damaged")
-}
-
-fn inflate(chunk: &[u8]) -> io::Result<(ChunkHead, Vec<u8>)> {
-    let head = ChunkHead::parse(chunk).ok_or_else(damaged)?;
-    let deflated = contents(chunk, DEFLATED).next().ok_or_else(damaged)?;
-    let mut packets = Vec::new();
-    let mut stream = ZlibDecoder::new(deflated).take(MAX_CHUNK_BYTES);
-    stream.read_to_end(&mut packets).map_err(|_| damaged())?;
-    Ok((head, packets))
+fn inflate(chunk: &[u8]) -> Result<(ChunkHead, Inflater), Damage> {
+    let head = ChunkHead::parse(chunk).ok_or(NO_CHUNK)?;
+    let body = messages(chunk, trace::PACKET).next().ok_or(NO_CHUNK)?;
+    let mut inflater = Inflater::new();
+    if !inflater.inflate(body)? {
+        return Err(NO_CHUNK);
+    }
+    Ok((head, inflater))
 }
 
 /// Whether this field of a track event ends an arrow that nothing starts.
-fn dangles(field: Field<'_>, launched: &FlowSet) -> bool {
-    field.number == LEGACY_EVENT
-        && fields(field.body).any(|id| id.number == BIND_ID && !launched.contains(FlowId(id.value)))
-}
-
-fn report_in(field: Field<'_>) -> Option<Report> {
-    let bundle = (field.number == METADATA).then_some(field.body)?;
-    parse_metadata(bundle)?.1
-}
-
-/// The process that a bundle speaks of, and its report if it has one.
-fn parse_metadata(bundle: &[u8]) -> Option<(TrackId, Option<Report>)> {
-    let (mut process, mut is_report, mut report) = (None, false, Report::default());
-    for entry in fields(bundle) {
-        let mut texts = fields(entry.body).map(|text| str::from_utf8(text.body).ok());
-        let (name, value) = (texts.next()??, texts.next()??);
-        match name.strip_prefix(metadata::PREFIX)? {
-            metadata::PROCESS => process = value.parse().ok().map(TrackId),
-            metadata::FINISHED => is_report = true,
-            name if name.starts_with(metadata::MISSING) => {
-                let mut columns = value.splitn(3, '\t');
-                report.missing.push(MissingWork {
-                    count: columns.next()?.parse().ok()?,
-                    stream: columns.next()?.parse().ok(),
-                    name: columns.next()?.into(),
-                });
-            }
-            name => {
-                let mut numbers = report.fields().into_iter();
-                if let Some((_, number)) = numbers.find(|(known, _)| *known == name) {
-                    *number = value.parse().ok()?;
-                }
-            }
-        }
-    }
-    Some((process?, is_report.then_some(report)))
-}
-
-#[derive(Clone, Copy)]
-struct Field<'a> {
-    number: u32,
-    /// Of a number.
-    value: u64,
-    /// Of a message or text.
-    body: &'a [u8],
-    /// With its tag.
-    whole: &'a [u8],
-}
-
-/// Ends early at bytes that make no sense. A chunk's checksum has ruled those out.
-fn fields(mut rest: &[u8]) -> impl Iterator<Item = Field<'_>> {
-    std::iter::from_fn(move || {
-        let start = rest;
-        let tag = take_varint(&mut rest)?;
-        let (value, body) = match tag & 7 {
-            0 => (take_varint(&mut rest)?, &[][..]),
-            1 => {
-                let bytes = rest.split_off(..8)?.try_into().ok()?;
-                (u64::from_le_bytes(bytes), &[][..])
-            }
-            2 => {
-                let length = take_varint(&mut rest)?.try_into().ok()?;
-                (0, rest.split_off(..length)?)
-            }
-            _ => return None,
-        };
-        Some(Field {
-            number: (tag >> 3).try_into().ok()?,
-            value,
-            body,
-            whole: &start[..start.len() - rest.len()],
-        })
+fn dangles(number: u32, value: Field<'_>, launched: &FlowSet) -> bool {
+    let (event::LEGACY_EVENT, Field::Bytes(legacy)) = (number, value) else {
+        return false;
+    };
+    fields(legacy).any(|field| {
+        matches!(field, (legacy_event::BIND_ID, Field::Varint(id), _) if !launched.contains(FlowId(id)))
     })
 }
 
-/// The bodies of one field, in each of a run of packets.
-fn contents(packets: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
-    let all = fields(packets).flat_map(|packet| fields(packet.body));
-    all.filter_map(move |field| (field.number == number).then_some(field.body))
+fn bundle_in(packet: &[u8]) -> Option<Bundle> {
+    Bundle::read(messages(packet, packet::METADATA_BUNDLE).next()?).ok()
+}
+
+fn report_in(packet: &[u8]) -> Option<Report> {
+    bundle_in(packet)?.report
+}
+
+/// Each field's number, its value, and its bytes with the tag. It ends early at bytes that make no
+/// sense, which a chunk's checksum has ruled out.
+fn fields(mut rest: &[u8]) -> impl Iterator<Item = (u32, Field<'_>, &[u8])> {
+    std::iter::from_fn(move || {
+        let start = rest;
+        let (number, value) = take_field(&mut rest).ok()?;
+        Some((number, value, &start[..start.len() - rest.len()]))
+    })
+}
+
+/// The messages in the fields with this number.
+fn messages(message: &[u8], wanted: u32) -> impl Iterator<Item = &[u8]> {
+    fields(message).filter_map(move |field| match field {
+        (number, Field::Bytes(body), _) if number == wanted => Some(body),
+        _ => None,
+    })
 }

@@ -1,4 +1,4 @@
-//! Turns events into Perfetto's packets, and packets into chunks. docs/format.md has the format.
+//! Our Perfetto files, written and read. docs/format.md has the format.
 
 pub(crate) mod chunk;
 #[cfg(feature = "read")]
@@ -12,10 +12,13 @@ pub(crate) mod proto {
     #![allow(dead_code, clippy::enum_variant_names)]
     include!(concat!(env!("OUT_DIR"), "/rocfetto.trace.rs"));
 }
+mod field;
+mod inflate;
 mod wire;
 
 pub(crate) use encode::Encoder;
 pub(crate) use encode::stream::TraceWriter;
+pub(crate) use inflate::MAX_CHUNK_BYTES;
 
 /// The version of our conventions on top of Perfetto's format.
 pub(crate) const FORMAT_VERSION: u32 = 1;

@@ -10,9 +10,8 @@ use super::destination::Destination;
 use super::file::{Receipt, TraceFile};
 use super::retention::Series;
 use super::retention::plan::Retention;
-use crate::event::{Event, Report, Sink, Slice, TrackId, category};
+use crate::event::{Event, FlowSet, Report, Sink, Slice, TrackId, category};
 use crate::perfetto::Encoder;
-use crate::perfetto::excerpt::FlowSet;
 use crate::timeline::Emit;
 
 /// Tells the user of a problem as it happens.

@@ -142,9 +142,10 @@ pub(super) unsafe extern "C" fn callback<H: Holder>(
     data: *mut c_void,
 ) -> i32 {
     let accepted = with_hip::<H>(|hip| match domain {
-        // SAFETY: the data is what HIP passes for this domain.
         ACTIVITY_DOMAIN_HIP_API => {
-            announce::<H>(hip.functions.get(op)?, unsafe { CallData::new(hip, data) })
+            // SAFETY: the data is what HIP passes for this domain.
+            let call = unsafe { CallData::new(hip, data) };
+            announce::<H>(hip.functions.get(op)?, call)
         }
         // SAFETY: as above.
         ACTIVITY_DOMAIN_HIP_OPS => unsafe { report(hip, op, data) },

@@ -2,17 +2,12 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use flate2::{Decompress, FlushDecompress, Status};
-
-use super::wire::{Field, take_field};
 use super::{Fault, Result, limits};
-use crate::perfetto::chunk::{ChunkHead, TraceId};
+use crate::perfetto::chunk::{ChunkHead, PACKET_TAG, TraceId};
+use crate::perfetto::inflate::{Inflater, MAX_CHUNK_BYTES};
 
-/// The tag of `Trace.packet`.
-const PACKET_TAG: u8 = 1 << 3 | 2;
 /// The part of the header before the random id.
 const MAGIC_BYTES: usize = TraceId::HEADER_BYTES - 10;
-const FIRST_INFLATED_BYTES: usize = 4 << 10;
 
 /// Whether a file that starts with these bytes is one of ours, be it cut off within them.
 pub(crate) fn starts_a_trace(start: &[u8]) -> bool {
@@ -43,10 +38,7 @@ impl<'a> Chunks<'a> {
             position: TraceId::HEADER_BYTES as u64,
             cut_off: false,
             record: Vec::new(),
-            inflater: Inflater {
-                state: Decompress::new(true),
-                buffer: Vec::new(),
-            },
+            inflater: Inflater::new(),
         };
         chunks.cut_off = !chunks.append(TraceId::HEADER_BYTES)?;
         match chunks.record.first() {
@@ -70,10 +62,10 @@ impl<'a> Chunks<'a> {
 
     pub(super) fn next(&mut self) -> Result<Option<Chunk<'_>>> {
         match self.inflate_next() {
-            Ok(found) => Ok(found.map(|(head, length)| Chunk {
+            Ok(found) => Ok(found.map(|head| Chunk {
                 sequence: head.sequence,
                 starts_group: head.starts_group,
-                packets: &self.inflater.buffer[..length],
+                packets: self.inflater.packets(),
             })),
             // After a crash of the machine, a file can be longer than what reached the disk.
             Err(Fault::Corrupt(_)) if self.record.ends_with(&[0]) && self.rest_is_zero()? => {
@@ -84,7 +76,7 @@ impl<'a> Chunks<'a> {
         }
     }
 
-    fn inflate_next(&mut self) -> Result<Option<(ChunkHead, usize)>> {
+    fn inflate_next(&mut self) -> Result<Option<ChunkHead>> {
         while let Some(body_at) = self.read_record()? {
             self.position += self.record.len() as u64;
             // Whole files may have been joined with `cat`.
@@ -92,13 +84,10 @@ impl<'a> Chunks<'a> {
                 continue;
             }
             let head = ChunkHead::parse(&self.record).ok_or(Fault::Corrupt("it is no chunk"))?;
-            let mut body = &self.record[body_at..];
-            while !body.is_empty() {
-                if let (50, Field::Bytes(deflated)) = take_field(&mut body)? {
-                    return Ok(Some((head, self.inflater.inflate(deflated)?)));
-                }
+            if !self.inflater.inflate(&self.record[body_at..])? {
+                return Err(limits::exceeded("an inflated chunk", MAX_CHUNK_BYTES));
             }
-            return Err(Fault::Corrupt("it holds no packets"));
+            return Ok(Some(head));
         }
         Ok(None)
     }
@@ -120,8 +109,8 @@ impl<'a> Chunks<'a> {
             }
             let body_at = self.record.len();
             length |= usize::from(self.record[body_at - 1] & 0x7f) << shift;
-            if length > limits::CHUNK_BYTES {
-                return Err(limits::exceeded("a chunk", limits::CHUNK_BYTES));
+            if length > MAX_CHUNK_BYTES {
+                return Err(limits::exceeded("a chunk", MAX_CHUNK_BYTES));
             }
             if self.record[body_at - 1] < 0x80 {
                 self.cut_off = !self.append(length)?;
@@ -145,36 +134,6 @@ impl<'a> Chunks<'a> {
             }
             let length = block.len();
             self.input.consume(length);
-        }
-    }
-}
-
-struct Inflater {
-    state: Decompress,
-    buffer: Vec<u8>,
-}
-
-impl Inflater {
-    /// Returns how much of `buffer` was filled.
-    fn inflate(&mut self, deflated: &[u8]) -> Result<usize> {
-        const DAMAGED: Fault = Fault::Corrupt("its compressed data is damaged");
-        self.state.reset(true);
-        loop {
-            let (taken, made) = (self.state.total_in(), self.state.total_out() as usize);
-            if made == self.buffer.len() {
-                if made >= limits::CHUNK_BYTES {
-                    return Err(limits::exceeded("an inflated chunk", limits::CHUNK_BYTES));
-                }
-                self.buffer.resize((2 * made).max(FIRST_INFLATED_BYTES), 0);
-            }
-            let (input, output) = (&deflated[taken as usize..], &mut self.buffer[made..]);
-            let status = self.state.decompress(input, output, FlushDecompress::None);
-            let made = self.state.total_out() as usize;
-            match status {
-                Ok(Status::StreamEnd) => return Ok(made),
-                Ok(_) if made == self.buffer.len() => {}
-                _ => return Err(DAMAGED),
-            }
         }
     }
 }

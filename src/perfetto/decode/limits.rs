@@ -2,8 +2,6 @@
 
 use super::{Fault, Result};
 
-/// One chunk, deflated or inflated. The encoder ends a chunk after 256 KiB.
-pub(super) const CHUNK_BYTES: usize = 32 << 20;
 /// A track's description or a process's report. A command line has at most 2 MiB.
 pub(super) const DESCRIPTION_BYTES: usize = 4 << 20;
 pub(super) const ARGUMENTS: usize = 1 << 16;

@@ -7,7 +7,6 @@ mod sequence;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tracks;
-mod wire;
 
 use std::io::{self, Read};
 
@@ -18,6 +17,7 @@ use self::limits::Budget;
 use self::packet::Packet;
 use self::sequence::Sequence;
 use self::tracks::DecodedTracks;
+use super::wire::Damage;
 use crate::event::{Sink, Track};
 
 pub(crate) use self::chunks::starts_a_trace;
@@ -87,7 +87,7 @@ impl Reader {
             if packet.has_rare_fields {
                 let rare = packet.decode()?;
                 sequence.configure(&rare);
-                if let Some(bundle) = &rare.metadata_bundle {
+                if let Some(bundle) = packet.metadata_bundle {
                     tracks.metadata(bundle, sink)?;
                 }
                 if let Some(descriptor) = rare.track_descriptor {
@@ -129,6 +129,12 @@ impl Fault {
             ),
             Self::Io(error) => error,
         }
+    }
+}
+
+impl From<Damage> for Fault {
+    fn from(Damage(cause): Damage) -> Self {
+        Self::Corrupt(cause)
     }
 }
 

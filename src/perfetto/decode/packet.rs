@@ -2,9 +2,10 @@
 
 use prost::Message;
 
-use super::wire::{Field, take_field};
 use super::{Fault, Result, limits};
+use crate::perfetto::field;
 use crate::perfetto::proto::TracePacket;
+use crate::perfetto::wire::{Field, take_field};
 
 /// A `TracePacket` whose inner messages are not decoded yet.
 #[derive(Default)]
@@ -12,6 +13,7 @@ pub(super) struct Packet<'a> {
     pub(super) timestamp: u64,
     pub(super) track_event: Option<&'a [u8]>,
     pub(super) interned_data: Option<&'a [u8]>,
+    pub(super) metadata_bundle: Option<&'a [u8]>,
     /// There is more, which [`Packet::decode`] gives.
     pub(super) has_rare_fields: bool,
     bytes: &'a [u8],
@@ -21,7 +23,7 @@ impl<'a> Packet<'a> {
     /// Takes the first packet off the front of a chunk.
     #[inline(always)]
     pub(super) fn take(chunk: &mut &'a [u8]) -> Result<Self> {
-        let (1, Field::Bytes(mut bytes)) = take_field(chunk)? else {
+        let (field::trace::PACKET, Field::Bytes(mut bytes)) = take_field(chunk)? else {
             return Err(Fault::Corrupt("it holds something that is no packet"));
         };
         let mut packet = Self {
@@ -30,11 +32,23 @@ impl<'a> Packet<'a> {
         };
         while !bytes.is_empty() {
             match take_field(&mut bytes)? {
-                (8, Field::Varint(timestamp)) => packet.timestamp = timestamp,
-                (10, _) => {}
-                (11, Field::Bytes(event)) => packet.track_event = Some(event),
-                (12, Field::Bytes(definitions)) => packet.interned_data = Some(definitions),
-                (50, _) => return Err(Fault::Corrupt("it holds another chunk")),
+                (field::packet::TIMESTAMP, Field::Varint(timestamp)) => {
+                    packet.timestamp = timestamp
+                }
+                (field::packet::SEQUENCE_ID, _) => {}
+                (field::packet::TRACK_EVENT, Field::Bytes(event)) => {
+                    packet.track_event = Some(event)
+                }
+                (field::packet::INTERNED_DATA, Field::Bytes(definitions)) => {
+                    packet.interned_data = Some(definitions)
+                }
+                (field::packet::COMPRESSED_PACKETS, _) => {
+                    return Err(Fault::Corrupt("it holds another chunk"));
+                }
+                (field::packet::METADATA_BUNDLE, Field::Bytes(bundle)) => {
+                    packet.metadata_bundle = Some(bundle);
+                    packet.has_rare_fields = true;
+                }
                 _ => packet.has_rare_fields = true,
             }
         }

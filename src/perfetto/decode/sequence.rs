@@ -1,22 +1,18 @@
 //! The state of one sequence within one group, and the track events that depend on it.
-//!
-//! Field numbers are those of `proto/trace.proto`.
 
 use smallvec::SmallVec;
 
 use super::limits::{self, Budget};
 use super::packet::Packet;
 use super::tracks::{DecodedTracks, ProcessesByPid};
-use super::wire::{Field, take_field};
 use super::{Fault, Result};
 use crate::event::{Argument, Event, FlowId, Sample, Sink, Slice, Value};
+use crate::perfetto::field;
+use crate::perfetto::field::event_type::{BEGIN, COUNTER, END, INSTANT};
 use crate::perfetto::proto::TracePacket;
+use crate::perfetto::wire::{Field, take_field};
 
 const DELTA_CLOCK: u32 = 64;
-const BEGIN: u64 = 1;
-const END: u64 = 2;
-const INSTANT: u64 = 3;
-const COUNTER: u64 = 4;
 
 /// What a string costs beside its text, and a sequence beside its strings.
 const BYTES_PER_STRING: usize = 48;
@@ -40,8 +36,8 @@ impl Strings {
         let (mut iid, mut text) = (0, &[][..]);
         while !entry.is_empty() {
             match take_field(&mut entry)? {
-                (1, Field::Varint(number)) => iid = number,
-                (2, Field::Bytes(bytes)) => text = bytes,
+                (field::interned_entry::IID, Field::Varint(number)) => iid = number,
+                (field::interned_entry::TEXT, Field::Bytes(bytes)) => text = bytes,
                 _ => {}
             }
         }
@@ -93,10 +89,16 @@ impl Sequence {
     pub(super) fn define(&mut self, mut definitions: &[u8], budget: &mut Budget) -> Result<()> {
         while !definitions.is_empty() {
             let bytes = match take_field(&mut definitions)? {
-                (1, Field::Bytes(entry)) => self.categories.define(entry)?,
-                (2, Field::Bytes(entry)) => self.names.define(entry)?,
-                (3, Field::Bytes(entry)) => self.keys.define(entry)?,
-                (29, Field::Bytes(entry)) => self.texts.define(entry)?,
+                (field::interned::CATEGORIES, Field::Bytes(entry)) => {
+                    self.categories.define(entry)?
+                }
+                (field::interned::NAMES, Field::Bytes(entry)) => self.names.define(entry)?,
+                (field::interned::ANNOTATION_NAMES, Field::Bytes(entry)) => {
+                    self.keys.define(entry)?
+                }
+                (field::interned::ANNOTATION_STRINGS, Field::Bytes(entry)) => {
+                    self.texts.define(entry)?
+                }
                 _ => 0,
             };
             self.retained += bytes;
@@ -121,21 +123,25 @@ impl Sequence {
         let mut args = SmallVec::<[Argument<'_>; 24]>::new();
         while !event.is_empty() {
             match take_field(&mut event)? {
-                (3, Field::Varint(iid)) => category = iid,
-                (4, Field::Bytes(_)) if args.len() == limits::ARGUMENTS => {
+                (field::event::CATEGORY_IID, Field::Varint(iid)) => category = iid,
+                (field::event::ANNOTATION, Field::Bytes(_)) if args.len() == limits::ARGUMENTS => {
                     return Err(Fault::refusal(format!(
                         "a slice has more than the limit of {} arguments",
                         limits::ARGUMENTS
                     )));
                 }
-                (4, Field::Bytes(annotation)) => args.push(self.argument(annotation)?),
-                (6, Field::Bytes(legacy)) => flow_in = bound_flow(legacy)?,
-                (9, Field::Varint(number)) => kind = number,
-                (10, Field::Varint(iid)) => name = iid,
-                (11, Field::Varint(number)) => uuid = number,
-                (30, Field::Varint(whole)) => value = whole as i64 as f64,
-                (44, Field::Fixed64(bits)) => value = f64::from_bits(bits),
-                (47, Field::Fixed64(id)) => flow_out = Some(FlowId(id)),
+                (field::event::ANNOTATION, Field::Bytes(annotation)) => {
+                    args.push(self.argument(annotation)?)
+                }
+                (field::event::LEGACY_EVENT, Field::Bytes(legacy)) => flow_in = bound_flow(legacy)?,
+                (field::event::TYPE, Field::Varint(number)) => kind = number,
+                (field::event::NAME_IID, Field::Varint(iid)) => name = iid,
+                (field::event::TRACK_UUID, Field::Varint(number)) => uuid = number,
+                (field::event::COUNTER_VALUE, Field::Varint(whole)) => value = whole as i64 as f64,
+                (field::event::DOUBLE_COUNTER_VALUE, Field::Fixed64(bits)) => {
+                    value = f64::from_bits(bits)
+                }
+                (field::event::FLOW_ID, Field::Fixed64(id)) => flow_out = Some(FlowId(id)),
                 _ => {}
             }
         }
@@ -182,8 +188,8 @@ impl Sequence {
             let (mut kind, mut uuid) = (0, self.default_uuid);
             while !event.is_empty() {
                 match take_field(&mut event)? {
-                    (9, Field::Varint(number)) => kind = number,
-                    (11, Field::Varint(number)) => uuid = number,
+                    (field::event::TYPE, Field::Varint(number)) => kind = number,
+                    (field::event::TRACK_UUID, Field::Varint(number)) => uuid = number,
                     _ => {}
                 }
             }
@@ -199,13 +205,25 @@ impl Sequence {
         let (mut key, mut value) = (0, None);
         while !annotation.is_empty() {
             match take_field(&mut annotation)? {
-                (1, Field::Varint(iid)) => key = iid,
-                (2, Field::Varint(number)) => value = Some(Value::Bool(number != 0)),
-                (3, Field::Varint(number)) => value = Some(Value::Unsigned(number)),
-                (4, Field::Varint(number)) => value = Some(Value::Signed(number as i64)),
-                (5, Field::Fixed64(bits)) => value = Some(Value::Float(f64::from_bits(bits))),
-                (7, Field::Varint(number)) => value = Some(Value::Pointer(number)),
-                (17, Field::Varint(iid)) => value = Some(Value::Text(self.texts.get(iid)?)),
+                (field::annotation::NAME_IID, Field::Varint(iid)) => key = iid,
+                (field::annotation::BOOL, Field::Varint(number)) => {
+                    value = Some(Value::Bool(number != 0))
+                }
+                (field::annotation::UINT, Field::Varint(number)) => {
+                    value = Some(Value::Unsigned(number))
+                }
+                (field::annotation::INT, Field::Varint(number)) => {
+                    value = Some(Value::Signed(number as i64))
+                }
+                (field::annotation::DOUBLE, Field::Fixed64(bits)) => {
+                    value = Some(Value::Float(f64::from_bits(bits)))
+                }
+                (field::annotation::POINTER, Field::Varint(number)) => {
+                    value = Some(Value::Pointer(number))
+                }
+                (field::annotation::STRING_IID, Field::Varint(iid)) => {
+                    value = Some(Value::Text(self.texts.get(iid)?))
+                }
                 _ => {}
             }
         }
@@ -219,7 +237,7 @@ impl Sequence {
 #[inline(always)]
 fn bound_flow(mut legacy: &[u8]) -> Result<Option<FlowId>> {
     while !legacy.is_empty() {
-        if let (8, Field::Varint(id)) = take_field(&mut legacy)? {
+        if let (field::legacy_event::BIND_ID, Field::Varint(id)) = take_field(&mut legacy)? {
             return Ok(Some(FlowId(id)));
         }
     }

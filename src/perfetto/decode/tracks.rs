@@ -1,19 +1,17 @@
 //! Rebuilds tracks, processes and reports from descriptors and metadata.
 
 use std::mem::discriminant;
-use std::str::FromStr;
 
 use rustc_hash::FxHashMap;
 
 use super::limits::{self, Budget};
 use super::{Fault, Result};
-use crate::event::{Event, MissingWork, Process, Report, Sink, Track, TrackId, TrackKind, Unit};
+use crate::event::{Event, Process, Sink, Track, TrackId, TrackKind, Unit};
 use crate::perfetto::encode::tracks::{lane_uuid, unit_code};
-use crate::perfetto::proto::{MetadataBundle, TrackDescriptor};
+use crate::perfetto::proto::TrackDescriptor;
 use crate::perfetto::{FORMAT_VERSION, metadata};
 
 const BAD_DESCRIPTOR: Fault = Fault::Corrupt("a track's description makes no sense");
-const BAD_METADATA: Fault = Fault::Corrupt("a metadata entry makes no sense");
 
 /// What an entry of a map costs, beside the text that it owns.
 const BYTES_PER_ENTRY: usize = 48;
@@ -155,35 +153,16 @@ impl DecodedTracks {
         Ok(())
     }
 
-    pub(super) fn metadata(&mut self, bundle: &MetadataBundle, sink: &mut dyn Sink) -> Result<()> {
-        let (mut track, mut finished) = (None, false);
-        let (mut process, mut report) = (Process::default(), Report::default());
-        for entry in &bundle.metadata {
-            let value = entry.string_value();
-            match entry.name().strip_prefix(metadata::PREFIX) {
-                None => {}
-                Some(metadata::FORMAT) => check_version(number(value)?)?,
-                Some(metadata::PROCESS) => track = Some(TrackId(number(value)?)),
-                Some(metadata::HOST) => process.host = value.into(),
-                Some(metadata::RANK) => process.rank = Some(number(value)?),
-                Some(metadata::REALTIME_OFFSET) => process.realtime_offset = Some(number(value)?),
-                Some(metadata::FINISHED) => finished = true,
-                Some(name) if name.starts_with(metadata::MISSING) => {
-                    report.missing.push(missing_work(value)?);
-                }
-                Some(name) => {
-                    let mut fields = report.fields().into_iter();
-                    if let Some((_, field)) = fields.find(|(known, _)| *known == name) {
-                        *field = number(value)?;
-                    }
-                }
-            }
-        }
-        let Some(track) = track else { return Ok(()) };
-        if !finished {
-            self.announced = Some((track, process));
+    pub(super) fn metadata(&mut self, bundle: &[u8], sink: &mut dyn Sink) -> Result<()> {
+        let bundle = metadata::Bundle::read(bundle)?;
+        check_version(bundle.format)?;
+        let Some(track) = bundle.track else {
             return Ok(());
-        }
+        };
+        let Some(report) = bundle.report else {
+            self.announced = Some((track, bundle.process));
+            return Ok(());
+        };
         match self.known.get_mut(&track) {
             Some(known) if known.track.parent.is_none() => known.finished = true,
             _ => return Err(Fault::Corrupt("a report is of an unknown process")),
@@ -238,18 +217,4 @@ fn check_version(version: u64) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-fn number<T: FromStr>(text: &str) -> Result<T> {
-    text.parse().map_err(|_| BAD_METADATA)
-}
-
-fn missing_work(text: &str) -> Result<MissingWork> {
-    let (count, rest) = text.split_once('\t').ok_or(BAD_METADATA)?;
-    let (stream, name) = rest.split_once('\t').ok_or(BAD_METADATA)?;
-    Ok(MissingWork {
-        name: name.into(),
-        stream: (!stream.is_empty()).then(|| number(stream)).transpose()?,
-        count: number(count)?,
-    })
 }

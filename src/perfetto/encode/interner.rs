@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::perfetto::field;
 use crate::perfetto::wire::Wire;
 
 const GUESSES: usize = 256;
@@ -92,8 +93,8 @@ impl Interner {
         self.ids.insert(text.into(), id);
         self.bytes += text.len() + ENTRY_BYTES;
         definitions.message(self.list, |entry| {
-            entry.uint(1, id.into());
-            entry.bytes(2, text.as_bytes());
+            entry.uint(field::interned_entry::IID, id.into());
+            entry.bytes(field::interned_entry::TEXT, text.as_bytes());
         });
         id
     }

@@ -14,8 +14,8 @@ use std::io;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chunk::{self, Chunker, Effort};
-use super::metadata;
 use super::wire::{Short, Wire};
+use super::{field, metadata};
 use crate::event::{Event, Report, Sample, Sink, Slice, Track, TrackId, TrackKind};
 use buffer::Buffer;
 use track_events::TrackEvents;
@@ -79,7 +79,7 @@ impl Encoder {
     pub(super) fn with_effort(effort: Effort) -> Self {
         let sequence = chunk::random_sequence();
         Self {
-            sequence: Short::uint(10, sequence),
+            sequence: Short::uint(field::packet::SEQUENCE_ID, sequence),
             tracks: FxHashMap::default(),
             group: Box::default(),
 
@@ -122,21 +122,23 @@ impl Encoder {
             self.group.fresh,
             self.group.events.clock,
         ) = (true, true, time);
-        self.packets.message(1, |packet| {
-            packet.message(6, |snapshot| {
-                snapshot.message(1, |clock| {
-                    clock.uint(1, DELTA_CLOCK);
-                    clock.uint(2, time);
-                    clock.uint(3, 1);
+        self.packets.message(field::trace::PACKET, |packet| {
+            packet.message(field::packet::CLOCK_SNAPSHOT, |snapshot| {
+                snapshot.message(field::clock_snapshot::CLOCK, |clock| {
+                    clock.uint(field::clock::ID, DELTA_CLOCK);
+                    clock.uint(field::clock::TIMESTAMP, time);
+                    clock.uint(field::clock::IS_INCREMENTAL, 1);
                 });
-                snapshot.message(1, |clock| {
-                    clock.uint(1, BOOTTIME_CLOCK);
-                    clock.uint(2, time);
+                snapshot.message(field::clock_snapshot::CLOCK, |clock| {
+                    clock.uint(field::clock::ID, BOOTTIME_CLOCK);
+                    clock.uint(field::clock::TIMESTAMP, time);
                 });
             });
             packet.short(self.sequence);
-            packet.uint(13, 1);
-            packet.message(59, |defaults| defaults.uint(58, DELTA_CLOCK));
+            packet.uint(field::packet::SEQUENCE_FLAGS, 1);
+            packet.message(field::packet::DEFAULTS, |defaults| {
+                defaults.uint(field::defaults::CLOCK_ID, DELTA_CLOCK)
+            });
         });
     }
 
@@ -161,13 +163,13 @@ impl Encoder {
             _ => None,
         });
         if let TrackKind::Process(process) = &track.kind {
-            self.packets.message(1, |packet| {
+            self.packets.message(field::trace::PACKET, |packet| {
                 metadata::write_process(packet, id, process);
-                packet.uint(10, STATELESS_SEQUENCE);
+                packet.uint(field::packet::SEQUENCE_ID, STATELESS_SEQUENCE);
             });
         }
-        self.packets.message(1, |packet| {
-            packet.uint(10, STATELESS_SEQUENCE);
+        self.packets.message(field::trace::PACKET, |packet| {
+            packet.uint(field::packet::SEQUENCE_ID, STATELESS_SEQUENCE);
             tracks::write_descriptor(packet, track, lane, pid.unwrap_or(0));
         });
         Ok(())
@@ -204,11 +206,13 @@ impl Encoder {
         }
         self.group.default_uuid = uuid;
         self.group.default_changes += 1;
-        self.packets.message(1, |packet| {
+        self.packets.message(field::trace::PACKET, |packet| {
             packet.short(self.sequence);
-            packet.message(59, |defaults| {
-                defaults.message(11, |event| event.uint(11, lane_uuid(track, lane)));
-                defaults.uint(58, DELTA_CLOCK);
+            packet.message(field::packet::DEFAULTS, |defaults| {
+                defaults.message(field::defaults::TRACK_EVENT, |event| {
+                    event.uint(field::event_defaults::TRACK_UUID, lane_uuid(track, lane))
+                });
+                defaults.uint(field::defaults::CLOCK_ID, DELTA_CLOCK);
             });
         });
         Ok(None)
@@ -246,9 +250,9 @@ impl Encoder {
 
     fn report(&mut self, process: TrackId, report: &Report) -> io::Result<()> {
         self.describe_now(process)?;
-        self.packets.message(1, |packet| {
+        self.packets.message(field::trace::PACKET, |packet| {
             metadata::write_report(packet, process, report);
-            packet.uint(10, STATELESS_SEQUENCE);
+            packet.uint(field::packet::SEQUENCE_ID, STATELESS_SEQUENCE);
         });
         Ok(())
     }

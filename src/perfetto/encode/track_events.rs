@@ -3,12 +3,10 @@
 use super::buffer::{Buffer, CURSOR_BYTES};
 use super::interner::Interner;
 use crate::event::{Sample, Slice, Value};
+use crate::perfetto::field;
+use crate::perfetto::field::event_type::{BEGIN, COUNTER, END, INSTANT};
 use crate::perfetto::wire::{OpenMessage, Short, Wire};
 
-const BEGIN: u64 = 1;
-const END: u64 = 2;
-const INSTANT: u64 = 3;
-const COUNTER: u64 = 4;
 const FLOW_IN: u64 = 1;
 
 /// The packets of a slice take less than 256 bytes, and 24 more for each argument.
@@ -30,10 +28,10 @@ impl Default for TrackEvents {
     fn default() -> Self {
         Self {
             clock: 0,
-            categories: Interner::new(1),
-            names: Interner::new(2),
-            keys: Interner::new(3),
-            strings: Interner::new(29),
+            categories: Interner::new(field::interned::CATEGORIES),
+            names: Interner::new(field::interned::NAMES),
+            keys: Interner::new(field::interned::ANNOTATION_NAMES),
+            strings: Interner::new(field::interned::ANNOTATION_STRINGS),
             definitions: Vec::new(),
         }
     }
@@ -47,10 +45,13 @@ fn open(
     time: u64,
     sequence: Short,
 ) -> (OpenMessage, OpenMessage) {
-    let packet = out.open(1);
-    out.time(8, time.wrapping_sub(std::mem::replace(clock, time)));
+    let packet = out.open(field::trace::PACKET);
+    out.time(
+        field::packet::TIMESTAMP,
+        time.wrapping_sub(std::mem::replace(clock, time)),
+    );
     out.short(sequence);
-    (packet, out.open(11))
+    (packet, out.open(field::packet::TRACK_EVENT))
 }
 
 impl TrackEvents {
@@ -99,7 +100,7 @@ impl TrackEvents {
     ) {
         let define = |out: &mut Buffer, definitions: &[u8]| {
             if !definitions.is_empty() {
-                out.bytes(12, definitions);
+                out.bytes(field::packet::INTERNED_DATA, definitions);
             }
         };
         self.write_slice(slice, is_instant, uuid, sequence, packets, define);
@@ -123,9 +124,9 @@ impl TrackEvents {
         out.close(packet);
         if !is_instant {
             let (packet, event) = open(out, &mut self.clock, slice.end(), sequence);
-            out.uint(9, END);
+            out.uint(field::event::TYPE, END);
             if let Some(uuid) = uuid {
-                out.uint(11, uuid);
+                out.uint(field::event::TRACK_UUID, uuid);
             }
             out.close(event);
             out.close(packet);
@@ -142,39 +143,48 @@ impl TrackEvents {
         out: &mut impl Wire,
     ) {
         let definitions = &mut self.definitions;
-        out.uint(3, self.categories.id(slice.category, definitions));
+        out.uint(
+            field::event::CATEGORY_IID,
+            self.categories.id(slice.category, definitions),
+        );
         for arg in slice.args {
-            let annotation = out.open(4);
-            out.uint(1, self.keys.id(arg.key, definitions));
+            let annotation = out.open(field::event::ANNOTATION);
+            out.uint(
+                field::annotation::NAME_IID,
+                self.keys.id(arg.key, definitions),
+            );
             match arg.value {
-                Value::Unsigned(value) => out.uint(3, value),
-                Value::Bool(value) => out.uint(2, value.into()),
-                Value::Signed(value) => out.uint(4, value as u64),
-                Value::Float(value) => out.fixed64(5, value.to_bits()),
-                Value::Pointer(value) => out.uint(7, value),
-                Value::Text(text) => out.uint(17, self.strings.id(text, definitions)),
+                Value::Unsigned(value) => out.uint(field::annotation::UINT, value),
+                Value::Bool(value) => out.uint(field::annotation::BOOL, value.into()),
+                Value::Signed(value) => out.uint(field::annotation::INT, value as u64),
+                Value::Float(value) => out.fixed64(field::annotation::DOUBLE, value.to_bits()),
+                Value::Pointer(value) => out.uint(field::annotation::POINTER, value),
+                Value::Text(text) => out.uint(
+                    field::annotation::STRING_IID,
+                    self.strings.id(text, definitions),
+                ),
             }
             out.close(annotation);
         }
         if let Some(flow) = slice.flow_in {
-            let legacy = out.open(6);
-            out.uint(8, flow.0);
-            out.uint(13, FLOW_IN);
+            let legacy = out.open(field::event::LEGACY_EVENT);
+            out.uint(field::legacy_event::BIND_ID, flow.0);
+            out.uint(field::legacy_event::FLOW_DIRECTION, FLOW_IN);
             out.close(legacy);
         }
-        out.uint(9, if is_instant { INSTANT } else { BEGIN });
+        out.uint(field::event::TYPE, if is_instant { INSTANT } else { BEGIN });
         // The importer takes an empty name for none, and calls that an error.
         let name = if slice.name.is_empty() {
             "(unnamed)"
         } else {
             slice.name
         };
-        out.uint(10, self.names.id(name, definitions));
+        out.uint(field::event::NAME_IID, self.names.id(name, definitions));
         if let Some(uuid) = uuid {
-            out.uint(11, uuid);
+            out.uint(field::event::TRACK_UUID, uuid);
         }
         if let Some(flow) = slice.flow_out {
-            out.fixed64(47, flow.0);
+            out.fixed64(field::event::FLOW_ID, flow.0);
         }
     }
 
@@ -187,15 +197,15 @@ impl TrackEvents {
     ) {
         packets.append(|out| {
             let (packet, event) = open(out, &mut self.clock, sample.time, sequence);
-            out.uint(9, COUNTER);
+            out.uint(field::event::TYPE, COUNTER);
             if let Some(uuid) = uuid {
-                out.uint(11, uuid);
+                out.uint(field::event::TRACK_UUID, uuid);
             }
             match sample.value as i64 {
                 whole if (whole as f64).to_bits() == sample.value.to_bits() => {
-                    out.uint(30, whole as u64)
+                    out.uint(field::event::COUNTER_VALUE, whole as u64)
                 }
-                _ => out.fixed64(44, sample.value.to_bits()),
+                _ => out.fixed64(field::event::DOUBLE_COUNTER_VALUE, sample.value.to_bits()),
             }
             out.close(event);
             out.close(packet);

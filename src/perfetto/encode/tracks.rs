@@ -5,6 +5,7 @@
 //! what they stand for.
 
 use crate::event::{Track, TrackId, TrackKind, Unit};
+use crate::perfetto::field;
 use crate::perfetto::wire::Wire;
 
 const ORDER_BY_RANK: u64 = 3;
@@ -30,32 +31,32 @@ pub(crate) fn unit_code(unit: Unit) -> Option<u64> {
 
 /// Writes the descriptor of one lane into a packet. `pid` is that of the track's process.
 pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32, pid: u32) {
-    packet.message(60, |out| {
-        out.uint(1, lane_uuid(track.id, lane));
+    packet.message(field::packet::TRACK_DESCRIPTOR, |out| {
+        out.uint(field::descriptor::UUID, lane_uuid(track.id, lane));
         let name = track.name.as_str();
         let rank = |first: u64, number: u32| first + u64::from(number) % (FIRST_QUEUE_RANK - 1);
         let (kind, number, rank, parent, name) = match &track.kind {
             TrackKind::Process(process) => {
-                return out.message(3, |out| {
-                    out.uint(1, pid.into());
+                return out.message(field::descriptor::PROCESS, |out| {
+                    out.uint(field::process::PID, pid.into());
                     process
                         .command
                         .iter()
-                        .for_each(|word| out.bytes(2, word.as_bytes()));
-                    out.bytes(6, name.as_bytes());
+                        .for_each(|word| out.bytes(field::process::CMDLINE, word.as_bytes()));
+                    out.bytes(field::process::NAME, name.as_bytes());
                 });
             }
             TrackKind::Thread(tid) if lane == 0 => {
-                out.message(4, |out| {
-                    out.uint(1, pid.into());
-                    out.uint(2, (*tid).into());
-                    out.bytes(5, name.as_bytes());
+                out.message(field::descriptor::THREAD, |out| {
+                    out.uint(field::thread::PID, pid.into());
+                    out.uint(field::thread::TID, (*tid).into());
+                    out.bytes(field::thread::NAME, name.as_bytes());
                 });
                 // Two processes can have one pid, as before and after an exec.
                 return track
                     .parent
                     .into_iter()
-                    .for_each(|parent| out.uint(5, parent.0));
+                    .for_each(|parent| out.uint(field::descriptor::PARENT_UUID, parent.0));
             }
             TrackKind::Thread(tid) => ("thread", *tid, 0, Some(track.id), "overlapping"),
             TrackKind::Device(number) => ("device", *number, 0, track.parent, name),
@@ -76,22 +77,27 @@ pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32,
             TrackKind::Counter(_) => ("counter", 0, COUNTER_RANK, track.parent, name),
             TrackKind::Other => ("other", 0, 0, track.parent, name),
         };
-        out.bytes(2, name.as_bytes());
+        out.bytes(field::descriptor::NAME, name.as_bytes());
         if let Some(parent) = parent {
-            out.uint(5, parent.0);
+            out.uint(field::descriptor::PARENT_UUID, parent.0);
         }
         match track.kind {
-            TrackKind::Counter(unit) => out.message(8, |counter| match unit_code(unit) {
-                Some(code) => counter.uint(3, code),
-                None => counter.bytes(6, unit.symbol().as_bytes()),
+            TrackKind::Counter(unit) => out.message(field::descriptor::COUNTER, |counter| {
+                match unit_code(unit) {
+                    Some(code) => counter.uint(field::counter::UNIT, code),
+                    None => counter.bytes(field::counter::UNIT_NAME, unit.symbol().as_bytes()),
+                }
             }),
-            TrackKind::Device(_) => out.uint(11, ORDER_BY_RANK),
+            TrackKind::Device(_) => out.uint(field::descriptor::CHILD_ORDERING, ORDER_BY_RANK),
             _ => {}
         }
-        out.uint(12, rank);
+        out.uint(field::descriptor::SIBLING_ORDER_RANK, rank);
         if !matches!(track.kind, TrackKind::Counter(_) | TrackKind::Device(_)) {
-            out.uint(15, MERGE_BY_KEY);
+            out.uint(field::descriptor::SIBLING_MERGE_BEHAVIOR, MERGE_BY_KEY);
         }
-        out.bytes(16, format!("{kind} {number} {}", track.id.0).as_bytes());
+        out.bytes(
+            field::descriptor::SIBLING_MERGE_KEY,
+            format!("{kind} {number} {}", track.id.0).as_bytes(),
+        );
     });
 }

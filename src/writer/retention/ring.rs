@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Parts, Position};
 use crate::event::{Report, TrackId};
+use crate::perfetto::MAX_CHUNK_BYTES;
 use crate::perfetto::chunk::{ChunkHead, TraceId};
-use crate::perfetto::excerpt::{Excerpt, MAX_CHUNK_BYTES};
+use crate::perfetto::excerpt::Excerpt;
 use crate::sys;
 use crate::writer::file::trace_file::head_at;
 use crate::writer::file::write_whole;
@@ -63,7 +64,7 @@ pub(crate) fn assemble(
     for (part, file) in &parts {
         let (mut offset, length) = (TraceId::HEADER_BYTES as u64, file.metadata()?.len());
         while let Some(head) = head_at(file, offset)?
-            && head.bytes <= MAX_CHUNK_BYTES.min(length.saturating_sub(offset))
+            && head.bytes <= (MAX_CHUNK_BYTES as u64).min(length.saturating_sub(offset))
         {
             alive();
             chunk.resize(head.bytes as usize, 0);

@@ -6,9 +6,9 @@ use prost::Message;
 use super::random::{Log, random_trace};
 use super::script::{slice, trace};
 use crate::event::{Event, Process, Report, TrackKind};
-use crate::perfetto::decode::wire::{Field, take_field};
 use crate::perfetto::decode::{ReadOutcome, read};
 use crate::perfetto::proto::{InternedData, TracePacket};
+use crate::perfetto::wire::{Field, take_field};
 
 #[test]
 fn events_come_back_as_they_were_written() {
@@ -29,7 +29,7 @@ fn events_come_back_as_they_were_written() {
 }
 
 /// The values of one field of a message, which must be length-delimited.
-fn values(mut message: &[u8], number: u64) -> Vec<&[u8]> {
+fn values(mut message: &[u8], number: u32) -> Vec<&[u8]> {
     let mut found = Vec::new();
     while !message.is_empty() {
         match take_field(&mut message).unwrap() {

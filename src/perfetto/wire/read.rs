@@ -1,12 +1,29 @@
 //! Protobuf's wire format, read in place with no allocation.
 
-use super::{Fault, Result};
+use std::io;
 
-const TRUNCATED: Fault = Fault::Corrupt("a field runs past the end of its message");
+use super::{FIXED32, FIXED64, LENGTH_DELIMITED, VARINT};
+
+/// What is wrong with some bytes.
+#[derive(Debug)]
+pub(crate) struct Damage(pub(crate) &'static str);
+
+impl From<Damage> for io::Error {
+    fn from(Damage(cause): Damage) -> Self {
+        Self::new(
+            io::ErrorKind::InvalidData,
+            format!("a chunk is damaged: {cause}"),
+        )
+    }
+}
+
+type Result<T> = std::result::Result<T, Damage>;
+
+const TRUNCATED: Damage = Damage("a field runs past the end of its message");
 
 /// A field's value, by how it is written.
 #[derive(Clone, Copy)]
-pub(super) enum Field<'a> {
+pub(crate) enum Field<'a> {
     Varint(u64),
     Fixed64(u64),
     Bytes(&'a [u8]),
@@ -14,7 +31,7 @@ pub(super) enum Field<'a> {
 }
 
 #[inline(always)]
-fn take_varint(bytes: &mut &[u8]) -> Result<u64> {
+pub(crate) fn take_varint(bytes: &mut &[u8]) -> Result<u64> {
     if let [byte @ ..0x80, rest @ ..] = *bytes {
         *bytes = rest;
         return Ok(u64::from(*byte));
@@ -27,7 +44,7 @@ fn take_varint(bytes: &mut &[u8]) -> Result<u64> {
             return Ok(value);
         }
     }
-    Err(Fault::Corrupt("a number does not end"))
+    Err(Damage("a number does not end"))
 }
 
 #[inline(always)]
@@ -41,12 +58,12 @@ fn take_array<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N]> {
 
 /// Takes a field off the front of a message, and returns its number and value.
 #[inline(always)]
-pub(super) fn take_field<'a>(bytes: &mut &'a [u8]) -> Result<(u64, Field<'a>)> {
+pub(crate) fn take_field<'a>(bytes: &mut &'a [u8]) -> Result<(u32, Field<'a>)> {
     let tag = take_varint(bytes)?;
-    let field = match tag & 7 {
-        0 => Field::Varint(take_varint(bytes)?),
-        1 => Field::Fixed64(u64::from_le_bytes(take_array(bytes)?)),
-        2 => {
+    let field = match tag as u32 & 7 {
+        VARINT => Field::Varint(take_varint(bytes)?),
+        FIXED64 => Field::Fixed64(u64::from_le_bytes(take_array(bytes)?)),
+        LENGTH_DELIMITED => {
             let length = usize::try_from(take_varint(bytes)?).unwrap_or(usize::MAX);
             let Some((value, rest)) = bytes.split_at_checked(length) else {
                 return Err(TRUNCATED);
@@ -54,8 +71,9 @@ pub(super) fn take_field<'a>(bytes: &mut &'a [u8]) -> Result<(u64, Field<'a>)> {
             *bytes = rest;
             Field::Bytes(value)
         }
-        5 => take_array::<4>(bytes).map(|_| Field::Fixed32)?,
-        _ => return Err(Fault::Corrupt("a field has an unknown wire type")),
+        FIXED32 => take_array::<4>(bytes).map(|_| Field::Fixed32)?,
+        _ => return Err(Damage("a field has an unknown wire type")),
     };
-    Ok((tag >> 3, field))
+    // No field of ours has a number that large.
+    Ok(((tag >> 3).try_into().unwrap_or(u32::MAX), field))
 }

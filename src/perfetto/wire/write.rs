@@ -1,10 +1,8 @@
 //! Protobuf's wire format, appended to a buffer with no intermediate messages.
 
-const VARINT: u32 = 0;
-const FIXED64: u32 = 1;
-const LENGTH_DELIMITED: u32 = 2;
+use super::{FIXED64, LENGTH_DELIMITED, VARINT};
 
-pub(super) trait Wire {
+pub(crate) trait Wire {
     /// Appends the low `count` bytes of the word, up to 8.
     fn put(&mut self, word: u64, count: usize);
     fn put_all(&mut self, bytes: &[u8]);
@@ -105,17 +103,17 @@ pub(super) trait Wire {
 }
 
 #[must_use]
-pub(super) struct OpenMessage(usize);
+pub(crate) struct OpenMessage(usize);
 
 /// Up to eight bytes in a word, and their number.
 #[derive(Clone, Copy)]
-pub(super) struct Short(u64, usize);
+pub(crate) struct Short(u64, usize);
 
 impl Short {
     const EMPTY: Self = Self(0, 0);
 
     /// A whole field, to be written many times.
-    pub(super) fn uint(field: u32, value: u32) -> Self {
+    pub(crate) fn uint(field: u32, value: u32) -> Self {
         let mut bytes = Vec::new();
         bytes.uint(field, value.into());
         let word = (bytes.iter()).rfold(0, |word, &byte| word << 8 | u64::from(byte));
@@ -174,19 +172,6 @@ impl Wire for Vec<u8> {
     fn written(&mut self) -> &mut [u8] {
         self
     }
-}
-
-/// Takes a varint off the front, if a whole one is there.
-pub(super) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for (index, &byte) in bytes.iter().enumerate().take(10) {
-        value |= u64::from(byte & 0x7f) << (7 * index);
-        if byte < 0x80 {
-            *bytes = &bytes[index + 1..];
-            return Some(value);
-        }
-    }
-    None
 }
 
 #[cfg(all(test, feature = "read"))]
