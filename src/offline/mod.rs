@@ -1,6 +1,8 @@
 //! All that starts from a file: reading it, analysing it and editing it.
 
 pub(crate) mod analysis;
+mod builder;
+mod decimal;
 pub(crate) mod edit;
 pub(crate) mod formats;
 mod recent;

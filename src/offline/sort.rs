@@ -1,186 +1,242 @@
-//! Sorts more records than fit in memory: in runs on a temporary file, merged as they are read.
+//! Sorts more items than fit in memory: in runs on a temporary file, merged as they are read.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::collections::binary_heap::PeekMut;
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::rc::Rc;
+use std::thread::{self, JoinHandle};
 
-use rustc_hash::FxHashMap;
-use tempfile::SpooledTempFile;
+/// The read buffers of all runs together, unless that leaves each less than the least.
+const MERGE_BYTES: usize = 4 << 20;
+const MIN_BUFFER_BYTES: usize = 4 << 10;
+const MAX_BUFFER_BYTES: usize = 64 << 10;
 
-const RUN_BYTES: usize = 32 << 20;
-/// A trace this small needs no file.
-const IN_MEMORY_BYTES: usize = 8 << 20;
-/// The read buffers of one merge, together.
-const MERGE_BYTES: usize = 16 << 20;
-const HEADER_BYTES: usize = 20;
+pub(super) trait Sortable: Sized + Send + 'static {
+    type Key: Ord;
+    /// Whether, of two items with equal keys, the one that was pushed later comes first.
+    const LATER_FIRST: bool = false;
 
-/// Earliest first, then longest first, so that a slice comes before those inside it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Span {
-    pub(super) start: u64,
-    end: Reverse<u64>,
-}
+    fn key(&self) -> Self::Key;
+    fn write(&self, out: &mut impl Write) -> io::Result<()>;
+    fn read(input: &mut impl Read) -> io::Result<Self>;
 
-impl Span {
-    pub(super) fn new(start: u64, end: u64) -> Self {
-        let end = Reverse(end);
-        Self { start, end }
-    }
-
-    pub(super) fn end(self) -> u64 {
-        self.end.0
+    /// What it takes in memory beyond its own size.
+    fn heap_bytes(&self) -> usize {
+        0
     }
 }
 
-struct Entry {
-    group: usize,
-    span: Span,
-    bytes: Range<usize>,
+pub(super) fn write_words<const N: usize>(words: [u64; N], out: &mut impl Write) -> io::Result<()> {
+    out.write_all(bytemuck::cast_slice(&words))
 }
 
-/// Takes records in groups, and gives back any choice of groups in order. Ties keep their order.
-pub(super) struct Sorter {
+pub(super) fn read_words<const N: usize>(input: &mut impl Read) -> io::Result<[u64; N]> {
+    let mut words = [0; N];
+    input.read_exact(bytemuck::cast_slice_mut(&mut words))?;
+    Ok(words)
+}
+
+/// The sorted runs so far, one after the other.
+struct RunFile {
+    file: File,
+    /// Each one's bytes, and its number of items.
+    runs: Vec<(Range<u64>, usize)>,
+}
+
+impl RunFile {
+    fn append<T: Sortable>(&mut self, items: &[T]) -> io::Result<()> {
+        let start = self.file.metadata()?.len();
+        let mut out = BufWriter::with_capacity(MAX_BUFFER_BYTES, &self.file);
+        for item in items {
+            item.write(&mut out)?;
+        }
+        out.flush()?;
+        self.runs
+            .push((start..self.file.metadata()?.len(), items.len()));
+        Ok(())
+    }
+}
+
+/// It holds at most two runs in memory: one that fills, and one that is being stored.
+pub(super) struct Sorter<T> {
     run_bytes: usize,
-    entries: Vec<Entry>,
-    bytes: Vec<u8>,
-    file: SpooledTempFile,
-    written: u64,
-    /// Where each run has the records of a group.
-    parts: FxHashMap<usize, Vec<Range<u64>>>,
+    unsorted: Vec<T>,
+    unsorted_bytes: usize,
+    storing: Option<JoinHandle<io::Result<RunFile>>>,
+    count: u64,
 }
 
-impl Default for Sorter {
-    fn default() -> Self {
-        Self::new(RUN_BYTES, IN_MEMORY_BYTES)
+fn sort<T: Sortable>(items: &mut [T]) {
+    if T::LATER_FIRST {
+        items.reverse();
     }
+    items.sort_by_key(T::key);
 }
 
-impl Sorter {
-    pub(super) fn new(run_bytes: usize, in_memory_bytes: usize) -> Self {
+impl<T: Sortable> Sorter<T> {
+    pub(super) fn new(run_bytes: usize) -> Self {
         Self {
             run_bytes,
-            entries: Vec::new(),
-            bytes: Vec::new(),
-            file: SpooledTempFile::new(in_memory_bytes),
-            written: 0,
-            parts: FxHashMap::default(),
+            unsorted: Vec::new(),
+            unsorted_bytes: 0,
+            storing: None,
+            count: 0,
         }
     }
 
-    pub(super) fn push(&mut self, group: usize, span: Span, record: &[u8]) -> io::Result<()> {
-        let bytes = self.bytes.len()..self.bytes.len() + record.len();
-        self.bytes.extend_from_slice(record);
-        self.entries.push(Entry { group, span, bytes });
-        if self.bytes.len() + self.entries.len() * size_of::<Entry>() >= self.run_bytes {
-            self.end_run()?;
+    pub(super) fn len(&self) -> u64 {
+        self.count
+    }
+
+    pub(super) fn push(&mut self, item: T) -> io::Result<()> {
+        if self.unsorted_bytes >= self.run_bytes {
+            self.store_run().map_err(explain)?;
         }
+        self.unsorted_bytes += size_of::<T>() + item.heap_bytes();
+        self.unsorted.push(item);
+        self.count += 1;
         Ok(())
     }
 
-    /// Comes after the last [`Sorter::push`], and before any [`Sorter::merge`].
-    pub(super) fn end_run(&mut self) -> io::Result<()> {
-        let (mut entries, bytes) = (
-            std::mem::take(&mut self.entries),
-            std::mem::take(&mut self.bytes),
-        );
-        entries.sort_unstable_by_key(|entry| {
-            (entry.group, entry.span, entry.bytes.start, entry.bytes.end)
-        });
-        let mut out = BufWriter::with_capacity(64 << 10, &mut self.file);
-        for part in entries.chunk_by(|a, b| a.group == b.group) {
-            let start = self.written;
-            for entry in part {
-                let record = &bytes[entry.bytes.clone()];
-                let pieces: [&[u8]; 4] = [
-                    &entry.span.start.to_le_bytes(),
-                    &entry.span.end().to_le_bytes(),
-                    &(record.len() as u32).to_le_bytes(),
-                    record,
-                ];
-                (pieces.iter().try_for_each(|piece| out.write_all(piece))).map_err(explain)?;
-                self.written += (HEADER_BYTES + record.len()) as u64;
-            }
-            let parts = self.parts.entry(part[0].group).or_default();
-            parts.push(start..self.written);
-        }
-        out.flush().map_err(explain)
+    fn wait_for_file(&mut self) -> io::Result<Option<RunFile>> {
+        let stored = self.storing.take().map(JoinHandle::join);
+        let stored =
+            stored.map(|stored| stored.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        stored.transpose()
     }
 
-    pub(super) fn merge(
-        &mut self,
-        groups: &[usize],
-        mut each: impl FnMut(Span, &[u8]) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let parts = groups.iter().filter_map(|group| self.parts.remove(group));
-        let parts: Vec<_> = parts.flatten().collect();
-        let read_ahead = (MERGE_BYTES / parts.len().max(1)).min(64 << 10);
-        let mut cursors: Vec<_> = (parts.into_iter())
-            .map(|unread| Cursor {
-                unread,
-                read_ahead,
-                buffer: Vec::new(),
-                next: 0,
-            })
-            .collect();
-        let file = &mut self.file;
-        let mut heads = BinaryHeap::new();
-        for (index, cursor) in cursors.iter_mut().enumerate() {
-            let head = cursor.header(file)?;
-            heads.extend(head.map(|(span, length)| Reverse((span, index, length))));
-        }
-        while let Some(Reverse((span, index, length))) = heads.pop() {
-            each(span, cursors[index].take(length, file)?)?;
-            let head = cursors[index].header(file)?;
-            heads.extend(head.map(|(span, length)| Reverse((span, index, length))));
-        }
-        Ok(())
-    }
-}
-
-struct Cursor {
-    unread: Range<u64>,
-    read_ahead: usize,
-    buffer: Vec<u8>,
-    next: usize,
-}
-
-impl Cursor {
-    /// The span and length of the next record.
-    fn header(&mut self, file: &mut SpooledTempFile) -> io::Result<Option<(Span, usize)>> {
-        if self.unread.is_empty() && self.next == self.buffer.len() {
-            self.buffer = Vec::new();
-            return Ok(None);
-        }
-        let header = self.take(HEADER_BYTES, file)?;
-        let number = |range: Range<usize>| {
-            (header[range].iter()).rfold(0, |number, &byte| number << 8 | u64::from(byte))
+    fn store_run(&mut self) -> io::Result<()> {
+        let mut file = match self.wait_for_file()? {
+            Some(file) => file,
+            None => RunFile {
+                file: tempfile::tempfile()?,
+                runs: Vec::new(),
+            },
         };
-        let span = Span::new(number(0..8), number(8..16));
-        Ok(Some((span, number(16..20) as usize)))
+        let next = Vec::with_capacity(self.unsorted.len());
+        let mut items = std::mem::replace(&mut self.unsorted, next);
+        self.unsorted_bytes = 0;
+        self.storing = Some(thread::Builder::new().spawn(move || {
+            sort(&mut items);
+            file.append(&items).map(|()| file)
+        })?);
+        Ok(())
     }
 
-    fn take(&mut self, length: usize, file: &mut SpooledTempFile) -> io::Result<&[u8]> {
-        if self.buffer.len() - self.next < length {
-            self.buffer = self.buffer.split_off(self.next);
-            let have = self.buffer.len();
-            let wanted = (length - have).max(self.read_ahead) as u64;
-            let more = wanted.min(self.unread.end - self.unread.start);
-            self.buffer.resize(have + more as usize, 0);
-            (file.seek(SeekFrom::Start(self.unread.start)))
-                .and_then(|_| file.read_exact(&mut self.buffer[have..]))
-                .map_err(explain)?;
-            self.unread.start += more;
-            self.next = 0;
+    pub(super) fn finish(mut self) -> io::Result<Sorted<T>> {
+        sort(&mut self.unsorted);
+        let mut runs = Vec::new();
+        if let Some(RunFile { file, runs: stored }) = self.wait_for_file().map_err(explain)? {
+            let file = Rc::new(file);
+            let buffer = (MERGE_BYTES / stored.len()).clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
+            for (unread, left) in stored {
+                let file = Rc::clone(&file);
+                let input = BufReader::with_capacity(buffer, FileRange { file, unread });
+                runs.push(SortedRun::Stored { input, left });
+            }
         }
-        self.next += length;
-        Ok(&self.buffer[self.next - length..self.next])
+        runs.push(SortedRun::InMemory(self.unsorted.into_iter()));
+        if T::LATER_FIRST {
+            runs.reverse();
+        }
+        let mut sorted = Sorted {
+            runs: Vec::new(),
+            order: BinaryHeap::new(),
+        };
+        for mut run in runs {
+            let head = run.next()?;
+            let index = sorted.runs.len();
+            sorted
+                .order
+                .extend(head.as_ref().map(|item| Reverse((item.key(), index))));
+            sorted.runs.push((head, run));
+        }
+        Ok(sorted)
     }
 }
 
-fn explain(error: io::Error) -> io::Error {
+/// The items of a [`Sorter`], in order.
+pub(super) struct Sorted<T: Sortable> {
+    /// Each with its next item.
+    runs: Vec<(Option<T>, SortedRun<T>)>,
+    /// The keys of those items, with the indices of their runs.
+    order: BinaryHeap<Reverse<(T::Key, usize)>>,
+}
+
+impl<T: Sortable> Sorted<T> {
+    #[inline]
+    pub(super) fn next(&mut self) -> io::Result<Option<T>> {
+        let Some(mut first) = self.order.peek_mut() else {
+            return Ok(None);
+        };
+        let Reverse((_, index)) = *first;
+        let (head, run) = &mut self.runs[index];
+        let item = std::mem::replace(head, run.next()?);
+        match head {
+            Some(next) => *first = Reverse((next.key(), index)),
+            None => {
+                PeekMut::pop(first);
+            }
+        }
+        Ok(item)
+    }
+
+    /// The next item, if it has this key.
+    pub(super) fn next_with_key(&mut self, key: &T::Key) -> io::Result<Option<T>> {
+        match self.order.peek() {
+            Some(Reverse((first, _))) if first == key => self.next(),
+            _ => Ok(None),
+        }
+    }
+}
+
+enum SortedRun<T> {
+    Stored {
+        input: BufReader<FileRange>,
+        left: usize,
+    },
+    InMemory(std::vec::IntoIter<T>),
+}
+
+impl<T: Sortable> SortedRun<T> {
+    #[inline]
+    fn next(&mut self) -> io::Result<Option<T>> {
+        match self {
+            Self::Stored { left: 0, .. } => Ok(None),
+            Self::Stored { input, left } => {
+                *left -= 1;
+                T::read(input).map(Some).map_err(explain)
+            }
+            Self::InMemory(items) => Ok(items.next()),
+        }
+    }
+}
+
+/// Reads part of a file that others read too.
+struct FileRange {
+    file: Rc<File>,
+    unread: Range<u64>,
+}
+
+impl Read for FileRange {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = (self.unread.end - self.unread.start).min(buffer.len() as u64) as usize;
+        let bytes = self
+            .file
+            .read_at(&mut buffer[..wanted], self.unread.start)?;
+        self.unread.start += bytes as u64;
+        Ok(bytes)
+    }
+}
+
+/// Says which folder a temporary file's error is about.
+pub(super) fn explain(error: io::Error) -> io::Error {
     io::Error::other(format!(
-        "cannot sort the events in {} (set TMPDIR to use another folder): {error}",
+        "cannot keep a temporary file in {} (TMPDIR names another folder): {error}",
         std::env::temp_dir().display()
     ))
 }

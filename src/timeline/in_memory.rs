@@ -1,4 +1,4 @@
-//! Drives a timeline directly, with no spool and no thread: for converted traces, and for tests.
+//! Drives a timeline directly, with no spool and no thread, for tests.
 
 use std::io;
 

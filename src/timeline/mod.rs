@@ -8,7 +8,7 @@ mod arrows;
 mod clock_map;
 mod devices;
 mod host_slice;
-#[cfg(any(test, feature = "cli"))]
+#[cfg(test)]
 mod in_memory;
 mod lanes;
 mod output;
@@ -27,7 +27,7 @@ use arrows::LaunchTable;
 use clock_map::ClockMap;
 use devices::Devices;
 use host_slice::HostSlice;
-#[cfg(any(test, feature = "cli"))]
+#[cfg(test)]
 pub(crate) use in_memory::MemoryTimeline;
 #[cfg(feature = "cli")]
 pub(crate) use lanes::Lanes;

@@ -6,7 +6,7 @@ use super::distribution::Distribution;
 use super::names::{Kind, Side, SliceNames};
 use super::path;
 use super::places::{Places, Role};
-use super::span::{Sorter, Span, tier};
+use super::span::{Span, Spans, tier};
 use crate::event::calls::CallEffect;
 use crate::event::{Event, Sink, Slice, Value, argument, category};
 
@@ -18,7 +18,7 @@ pub(crate) struct SpanCollector {
     only_rank: Option<u32>,
     pub(super) names: SliceNames,
     pub(super) places: Places,
-    pub(super) spans: Sorter,
+    pub(super) spans: Spans,
     /// The durations of the slices of each name.
     pub(super) durations: Vec<Distribution>,
     /// The first start and the last end.

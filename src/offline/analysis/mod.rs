@@ -14,7 +14,6 @@ mod places;
 pub(crate) mod render;
 mod span;
 mod stack;
-mod store;
 pub(crate) mod summary;
 #[cfg(test)]
 mod testing;

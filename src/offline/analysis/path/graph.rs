@@ -4,13 +4,13 @@ use std::io;
 
 use super::node::{Activity, NodeId, PathNode};
 use super::order::{DeviceWork, WorkOrder};
+use super::store::Store;
 use crate::event::calls::CallEffect;
 use crate::offline::analysis::RecentLaunches;
 use crate::offline::analysis::names::{Kind, SliceNames};
 use crate::offline::analysis::places::{Places, Role};
 use crate::offline::analysis::span::Span;
 use crate::offline::analysis::stack::Stack;
-use crate::offline::analysis::store::Store;
 
 const MAX_OPEN_COLLECTIVES: usize = 1024;
 

@@ -4,6 +4,7 @@ mod annotate;
 mod graph;
 mod node;
 mod order;
+mod store;
 #[cfg(test)]
 mod tests;
 
@@ -15,12 +16,12 @@ use serde::Serialize;
 
 use super::names::{NameId, SliceNames};
 use super::places::{Places, ProcessName};
-use super::store::Store;
 use super::{JSON_VERSION, SpanCollector};
 pub(crate) use annotate::Annotator;
 use graph::Graph;
 pub(crate) use node::Activity;
 use node::{NodeId, PathNode};
+use store::Store;
 
 /// The category of the slices that show the path in a trace.
 pub(super) const CATEGORY: &str = "critical_path";

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
+use super::store::{self, PackedNode};
 use crate::offline::analysis::names::{Kind, NameId, Work};
-use crate::offline::analysis::store::{self, Record};
 
 /// An index into the store of nodes.
 pub(super) type NodeId = u64;
@@ -82,7 +82,7 @@ pub(super) struct PathNode {
 }
 
 impl PathNode {
-    pub fn pack(&self) -> Record {
+    pub fn pack(&self) -> PackedNode {
         let rest = u64::from(self.track) << 32
             | u64::from(self.name.map_or(u16::MAX, |name| name.0)) << 16
             | self.activity as u64;
@@ -90,7 +90,7 @@ impl PathNode {
         store::pack([self.start, self.end, after, self.waited, rest])
     }
 
-    pub fn unpack(record: &Record) -> Self {
+    pub fn unpack(record: &PackedNode) -> Self {
         let [start, end, after, waited, rest] = store::unpack(record);
         Self {
             start,

@@ -6,6 +6,6 @@ mod read;
 mod slim;
 mod write;
 
-pub(crate) use read::read;
+pub(super) use read::ChromeJson;
 pub(crate) use slim::Slim;
 pub(crate) use write::JsonWriter;

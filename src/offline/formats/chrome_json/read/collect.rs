@@ -1,72 +1,36 @@
-//! The first pass: puts each event in our terms, and hands it to the sorter.
+//! Puts each event in our terms, and hands it to the builder.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 
-use serde::{Deserialize, Serialize};
-
-use super::document::{JsonArgs, RawEvent, Scalar};
 use super::layout::PidLayout;
 use super::left_out::LeftOut;
-use super::{decimal, limits};
-use crate::event::{TrackKind, Unit, argument};
+use super::limits;
+use super::raw_event::RawEvent;
+use crate::event::{Unit, argument};
+use crate::offline::builder::{InputSpan, Scalar, Shape, SpanArgs, TraceBuilder};
+use crate::offline::decimal;
 use crate::offline::formats::chrome_json::conventions;
-use crate::offline::formats::chrome_json::ids::IdFilter;
-use crate::offline::sort::{Sorter, Span};
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) enum Shape {
-    Slice,
-    Instant,
-    Sample(f64),
-}
-
-/// An event, less its times.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Item {
-    /// An index into [`PidLayout::rows`].
-    pub(super) row: usize,
-    pub(super) shape: Shape,
-    pub(super) category: String,
-    pub(super) name: String,
-    pub(super) args: JsonArgs,
-}
-
-impl Item {
-    fn bytes(&self) -> usize {
-        let text = |value: &Scalar| match value {
-            Scalar::Text(text) => text.len(),
-            _ => 0,
-        };
-        let args = (self.args.0.iter()).map(|(key, value)| 128 + key.len() + text(value));
-        256 + self.category.len() + self.name.len() + args.sum::<usize>()
-    }
-}
-
-/// All that the second pass needs.
-pub(super) struct Collected {
-    pub(super) layout: PidLayout,
-    pub(super) left_out: LeftOut,
-    pub(super) sorter: Sorter,
-    /// The correlation ids of device work. Only calls with one of these are launches.
-    pub(super) launched: IdFilter,
-    /// Ids derive from the content, so that they differ between files but not between readings.
-    pub(super) digest: u64,
+/// About what a span takes in memory.
+fn bytes_of(span: &InputSpan) -> usize {
+    let text = |value: &Scalar| match value {
+        Scalar::Text(text) => text.len(),
+        _ => 0,
+    };
+    let args = (span.args.0.iter()).map(|(key, value)| 128 + key.len() + text(value));
+    256 + span.category.len() + span.name.len() + args.sum::<usize>()
 }
 
 #[derive(Default)]
 pub(super) struct EventCollector {
     pub(super) layout: PidLayout,
     pub(super) left_out: LeftOut,
-    sorter: Sorter,
-    launched: IdFilter,
-    digest: DefaultHasher,
+    pub(super) builder: TraceBuilder,
     /// The `B` events of each pid and tid that wait for their `E`, innermost last.
-    open: BTreeMap<(String, String), Vec<(u64, Item)>>,
+    open: BTreeMap<(String, String), Vec<(u64, InputSpan)>>,
     open_bytes: usize,
     last_time: u64,
-    record: Vec<u8>,
 }
 
 impl EventCollector {
@@ -95,18 +59,18 @@ impl EventCollector {
             "X" => decimal::nanos(&event.duration),
             _ => Some(0),
         };
-        let span = (decimal::nanos(&event.time).zip(duration))
-            .map(|(start, duration)| Span::new(start, start + duration))
-            .filter(|span| i64::try_from(span.end()).is_ok());
-        let Some(span) = span else {
+        let times = (decimal::nanos(&event.time).zip(duration))
+            .map(|(start, duration)| (start, start + duration))
+            .filter(|&(_, end)| i64::try_from(end).is_ok());
+        let Some((start, end)) = times else {
             let kind = "events whose time is missing, negative or no number";
             self.left_out.add(kind, 1);
             return Ok(());
         };
-        self.last_time = self.last_time.max(span.end());
+        self.last_time = self.last_time.max(end);
         let shape = match event.phase.as_str() {
-            "C" => return self.samples(&event, span),
-            "E" => return self.end(event, span.start),
+            "C" => return self.samples(&event, start),
+            "E" => return self.end(event, start),
             "X" | "B" => Shape::Slice,
             _ => Shape::Instant,
         };
@@ -117,17 +81,17 @@ impl EventCollector {
             event.name = ours.into();
         }
         translate(&mut event.args, &event.category);
-        let item = Item {
-            row: self.layout.row_of(&event)?,
+        let span = InputSpan {
+            track: self.layout.row_of(&event)?,
             shape,
             category: event.category,
             name: event.name,
             args: event.args,
         };
         if event.phase != "B" {
-            return self.push(span, &item);
+            return self.push(start, end, span);
         }
-        self.open_bytes += item.bytes();
+        self.open_bytes += bytes_of(&span);
         if self.open_bytes > limits::PENDING_BYTES {
             return Err(limits::refusal(format!(
                 "the `B` events that have no `E` yet are past the limit of {} MiB",
@@ -135,26 +99,26 @@ impl EventCollector {
             )));
         }
         let open = self.open.entry((event.pid, event.tid)).or_default();
-        open.push((span.start, item));
+        open.push((start, span));
         Ok(())
     }
 
     fn end(&mut self, mut event: RawEvent, time: u64) -> io::Result<()> {
         let open = self.open.get_mut(&(event.pid, event.tid));
-        let Some((start, mut item)) = open.and_then(|open| open.pop_if(|open| open.0 <= time))
+        let Some((start, mut span)) = open.and_then(|open| open.pop_if(|open| open.0 <= time))
         else {
             self.left_out.add("`E` events that end nothing", 1);
             return Ok(());
         };
-        self.open_bytes -= item.bytes();
-        translate(&mut event.args, &item.category);
-        (item.args.0).retain(|old| event.args.0.iter().all(|new| new.0 != old.0));
-        item.args.0.append(&mut event.args.0);
-        self.push(Span::new(start, time), &item)
+        self.open_bytes -= bytes_of(&span);
+        translate(&mut event.args, &span.category);
+        (span.args.0).retain(|old| event.args.0.iter().all(|new| new.0 != old.0));
+        span.args.0.append(&mut event.args.0);
+        self.push(start, time, span)
     }
 
     /// Each argument of a `C` event is a counter of its own.
-    fn samples(&mut self, event: &RawEvent, span: Span) -> io::Result<()> {
+    fn samples(&mut self, event: &RawEvent, time: u64) -> io::Result<()> {
         let unit = (conventions::UNITS.iter()).find(|unit| unit.0 == event.category);
         let unit = unit.map_or(Unit::Count, |unit| unit.1);
         for (key, value) in &event.args.0 {
@@ -165,48 +129,40 @@ impl EventCollector {
             let series = if key == "value" { "" } else { key };
             let mut words = vec![event.name.as_str(), &event.id, series];
             words.retain(|word| !word.is_empty());
-            let item = Item {
-                row: self.layout.counter(&event.pid, &words.join(" "), unit)?,
+            let span = InputSpan {
+                track: self.layout.counter(&event.pid, &words.join(" "), unit)?,
                 shape: Shape::Sample(value),
                 category: String::new(),
                 name: String::new(),
-                args: JsonArgs::default(),
+                args: SpanArgs::default(),
             };
-            self.push(span, &item)?;
+            self.push(time, time, span)?;
         }
         Ok(())
     }
 
-    fn push(&mut self, span: Span, item: &Item) -> io::Result<()> {
-        let row = &self.layout.rows[item.row];
-        let source = row.source;
-        if let Some(id) = item.args.whole(argument::CORR_ID) {
-            if matches!(row.kind, TrackKind::Stream(_) | TrackKind::Queue(_)) {
-                self.launched.insert(id);
-            }
-            self.layout.note_correlation(source, id);
+    fn push(&mut self, start: u64, end: u64, mut span: InputSpan) -> io::Result<()> {
+        // A `B` and its `E` may together have more than either.
+        let dropped = span.args.0.len().saturating_sub(limits::ARGUMENTS);
+        self.left_out.add(limits::ARGUMENTS_DROPPED, dropped as u64);
+        span.args.0.truncate(limits::ARGUMENTS);
+        if self.layout.holds_work(span.track) {
+            span.shape = Shape::Work;
         }
-        self.record.clear();
-        postcard::to_io(item, &mut self.record).map_err(io::Error::other)?;
-        (span.start, &self.record).hash(&mut self.digest);
-        self.sorter.push(source, span, &self.record)
+        if let Some(id) = span.args.whole(argument::CORR_ID) {
+            self.layout.note_correlation(span.track, id);
+        }
+        self.builder.add(start, end, &span)
     }
 
-    pub(super) fn finish(mut self) -> io::Result<Collected> {
-        for (start, mut item) in std::mem::take(&mut self.open).into_values().flatten() {
+    /// The `B` events that have no `E` end with the trace, marked unfinished.
+    pub(super) fn end_open_slices(&mut self) -> io::Result<()> {
+        for (start, mut span) in std::mem::take(&mut self.open).into_values().flatten() {
             let mark = (argument::UNFINISHED.into(), Scalar::Bool(true));
-            item.args.0.insert(0, mark);
-            self.push(Span::new(start, self.last_time), &item)?;
+            span.args.0.insert(0, mark);
+            self.push(start, self.last_time, span)?;
         }
-        self.sorter.end_run()?;
-        (self.layout.header.rank, self.layout.header.realtime_offset).hash(&mut self.digest);
-        Ok(Collected {
-            layout: self.layout,
-            left_out: self.left_out,
-            sorter: self.sorter,
-            launched: self.launched,
-            digest: self.digest.finish(),
-        })
+        Ok(())
     }
 }
 
@@ -217,7 +173,7 @@ fn normalise(id: &mut String) {
     }
 }
 
-fn translate(args: &mut JsonArgs, category: &str) {
+fn translate(args: &mut SpanArgs, category: &str) {
     for (key, value) in &mut args.0 {
         if let Some(ours) = conventions::our_key(key, category)
             && let Some(number) = value.whole()

@@ -2,103 +2,12 @@
 
 use std::io;
 
-use serde::{Deserialize, Serialize};
-
 use super::collect::EventCollector;
 use super::json::{Json, Token};
-use super::{decimal, limits};
-use crate::event::Value;
-
-/// The value of an argument.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Scalar {
-    Bool(bool),
-    Unsigned(u64),
-    Signed(i64),
-    Float(f64),
-    Text(String),
-}
-
-impl Scalar {
-    /// `null` says nothing, and gives `None`.
-    fn new(token: Token, text: &str) -> Option<Self> {
-        let number = || {
-            (text.parse().map(Self::Unsigned).ok())
-                .or_else(|| text.parse().map(Self::Signed).ok())
-                .or_else(|| text.parse().map(Self::Float).ok())
-        };
-        match (token, text) {
-            (Token::Bare, "null") => None,
-            (Token::Bare, "true" | "false") => Some(Self::Bool(text == "true")),
-            (Token::Bare, _) => number(),
-            _ => Some(Self::Text(text.into())),
-        }
-    }
-
-    pub(super) fn value(&self) -> Value<'_> {
-        match *self {
-            Self::Bool(value) => value.into(),
-            Self::Unsigned(value) => value.into(),
-            Self::Signed(value) => value.into(),
-            Self::Float(value) => value.into(),
-            Self::Text(ref text) => text.into(),
-        }
-    }
-
-    /// The whole number that this is or spells.
-    pub(super) fn whole<T: TryFrom<i128>>(&self) -> Option<T> {
-        match self {
-            Self::Unsigned(value) => i128::from(*value).try_into().ok(),
-            other => decimal::whole(&other.value().to_string()),
-        }
-    }
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct JsonArgs(pub(super) Vec<(String, Scalar)>);
-
-impl JsonArgs {
-    fn get(&self, key: &str) -> Option<&Scalar> {
-        self.0.iter().find(|arg| arg.0 == key).map(|arg| &arg.1)
-    }
-
-    pub(super) fn whole<T: TryFrom<i128>>(&self, key: &str) -> Option<T> {
-        self.get(key)?.whole()
-    }
-
-    pub(super) fn text(&self, key: &str) -> Option<String> {
-        Some(self.get(key)?.value().to_string())
-    }
-
-    /// Returns how many were past the limit.
-    fn read(&mut self, json: &mut Json<'_>) -> io::Result<u64> {
-        let (mut text, mut dropped) = (String::new(), 0);
-        json.object(|json, key| {
-            if self.0.len() == limits::ARGUMENTS {
-                dropped += 1;
-                return json.skip();
-            }
-            let value = Scalar::new(json.value(&mut text)?, &text);
-            self.0.extend(value.map(|value| (key.into(), value)));
-            Ok(())
-        })?;
-        Ok(dropped)
-    }
-}
-
-/// One event as it stands in the file. What it lacks is empty.
-#[derive(Default)]
-pub(super) struct RawEvent {
-    pub(super) phase: String,
-    pub(super) category: String,
-    pub(super) name: String,
-    pub(super) pid: String,
-    pub(super) tid: String,
-    pub(super) id: String,
-    pub(super) time: String,
-    pub(super) duration: String,
-    pub(super) args: JsonArgs,
-}
+use super::limits;
+use super::raw_event::RawEvent;
+use crate::offline::builder::{Scalar, SpanArgs};
+use crate::offline::decimal;
 
 pub(super) fn read(json: &mut Json<'_>, collector: &mut EventCollector) -> io::Result<()> {
     match json.peek()? {
@@ -128,8 +37,8 @@ fn member(json: &mut Json<'_>, key: &str, collector: &mut EventCollector) -> io:
             Ok(())
         }),
         "deviceProperties" if json.peek()? == b'[' => json.list(|json| {
-            let mut device = JsonArgs::default();
-            device.read(json)?;
+            let mut device = SpanArgs::default();
+            read_args(json, &mut device)?;
             let name = device.text("name").filter(|name| !name.is_empty());
             let name = name.as_deref().map(limits::short);
             header.device_names.extend(device.whole("id").zip(name));
@@ -160,7 +69,7 @@ fn events(json: &mut Json<'_>, collector: &mut EventCollector) -> io::Result<()>
                 "id" => &mut event.id,
                 "ts" => &mut event.time,
                 "dur" => &mut event.duration,
-                "args" => return event.args.read(json).map(|count| dropped += count),
+                "args" => return read_args(json, &mut event.args).map(|count| dropped += count),
                 _ => return json.skip(),
             };
             if json.value(field)? == Token::Bare && field == "null" {
@@ -171,4 +80,34 @@ fn events(json: &mut Json<'_>, collector: &mut EventCollector) -> io::Result<()>
         collector.left_out.add(limits::ARGUMENTS_DROPPED, dropped);
         collector.event(event)
     })
+}
+
+/// `null` says nothing, and gives `None`.
+fn scalar(token: Token, text: &str) -> Option<Scalar> {
+    let number = || {
+        (text.parse().map(Scalar::Unsigned).ok())
+            .or_else(|| text.parse().map(Scalar::Signed).ok())
+            .or_else(|| text.parse().map(Scalar::Float).ok())
+    };
+    match (token, text) {
+        (Token::Bare, "null") => None,
+        (Token::Bare, "true" | "false") => Some(Scalar::Bool(text == "true")),
+        (Token::Bare, _) => number(),
+        _ => Some(Scalar::Text(text.into())),
+    }
+}
+
+/// Returns how many were past the limit.
+fn read_args(json: &mut Json<'_>, args: &mut SpanArgs) -> io::Result<u64> {
+    let (mut text, mut dropped) = (String::new(), 0);
+    json.object(|json, key| {
+        if args.0.len() == limits::ARGUMENTS {
+            dropped += 1;
+            return json.skip();
+        }
+        let value = scalar(json.value(&mut text)?, &text);
+        args.0.extend(value.map(|value| (key.into(), value)));
+        Ok(())
+    })?;
+    Ok(dropped)
 }

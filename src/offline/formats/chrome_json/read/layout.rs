@@ -1,14 +1,14 @@
 //! What the file's pids and tids stand for: processes, devices, and their tracks.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use rustc_hash::FxHashMap;
 
-use super::document::RawEvent;
 use super::left_out::LeftOut;
 use super::limits::{self, short};
+use super::raw_event::RawEvent;
 use crate::event::{Process, TrackKind, Unit, argument, category};
+use crate::offline::builder::{Layout, LayoutProcess, LayoutTrack};
 use crate::offline::formats::chrome_json::conventions::{REPORT_METADATA, TRACK_METADATA};
 use crate::offline::formats::chrome_json::ids::FIRST_MADE_UP;
 
@@ -37,9 +37,9 @@ struct Pid {
 }
 
 /// A track to be.
-pub(super) struct Row {
-    pub(super) source: usize,
-    pub(super) kind: TrackKind,
+struct PlannedTrack {
+    source: usize,
+    kind: TrackKind,
     tid: String,
     /// Its name, unless the file gives its tid one.
     name: String,
@@ -55,18 +55,10 @@ enum RowKey {
     Counter(String, Unit),
 }
 
-/// A process to be.
-pub(super) struct ProcessPlan {
-    pub(super) name: String,
-    pub(super) process: Process,
-    pub(super) sources: Vec<usize>,
-    pub(super) lost: u64,
-}
-
 #[derive(Default)]
 pub(super) struct PidLayout {
     pub(super) header: DocumentHeader,
-    pub(super) rows: Vec<Row>,
+    rows: Vec<PlannedTrack>,
     sources: Vec<Pid>,
     /// By pid, and whether it is a device.
     source_index: FxHashMap<(String, bool), usize>,
@@ -143,7 +135,7 @@ impl PidLayout {
         check_room(self.row_index.len(), "tracks")?;
         let (kind, name) = make(self.rows.len());
         let (RowKey::Tid(tid) | RowKey::Beside(tid, _) | RowKey::Counter(tid, _)) = &key.1;
-        self.rows.push(Row {
+        self.rows.push(PlannedTrack {
             source,
             kind,
             name,
@@ -205,7 +197,24 @@ impl PidLayout {
         })
     }
 
-    pub(super) fn note_correlation(&mut self, source: usize, id: u64) {
+    /// A thread is never on a device, and a stream or queue always is. Other rows are just rows.
+    fn kind_of(&self, row: &PlannedTrack) -> TrackKind {
+        match (&row.kind, self.sources[row.source].device) {
+            (TrackKind::Thread(_), Some(_))
+            | (TrackKind::Stream(_) | TrackKind::Queue(_), None) => TrackKind::Other,
+            (kind, _) => kind.clone(),
+        }
+    }
+
+    pub(super) fn holds_work(&self, row: usize) -> bool {
+        matches!(
+            self.kind_of(&self.rows[row]),
+            TrackKind::Stream(_) | TrackKind::Queue(_)
+        )
+    }
+
+    pub(super) fn note_correlation(&mut self, row: usize, id: u64) {
+        let source = self.rows[row].source;
         let (least, greatest) = self.sources[source].correlations.get_or_insert((id, id));
         (*least, *greatest) = (id.min(*least), id.max(*greatest));
     }
@@ -279,13 +288,8 @@ impl PidLayout {
         Ok(true)
     }
 
-    /// The number of the device that the row is on.
-    pub(super) fn device_of(&self, row: &Row) -> Option<u16> {
-        self.sources[row.source].device
-    }
-
     /// The number and name of a source that is a device.
-    pub(super) fn device(&self, source: usize) -> Option<(u16, String)> {
+    fn device(&self, source: usize) -> Option<(u16, String)> {
         let source = &self.sources[source];
         let number = source.device?;
         let ours = (source.owner).and_then(|_| self.names.get(&(source.pid.clone(), None)));
@@ -297,7 +301,7 @@ impl PidLayout {
         Some((number, name))
     }
 
-    pub(super) fn name_of<'a>(&'a self, row: &'a Row) -> &'a str {
+    fn name_of<'a>(&'a self, row: &'a PlannedTrack) -> &'a str {
         let source = &self.sources[row.source];
         let given = (self.names).get(&(source.pid.clone(), Some(row.tid.clone())));
         // PyTorch names a stream after its number, as we do.
@@ -307,7 +311,7 @@ impl PidLayout {
     }
 
     /// Gives each device to the process that launched its work.
-    pub(super) fn processes(&self, left_out: &mut LeftOut) -> Vec<ProcessPlan> {
+    pub(super) fn finish(&self, left_out: &mut LeftOut) -> Layout {
         let mut is_process: Vec<_> = (self.sources.iter())
             .map(|source| source.process.is_some())
             .collect();
@@ -320,7 +324,7 @@ impl PidLayout {
             .collect();
         let main = (callers.first().map(|caller| caller.0)).or(hosts.first().copied());
 
-        let mut plans = BTreeMap::new();
+        let mut owners = Vec::new();
         for (index, source) in self.sources.iter().enumerate() {
             let mut candidates = callers.iter().filter(|(_, theirs)| {
                 (source.correlations).is_some_and(|own| own.0 <= theirs.1 && theirs.0 <= own.1)
@@ -341,13 +345,34 @@ impl PidLayout {
                     }
                 }
             };
-            let plan = plans.entry(owner).or_insert_with(|| self.plan(owner));
-            plan.sources.push(index);
+            owners.push(owner);
         }
-        plans.into_values().collect()
+        self.with_owners(&owners)
     }
 
-    fn plan(&self, index: usize) -> ProcessPlan {
+    /// `owners` has, for each pid, the one that stands for its process.
+    fn with_owners(&self, owners: &[usize]) -> Layout {
+        let mut roots = owners.to_vec();
+        roots.sort_unstable();
+        roots.dedup();
+        let process_of = |source: usize| roots.partition_point(|&root| root < owners[source]);
+        let mut processes: Vec<_> = roots.iter().map(|&root| self.process(root)).collect();
+        for source in 0..self.sources.len() {
+            processes[process_of(source)]
+                .devices
+                .extend(self.device(source));
+        }
+        let track = |row: &PlannedTrack| LayoutTrack {
+            process: process_of(row.source),
+            device: self.sources[row.source].device,
+            kind: self.kind_of(row),
+            name: self.name_of(row).into(),
+        };
+        let tracks = self.rows.iter().map(track).collect();
+        Layout { processes, tracks }
+    }
+
+    fn process(&self, index: usize) -> LayoutProcess {
         let source = &self.sources[index];
         let name = self.names.get(&(source.pid.clone(), None)).cloned();
         let unnamed = || format!("Process {}", source.pid).trim_end().into();
@@ -356,7 +381,7 @@ impl PidLayout {
         } else {
             ""
         };
-        ProcessPlan {
+        LayoutProcess {
             name: name.unwrap_or_else(unnamed),
             process: source.process.clone().unwrap_or_else(|| Process {
                 pid: number_or_made_up(usable_pid, index),
@@ -364,7 +389,7 @@ impl PidLayout {
                 realtime_offset: self.header.realtime_offset,
                 ..Process::default()
             }),
-            sources: Vec::new(),
+            devices: Vec::new(),
             lost: source.lost,
         }
     }

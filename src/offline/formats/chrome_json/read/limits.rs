@@ -8,17 +8,13 @@ pub(super) const DEPTH: u32 = 128;
 pub(super) const TEXT_BYTES: usize = 64 << 10;
 pub(super) const TEXTS_CUT: &str = "ends of very long texts";
 /// Further arguments of one event are counted under [`ARGUMENTS_DROPPED`].
-pub(super) const ARGUMENTS: usize = crate::spool::record::MAX_ARGS;
+pub(super) const ARGUMENTS: usize = 32;
 pub(super) const ARGUMENTS_DROPPED: &str = "arguments past an event's 32nd";
 /// Each of: pids, tracks, and names for them.
 pub(super) const TRACKS: usize = 1 << 15;
 pub(super) const TRACK_NAME_BYTES: usize = 256;
 /// The `B` events that wait for their `E`, and likewise the descriptions of processes.
 pub(super) const PENDING_BYTES: usize = 16 << 20;
-/// Real traces inflate about 20 times, and deflate allows 1,032.
-pub(super) const INFLATION: u64 = 200;
-/// This much may come out of any gzip file.
-pub(super) const FREE_INFLATED_BYTES: u64 = 16 << 20;
 
 #[cold]
 pub(super) fn refusal(cause: impl Into<String>) -> io::Error {

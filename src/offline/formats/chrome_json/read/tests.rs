@@ -6,14 +6,15 @@ use flate2::write::GzEncoder;
 
 use super::*;
 use crate::event::Event;
+use crate::offline::decimal;
 use crate::offline::formats::chrome_json::JsonWriter;
-use crate::offline::sort::{Sorter, Span};
+use crate::offline::formats::read;
 use crate::perfetto::TraceWriter;
 
 const SAMPLE: &str = include_str!("../../../../../tests/chrome/sample.json");
 
 /// Every event, with its ids, and what was left out.
-fn events(mut bytes: &[u8]) -> io::Result<(Vec<String>, Imported)> {
+fn events(mut bytes: &[u8]) -> io::Result<(Vec<String>, Omissions)> {
     let mut lines = Vec::new();
     let mut sink = |event: Event<'_>| lines.push(format!("{event:?}"));
     let imported = read(&mut bytes, &mut sink)?;
@@ -31,7 +32,7 @@ fn slices(json: &str) -> (Vec<String>, String) {
         }
     };
     let imported = read(&mut json.as_bytes(), &mut sink).unwrap();
-    (lines, imported.warning().unwrap_or_default())
+    (lines, imported.left_out.unwrap_or_default())
 }
 
 #[track_caller]
@@ -180,32 +181,6 @@ fn bad_input_is_refused_with_its_cause() {
     let thread = |tid| format!(r#"{{"ph":"i","ts":1,"tid":{tid}}},"#);
     let threads: String = (0..33_000).map(thread).collect();
     assert_refused(format!("[{threads}]"), "limit of 32768 tracks");
-}
-
-#[test]
-fn the_sorter_agrees_with_a_stable_sort() {
-    for seed in 0..20 {
-        let rng = &mut Rng::with_seed(seed);
-        let mut sorter = Sorter::new(rng.usize(1..50_000), rng.usize(..10_000));
-        let mut expected = Vec::new();
-        for serial in 0..500_u32 {
-            let (group, span) = (rng.usize(..3), Span::new(rng.u64(..20), rng.u64(20..23)));
-            let repeats = if serial == 7 { 30_000 } else { rng.usize(..9) };
-            let record = serial.to_le_bytes().repeat(repeats);
-            sorter.push(group, span, &record).unwrap();
-            expected.push((span, group, record));
-        }
-        sorter.end_run().unwrap();
-        expected.sort_by_key(|(span, group, _)| (*span, *group));
-        let mut expected = expected.into_iter().filter(|record| record.1 != 1);
-        let check = |span, record: &[u8]| {
-            let next = expected.next().unwrap();
-            assert_eq!((span, record), (next.0, &next.2[..]), "seed {seed}");
-            Ok(())
-        };
-        sorter.merge(&[0, 2], check).unwrap();
-        assert!(expected.next().is_none());
-    }
 }
 
 /// Set `ROCFETTO_TEST_MUTATIONS` for a longer search.

@@ -11,10 +11,12 @@ use self::rows::{PidAndTid, Rows};
 use self::text::{JsonString, Micros, write_value};
 use super::conventions::{self, LAUNCH_FLOW, REPORT_METADATA};
 use super::ids::{IdFilter, RecentFlows};
-use crate::event::{Event, FlowId, Sample, Sink, Slice, TrackKind, Value, argument};
+use crate::event::{Event, FlowId, FlowSet, Sample, Sink, Slice, TrackKind, Value, argument};
 
 /// Each process has this many bits of flow ids, and JavaScript's numbers have 53.
 const FLOW_BITS: u32 = 36;
+/// Past this many flows, work that comes over 100,000 flows after its launch may lose its arrow.
+const MAX_NAMED_FLOWS: usize = 1 << 25;
 const SPARE_FLOWS: u64 = 1 << 52;
 
 /// A [`Sink`] that streams JSON. [`JsonWriter::finish`] completes the document.
@@ -23,6 +25,8 @@ pub(crate) struct JsonWriter<W> {
     rows: Rows,
     flow_ids: RecentFlows<u64>,
     used_flow_ids: IdFilter,
+    /// The flows that go by their correlation id, for work that comes long after its launch.
+    named_by_correlation: FlowSet,
 }
 
 impl<W: Write> JsonWriter<W> {
@@ -32,6 +36,7 @@ impl<W: Write> JsonWriter<W> {
             rows: Rows::default(),
             flow_ids: RecentFlows::default(),
             used_flow_ids: IdFilter::default(),
+            named_by_correlation: FlowSet::default(),
         }
     }
 
@@ -78,12 +83,19 @@ impl<W: Write> JsonWriter<W> {
         if let Some(known) = self.flow_ids.get(flow.0) {
             return known;
         }
-        let id = (slice.arg(argument::CORR_ID).and_then(Value::as_u64))
+        let by_correlation = (slice.arg(argument::CORR_ID).and_then(Value::as_u64))
             .filter(|id| id >> FLOW_BITS == 0)
-            .map(|id| u64::from(place.process_index) << FLOW_BITS | id)
-            .filter(|&id| !self.used_flow_ids.may_hold(id))
-            .inspect(|&id| self.used_flow_ids.insert(id))
-            .unwrap_or(SPARE_FLOWS | (flow.0 % SPARE_FLOWS));
+            .map(|id| u64::from(place.process_index) << FLOW_BITS | id);
+        let id = match by_correlation {
+            Some(id) if self.named_by_correlation.contains(flow) => id,
+            Some(id) if !self.used_flow_ids.may_hold(id) => {
+                self.used_flow_ids.insert(id);
+                self.named_by_correlation.insert(flow);
+                self.named_by_correlation.trim(MAX_NAMED_FLOWS);
+                id
+            }
+            _ => SPARE_FLOWS | (flow.0 % SPARE_FLOWS),
+        };
         self.flow_ids.insert(flow.0, id);
         id
     }

@@ -5,19 +5,21 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use crate::offline::sort::explain;
+
 const RECORD_BYTES: usize = 40;
 const RECORDS_IN_MEMORY: usize = if cfg!(test) { 64 } else { 1 << 17 };
 const RECORDS_IN_BLOCK: u64 = if cfg!(test) { 16 } else { 1 << 10 };
 
-pub(super) type Record = [u8; RECORD_BYTES];
+pub(super) type PackedNode = [u8; RECORD_BYTES];
 
-pub(super) fn pack(words: [u64; 5]) -> Record {
+pub(super) fn pack(words: [u64; 5]) -> PackedNode {
     let mut record = [0; RECORD_BYTES];
     record.copy_from_slice(words.map(u64::to_ne_bytes).as_flattened());
     record
 }
 
-pub(super) fn unpack(record: &Record) -> [u64; 5] {
+pub(super) fn unpack(record: &PackedNode) -> [u64; 5] {
     let (words, _) = record.as_chunks();
     std::array::from_fn(|at| u64::from_ne_bytes(words[at]))
 }
@@ -26,18 +28,10 @@ pub(super) fn unpack(record: &Record) -> [u64; 5] {
 pub(super) struct Store {
     file: Option<File>,
     in_file: u64,
-    newest: Vec<Record>,
+    newest: Vec<PackedNode>,
     /// The part of the file that [`Store::get`] read last, and its first index.
-    block: Vec<Record>,
+    block: Vec<PackedNode>,
     block_start: u64,
-}
-
-fn explain(error: io::Error) -> io::Error {
-    let folder = std::env::temp_dir();
-    io::Error::other(format!(
-        "cannot keep a temporary file in {} (TMPDIR names another folder): {error}",
-        folder.display()
-    ))
 }
 
 impl Store {
@@ -46,7 +40,7 @@ impl Store {
     }
 
     /// Returns the index of the record.
-    pub fn push(&mut self, record: Record) -> io::Result<u64> {
+    pub fn push(&mut self, record: PackedNode) -> io::Result<u64> {
         if self.newest.len() == RECORDS_IN_MEMORY {
             if self.file.is_none() {
                 self.file = Some(tempfile::tempfile().map_err(explain)?);
@@ -59,7 +53,7 @@ impl Store {
         Ok(self.len() - 1)
     }
 
-    fn write(&self, index: u64, records: &[Record]) -> io::Result<()> {
+    fn write(&self, index: u64, records: &[PackedNode]) -> io::Result<()> {
         let offset = index * RECORD_BYTES as u64;
         self.file.as_ref().map_or(Ok(()), |file| {
             file.write_all_at(records.as_flattened(), offset)
@@ -67,7 +61,7 @@ impl Store {
         })
     }
 
-    pub fn set(&mut self, index: u64, record: Record) -> io::Result<()> {
+    pub fn set(&mut self, index: u64, record: PackedNode) -> io::Result<()> {
         self.block.clear();
         match index.checked_sub(self.in_file) {
             Some(at) => self.newest[at as usize] = record,
@@ -77,7 +71,7 @@ impl Store {
     }
 
     /// Cheap if the index is near the last one.
-    pub fn get(&mut self, index: u64) -> io::Result<Record> {
+    pub fn get(&mut self, index: u64) -> io::Result<PackedNode> {
         if let Some(at) = index.checked_sub(self.in_file) {
             return Ok(self.newest[at as usize]);
         }
@@ -91,7 +85,7 @@ impl Store {
     }
 
     /// Replaces the content of `records`.
-    pub fn read(&self, range: Range<u64>, records: &mut Vec<Record>) -> io::Result<()> {
+    fn read(&self, range: Range<u64>, records: &mut Vec<PackedNode>) -> io::Result<()> {
         let from_file = range.end.min(self.in_file).saturating_sub(range.start);
         records.resize(from_file as usize, [0; RECORD_BYTES]);
         if let Some(file) = &self.file {

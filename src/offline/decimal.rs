@@ -1,7 +1,7 @@
 //! Exact decimal numbers. An `f64` cannot hold the nanoseconds of a long uptime or of a date.
 
 /// The number in `text` times 10^`scale`, rounded to the nearest integer.
-pub(super) fn scaled(text: &str, scale: i32) -> Option<i128> {
+pub(crate) fn scaled(text: &str, scale: i32) -> Option<i128> {
     let text = text.trim_ascii();
     let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
     let (digits, exponent) = match text.split_once(['e', 'E']) {
@@ -30,7 +30,7 @@ pub(super) fn scaled(text: &str, scale: i32) -> Option<i128> {
 }
 
 /// The number in `text` if it is whole, however it is written: `2`, `2.0` or `2e0`.
-pub(super) fn whole<T: TryFrom<i128>>(text: &str) -> Option<T> {
+pub(crate) fn whole<T: TryFrom<i128>>(text: &str) -> Option<T> {
     let value = match text.parse() {
         Ok(value) => value,
         Err(_) => scaled(text, 9).filter(|nano| nano % 1_000_000_000 == 0)? / 1_000_000_000,
@@ -39,6 +39,6 @@ pub(super) fn whole<T: TryFrom<i128>>(text: &str) -> Option<T> {
 }
 
 /// Microseconds as nanoseconds. Perfetto's times are signed, so ours stay below 2^63.
-pub(super) fn nanos(micros: &str) -> Option<u64> {
+pub(crate) fn nanos(micros: &str) -> Option<u64> {
     i64::try_from(scaled(micros, 3)?).ok()?.try_into().ok()
 }
