@@ -3,12 +3,11 @@
 use std::fmt::Write;
 use std::io;
 
-use rustc_hash::FxHashMap;
-
 use super::text::{Quoted, Word, check_size};
 use super::{Detail, Dump, render};
 use crate::event::argument::CORR_ID;
-use crate::event::{Argument, Event, FlowId, Report, Sink, Slice, Track, TrackId, Value};
+use crate::event::track_table::TrackTable;
+use crate::event::{Argument, Event, FlowId, Sink, Slice, TrackId, Value};
 
 /// A slice, instant or sample.
 #[derive(Default)]
@@ -24,19 +23,18 @@ pub(super) struct DumpLine {
     pub(super) flow_in: Option<FlowId>,
 }
 
-pub(super) struct TrackNode {
-    pub(super) track: Track,
-    pub(super) items: Vec<DumpLine>,
-    pub(super) children: Vec<usize>,
-    pub(super) report: Option<Report>,
+/// All that a dump shows.
+#[derive(Default)]
+pub(super) struct Gathered {
+    pub(super) table: TrackTable,
+    /// By the index of their track.
+    pub(super) lines: Vec<Vec<DumpLine>>,
 }
 
 /// A [`Sink`] that makes a [`Dump`].
 pub(crate) struct DumpSink {
     detail: Detail,
-    /// A parent comes before its children.
-    nodes: Vec<TrackNode>,
-    indices: FxHashMap<TrackId, usize>,
+    gathered: Gathered,
     bytes: usize,
 }
 
@@ -44,42 +42,17 @@ impl DumpSink {
     pub(crate) fn new(detail: Detail) -> Self {
         Self {
             detail,
-            nodes: Vec::new(),
-            indices: FxHashMap::default(),
+            gathered: Gathered::default(),
             bytes: 0,
         }
     }
 
     pub(crate) fn finish(self, cut_off: bool) -> io::Result<Dump> {
-        let mut text = render::render(self.nodes, self.detail)?;
+        let mut text = render::render(self.gathered, self.detail)?;
         if cut_off {
             text += "the file is cut off\n";
         }
         Ok(Dump(text))
-    }
-
-    fn node(&mut self, track: TrackId) -> io::Result<&mut TrackNode> {
-        let unknown = || io::Error::other("an event comes before its track");
-        Ok(&mut self.nodes[*self.indices.get(&track).ok_or_else(unknown)?])
-    }
-
-    fn track(&mut self, track: &Track) -> io::Result<()> {
-        if let Some(&index) = self.indices.get(&track.id) {
-            self.nodes[index].track = track.clone();
-            return Ok(());
-        }
-        let index = self.nodes.len();
-        if let Some(parent) = track.parent {
-            self.node(parent)?.children.push(index);
-        }
-        self.indices.insert(track.id, index);
-        self.nodes.push(TrackNode {
-            track: track.clone(),
-            items: Vec::new(),
-            children: Vec::new(),
-            report: None,
-        });
-        Ok(())
     }
 
     fn slice(&mut self, slice: &Slice<'_>, end: Option<u64>) -> io::Result<()> {
@@ -113,7 +86,8 @@ impl DumpSink {
     fn add(&mut self, track: TrackId, item: DumpLine) -> io::Result<()> {
         self.bytes += size_of::<DumpLine>() + item.text.len();
         check_size(self.bytes)?;
-        self.node(track)?.items.push(item);
+        let index = self.gathered.table.index(track)?;
+        self.gathered.lines[index as usize].push(item);
         Ok(())
     }
 }
@@ -127,8 +101,6 @@ fn varies_between_runs(arg: &Argument<'_>) -> bool {
 impl Sink for DumpSink {
     fn event(&mut self, event: Event<'_>) -> io::Result<()> {
         match event {
-            Event::Track(track) => self.track(track),
-            Event::TrackClosed(_) => Ok(()),
             Event::Slice(slice) => self.slice(slice, Some(slice.end())),
             Event::Instant(slice) => self.slice(slice, None),
             Event::Sample(sample) => {
@@ -139,8 +111,10 @@ impl Sink for DumpSink {
                 };
                 self.add(sample.track, item)
             }
-            Event::Finished(process, report) => {
-                self.node(process)?.report = Some(report.clone());
+            Event::Track(_) | Event::TrackClosed(_) | Event::Finished(..) => {
+                let Gathered { table, lines } = &mut self.gathered;
+                table.note(event)?;
+                lines.resize_with(table.tracks.len(), Vec::new);
                 Ok(())
             }
         }

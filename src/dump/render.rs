@@ -7,20 +7,22 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::Detail;
-use super::collect::{DumpLine, TrackNode};
+use super::collect::{DumpLine, Gathered};
 use super::text::{Quoted, check_size, replace_word};
-use crate::event::{FlowId, Process, Report, TrackKind, Unit};
+use crate::event::{FlowId, Report, Track, TrackKind, Unit};
 
 /// Deeper lines state their depth, or the text would grow with its square.
 const MAX_INDENT: usize = 40;
 
-pub(super) fn render(mut nodes: Vec<TrackNode>, detail: Detail) -> io::Result<String> {
-    for node in &mut nodes {
-        let end = |item: &DumpLine| Reverse(item.end.unwrap_or(item.start));
-        (node.items).sort_by_key(|item| (item.lane, item.start, end(item)));
+pub(super) fn render(mut gathered: Gathered, detail: Detail) -> io::Result<String> {
+    for lines in &mut gathered.lines {
+        let end = |line: &DumpLine| Reverse(line.end.unwrap_or(line.start));
+        lines.sort_by_key(|line| (line.lane, line.start, end(line)));
     }
-    let roots = nodes.iter().filter(|node| node.track.parent.is_none());
-    let processes = branches(roots, &nodes, &Process::default());
+    let table = &gathered.table;
+    let roots =
+        (0..table.tracks.len() as u32).filter(|&index| table.get(index).track.parent.is_none());
+    let processes = branches(roots, &gathered);
     let first = processes.iter().filter_map(|process| process.first).min();
     let mut page = DumpText {
         origin: (detail == Detail::Full).then(|| first.unwrap_or(0)),
@@ -35,7 +37,10 @@ pub(super) fn render(mut nodes: Vec<TrackNode>, detail: Detail) -> io::Result<St
 
 /// A track and all below it.
 struct TrackTree<'a> {
-    node: &'a TrackNode,
+    track: &'a Track,
+    lines: &'a [DumpLine],
+    /// Only a process that has ended has one.
+    report: Option<&'a Report>,
     /// Its kind and number. A main thread comes before the others.
     place: (u8, u32),
     /// Without the ids and host names that it had.
@@ -47,31 +52,29 @@ struct TrackTree<'a> {
 }
 
 /// Sorts sibling tracks, and leaves out those with nothing on them, as a file would.
-fn branches<'a>(
-    siblings: impl Iterator<Item = &'a TrackNode>,
-    nodes: &'a [TrackNode],
-    process: &Process,
-) -> Vec<TrackTree<'a>> {
+fn branches<'a>(siblings: impl Iterator<Item = u32>, gathered: &'a Gathered) -> Vec<TrackTree<'a>> {
     let mut branches: Vec<_> = siblings
-        .map(|node| TrackTree::new(node, nodes, process))
-        .filter(|branch| branch.first.is_some() || branch.node.report.is_some())
+        .map(|index| TrackTree::new(index, gathered))
+        .filter(|branch| branch.first.is_some() || branch.report.is_some())
         .collect();
     branches.sort_by(|a, b| a.order().cmp(&b.order()));
     branches
 }
 
 impl<'a> TrackTree<'a> {
-    fn new(node: &'a TrackNode, nodes: &'a [TrackNode], process: &Process) -> Self {
-        let (name, mut process) = (&node.track.name, process);
-        let (place, name) = match &node.track.kind {
+    fn new(index: u32, gathered: &'a Gathered) -> Self {
+        let known = gathered.table.get(index);
+        let process = &gathered.table.processes[known.process];
+        let lines = &gathered.lines[index as usize];
+        let name = &known.track.name;
+        let (place, name) = match &known.track.kind {
             TrackKind::Process(own) => {
-                process = own;
                 let name = replace_word(name, &own.host, "HOST");
                 let name = replace_word(&name, &own.pid.to_string(), "PID");
                 ((0, own.rank.unwrap_or(u32::MAX)), name)
             }
             &TrackKind::Thread(tid) => (
-                (1, (tid != process.pid).into()),
+                (1, (tid != process.details.pid).into()),
                 replace_word(name, &tid.to_string(), "TID"),
             ),
             TrackKind::Other => ((2, 0), name.clone()),
@@ -80,16 +83,20 @@ impl<'a> TrackTree<'a> {
             &TrackKind::Queue(number) => ((5, number), name.clone()),
             TrackKind::Counter(_) => ((6, 0), name.clone()),
         };
-        let children = node.children.iter().map(|&index| &nodes[index]);
-        let children = branches(children, nodes, process);
-        let content = (node.items.iter().map(|item| item.text.as_str()))
+        let children = branches(known.children.iter().copied(), gathered);
+        let content = (lines.iter().map(|item| item.text.as_str()))
             .chain(children.iter().flat_map(|child| child.content.clone()))
             .collect();
-        let first = (node.items.iter().map(|item| item.start))
+        let first = (lines.iter().map(|item| item.start))
             .chain(children.iter().filter_map(|child| child.first))
             .min();
         Self {
-            node,
+            track: &known.track,
+            lines,
+            report: process
+                .report
+                .as_ref()
+                .filter(|_| known.track.parent.is_none()),
             place,
             name,
             content,
@@ -118,7 +125,7 @@ struct DumpText<'a> {
 impl<'a> DumpText<'a> {
     fn number_launches(&mut self, tree: &[TrackTree<'a>], counts: &mut FxHashMap<&'a str, usize>) {
         for branch in tree {
-            let items = branch.node.items.iter();
+            let items = branch.lines.iter();
             for (flow, name) in items.filter_map(|item| item.flow_out.as_ref()) {
                 let count = counts.entry(name).or_default();
                 *count += 1;
@@ -140,7 +147,7 @@ impl<'a> DumpText<'a> {
     fn branch(&mut self, branch: &TrackTree<'a>, depth: usize) -> io::Result<()> {
         let heading = self.heading(branch);
         self.line(depth, heading)?;
-        for lane in branch.node.items.chunk_by(|a, b| a.lane == b.lane) {
+        for lane in branch.lines.chunk_by(|a, b| a.lane == b.lane) {
             match lane[0].lane {
                 0 => self.lane(lane, depth + 1)?,
                 number => {
@@ -152,7 +159,7 @@ impl<'a> DumpText<'a> {
         for child in &branch.children {
             self.branch(child, depth + 1)?;
         }
-        match &branch.node.report {
+        match branch.report {
             Some(report) => self.report(report.clone(), depth + 1),
             None if depth == 0 => self.line(1, "no report"),
             None => Ok(()),
@@ -161,7 +168,7 @@ impl<'a> DumpText<'a> {
 
     fn heading(&mut self, branch: &TrackTree<'a>) -> String {
         let name = Quoted(&branch.name);
-        match &branch.node.track.kind {
+        match &branch.track.kind {
             TrackKind::Process(process) => {
                 (self.processes, self.threads) = (self.processes + 1, 0);
                 let next = self.hosts.len() + 1;

@@ -10,6 +10,8 @@ mod flow_set;
 mod report;
 mod slice;
 mod track;
+#[cfg(feature = "read")]
+pub(crate) mod track_table;
 
 use std::io;
 

@@ -3,7 +3,7 @@
 //!
 //! As a package of its own, it runs with all other tests and needs no second build of anything else.
 #![cfg(test)]
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unexpected_cfgs, unused_imports)]
 
 #[path = "../../../src/event/mod.rs"]
 mod event;

@@ -5,10 +5,10 @@ use std::io;
 use super::distribution::Distribution;
 use super::names::{Kind, Side, SliceNames};
 use super::path;
-use super::places::{Places, Role};
 use super::span::{Span, Spans, tier};
 use crate::event::calls::CallEffect;
-use crate::event::{Event, Sink, Slice, Value, argument, category};
+use crate::event::track_table::TrackTable;
+use crate::event::{Event, Sink, Slice, TrackKind, Value, argument, category};
 
 /// The argument of a HIP call that names its `hipEvent_t`.
 const EVENT: &str = "event";
@@ -17,7 +17,7 @@ const EVENT: &str = "event";
 pub(crate) struct SpanCollector {
     only_rank: Option<u32>,
     pub(super) names: SliceNames,
-    pub(super) places: Places,
+    pub(super) table: TrackTable,
     pub(super) spans: Spans,
     /// The durations of the slices of each name.
     pub(super) durations: Vec<Distribution>,
@@ -36,30 +36,31 @@ impl SpanCollector {
 
     /// The ranks that the trace has, in order.
     pub(crate) fn ranks(&self) -> Vec<u32> {
-        let processes = self.places.processes.iter();
-        let mut ranks: Vec<_> = processes.filter_map(|process| process.name.rank).collect();
+        let processes = self.table.processes.iter();
+        let mut ranks: Vec<_> = processes
+            .filter_map(|process| process.details.rank)
+            .collect();
         ranks.sort_unstable();
         ranks.dedup();
         ranks
     }
 
     pub(super) fn includes(&self, process: usize) -> bool {
-        self.only_rank.is_none() || self.only_rank == self.places.processes[process].name.rank
+        self.only_rank.is_none() || self.only_rank == self.table.processes[process].details.rank
     }
 
     fn slice(&mut self, slice: &Slice<'_>) -> io::Result<()> {
-        let unknown = || io::Error::other("the trace has a slice on an unknown track");
-        let track = self.places.index(slice.track).ok_or_else(unknown)?;
-        let place = self.places.get(track);
-        if !self.includes(place.process)
+        let track = self.table.index(slice.track)?;
+        let known = self.table.get(track);
+        if !self.includes(known.process)
             || matches!(slice.category, category::ROCFETTO | path::CATEGORY)
         {
             return Ok(());
         }
-        let role = place.role;
-        let side = match role {
-            Role::Stream(_) | Role::Queue(_) => Side::Device,
-            _ => Side::Host,
+        let side = if known.holds_work() {
+            Side::Device
+        } else {
+            Side::Host
         };
         let name = self.names.id(side, slice.category, slice.name);
         let index = usize::from(name.0);
@@ -74,9 +75,9 @@ impl SpanCollector {
         let (tier, flow, detail) = match self.names[name].kind {
             Kind::Barrier => return Ok(()),
             Kind::Work(_) => {
-                let (stream, queue) = match role {
-                    Role::Stream(stream) => (Some(stream.into()), number(argument::QUEUE)),
-                    Role::Queue(queue) => (number(argument::STREAM), Some(queue.into())),
+                let (stream, queue) = match known.track.kind {
+                    TrackKind::Stream(stream) => (Some(stream.into()), number(argument::QUEUE)),
+                    TrackKind::Queue(queue) => (number(argument::STREAM), Some(queue.into())),
                     _ => (None, None),
                 };
                 (tier::WORK, slice.flow_in, Span::detail(stream, queue))
@@ -94,7 +95,7 @@ impl SpanCollector {
             }
             Kind::Range => (tier::RANGE, slice.flow_out, 0),
             _ if slice.category == category::MEMORY_ALLOCATION => return self.memory(slice, track),
-            _ if slice.flow_out.is_none() && !matches!(role, Role::Thread(_)) => return Ok(()),
+            _ if slice.flow_out.is_none() && known.thread_id().is_none() => return Ok(()),
             _ => (tier::HOST, slice.flow_out, 0),
         };
         self.spans.push(Span {
@@ -135,16 +136,8 @@ impl SpanCollector {
 impl Sink for SpanCollector {
     fn event(&mut self, event: Event<'_>) -> io::Result<()> {
         match event {
-            Event::Slice(slice) | Event::Instant(slice) => self.slice(slice)?,
-            Event::Track(track) => self.places.describe(track),
-            Event::Finished(track, report) => {
-                if let Some(index) = self.places.index(track) {
-                    let process = self.places.get(index).process;
-                    self.places.processes[process].report = Some(report.clone());
-                }
-            }
-            Event::TrackClosed(_) | Event::Sample(_) => {}
+            Event::Slice(slice) | Event::Instant(slice) => self.slice(slice),
+            _ => self.table.note(event),
         }
-        Ok(())
     }
 }

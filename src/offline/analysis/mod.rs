@@ -10,7 +10,7 @@ mod collect;
 mod distribution;
 mod names;
 pub(crate) mod path;
-mod places;
+mod process_name;
 pub(crate) mod render;
 mod span;
 mod stack;

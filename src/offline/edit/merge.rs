@@ -5,7 +5,7 @@ use std::io;
 use anyhow::ensure;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::tree::Tree;
+use super::overview::Overview;
 use super::{Pass, Rereadable};
 use crate::event::{Event, FlowId, Process, Sample, Sink, Slice, Track, TrackId, TrackKind};
 use crate::perfetto::chunk::random;
@@ -28,13 +28,13 @@ pub(crate) fn merge(inputs: &[impl Rereadable], out: &mut dyn Sink) -> anyhow::R
     let mut hosts = FxHashSet::default();
     let mut plans = Vec::new();
     for input in inputs {
-        let mut tree = Tree::default();
-        input.feed(&mut Pass(|event: Event<'_>| tree.note(event)))?;
-        for process in &tree.processes {
+        let mut overview = Overview::default();
+        input.feed(&mut Pass(|event: Event<'_>| overview.note(event)))?;
+        for process in overview.processes() {
             pids.real.insert(process.pid);
             hosts.insert(process.host.clone());
         }
-        plans.push((clocks.boots(&tree.processes), tree.extent));
+        plans.push((clocks.boots(overview.processes()), overview.extent));
     }
 
     // The earliest boot sets the clock, so that times only move forward.
@@ -85,7 +85,10 @@ impl Clocks {
     ///
     /// Every process measures that anew, with an error. Those of one boot share their clock, so
     /// they all get the first measurement.
-    fn boots(&mut self, processes: &[Process]) -> FxHashMap<String, Option<i64>> {
+    fn boots<'a>(
+        &mut self,
+        processes: impl Iterator<Item = &'a Process>,
+    ) -> FxHashMap<String, Option<i64>> {
         let mut boots = FxHashMap::<String, Option<i64>>::default();
         for process in processes {
             let boot = boots.entry(process.host.clone()).or_default();

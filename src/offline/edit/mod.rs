@@ -2,9 +2,9 @@
 
 pub(crate) mod cut;
 pub(crate) mod merge;
+mod overview;
 #[cfg(test)]
 mod tests;
-mod tree;
 
 use std::io;
 

@@ -5,6 +5,7 @@ use std::io;
 use super::node::{Activity, PathNode};
 use super::{CATEGORY, CriticalPath};
 use crate::event::{Argument, Event, Sink, Slice, Track, TrackId, TrackKind};
+use crate::offline::analysis::process_name::ProcessName;
 
 /// A [`Sink`] that passes the path's trace on, with one more track in the process where the path
 /// ends. A path that the trace already shows is left out.
@@ -20,7 +21,7 @@ impl<'a> Annotator<'a> {
         let mut owner = None;
         if path.steps.len() > 0 {
             let last = PathNode::unpack(&path.steps.get(0)?);
-            owner = Some(path.places.processes[path.places.get(last.track).process].track);
+            owner = Some(path.table.processes[path.table.get(last.track).process].track);
         }
         Ok(Self { path, out, owner })
     }
@@ -28,12 +29,12 @@ impl<'a> Annotator<'a> {
     fn write_path(&mut self, process: TrackId) -> io::Result<()> {
         let CriticalPath {
             names,
-            places,
+            table,
             steps,
         } = self.path;
         // Ids are handed out upwards from the process's, and lanes use the upper half.
         let mut id = TrackId(process.0 ^ 1 << 31);
-        while places.index(id).is_some() {
+        while table.index(id).is_ok() {
             id.0 = id.0.wrapping_add(1);
         }
         self.out.event(Event::Track(&Track {
@@ -42,13 +43,17 @@ impl<'a> Annotator<'a> {
             name: "Critical path".to_owned(),
             kind: TrackKind::Other,
         }))?;
-        let processes: Vec<_> = (places.processes.iter().map(|p| p.name.to_string())).collect();
+        let processes: Vec<_> = (table
+            .processes
+            .iter()
+            .map(|process| ProcessName::of(process).to_string()))
+        .collect();
         for index in (0..steps.len()).rev() {
             let step = PathNode::unpack(&steps.get(index)?);
             if step.start == step.end {
                 continue;
             }
-            let place = places.get(step.track);
+            let known = table.get(step.track);
             let name = match (step.activity, step.name) {
                 (Activity::Queued, _) => "(queued)",
                 (_, Some(name)) => &names[name].text,
@@ -63,8 +68,8 @@ impl<'a> Annotator<'a> {
                 duration: step.end - step.start,
                 args: &[
                     Argument::new("kind", step.activity.label()),
-                    Argument::new("process", &processes[place.process]),
-                    Argument::new("track", &place.name),
+                    Argument::new("process", &processes[known.process]),
+                    Argument::new("track", &known.track.name),
                 ],
                 flow_out: None,
                 flow_in: None,

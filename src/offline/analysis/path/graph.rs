@@ -6,9 +6,9 @@ use super::node::{Activity, NodeId, PathNode};
 use super::order::{DeviceWork, WorkOrder};
 use super::store::Store;
 use crate::event::calls::CallEffect;
+use crate::event::track_table::TrackTable;
 use crate::offline::analysis::RecentLaunches;
 use crate::offline::analysis::names::{Kind, SliceNames};
-use crate::offline::analysis::places::{Places, Role};
 use crate::offline::analysis::span::Span;
 use crate::offline::analysis::stack::Stack;
 
@@ -50,7 +50,7 @@ struct OpenCollective {
 
 pub(super) struct Graph<'a> {
     names: &'a SliceNames,
-    places: &'a Places,
+    table: &'a TrackTable,
     nodes: Store,
     /// By track.
     threads: Vec<PathThread>,
@@ -61,17 +61,13 @@ pub(super) struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(names: &'a SliceNames, places: &'a Places) -> Self {
+    pub fn new(names: &'a SliceNames, table: &'a TrackTable) -> Self {
         Self {
             names,
-            places,
+            table,
             nodes: Store::default(),
-            threads: places
-                .tracks
-                .iter()
-                .map(|_| PathThread::default())
-                .collect(),
-            processes: (places.processes.iter().map(|_| PathProcess::default())).collect(),
+            threads: table.tracks.iter().map(|_| PathThread::default()).collect(),
+            processes: (table.processes.iter().map(|_| PathProcess::default())).collect(),
             launches: RecentLaunches::default(),
             collectives: Vec::new(),
             last_work: None,
@@ -79,12 +75,12 @@ impl<'a> Graph<'a> {
     }
 
     pub fn visit(&mut self, span: &Span) -> io::Result<()> {
-        let place = self.places.get(span.track);
-        match (self.names[span.name].kind, place.device) {
-            (Kind::Work(_), Some(device)) => self.work(span, place.process, device),
+        let known = self.table.get(span.track);
+        match (self.names[span.name].kind, known.device) {
+            (Kind::Work(_), Some(device)) => self.work(span, known.process, device),
             (Kind::Memory, _) => Ok(()),
-            _ if !matches!(place.role, Role::Thread(_)) && !span.linked => Ok(()),
-            _ => self.host(span, place.process),
+            _ if known.thread_id().is_none() && !span.linked => Ok(()),
+            _ => self.host(span, known.process),
         }
     }
 
@@ -110,8 +106,8 @@ impl<'a> Graph<'a> {
     /// Makes the ranks that are already in this collective wait for the one that now arrives.
     fn join_collective(&mut self, id: NodeId, node: PathNode) -> io::Result<()> {
         let owner = |node: &PathNode| {
-            let place = self.places.get(node.track);
-            (place.process, place.device)
+            let known = self.table.get(node.track);
+            (known.process, known.device)
         };
         // A copy, since the node itself will change if a still later rank arrives.
         let end = node.start;
@@ -197,7 +193,7 @@ impl<'a> Graph<'a> {
     /// Adds the nodes of a thread up to a time at which it is in no call.
     fn advance(&mut self, track: u32, time: u64) -> io::Result<()> {
         let thread = &mut self.threads[track as usize];
-        let order = &mut self.processes[self.places.get(track).process].order;
+        let order = &mut self.processes[self.table.get(track).process].order;
         if let Some(wait) = order.take_wait(track)
             && let Some(job) = wait.last
         {

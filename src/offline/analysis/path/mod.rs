@@ -15,8 +15,9 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::names::{NameId, SliceNames};
-use super::places::{Places, ProcessName};
+use super::process_name::ProcessName;
 use super::{JSON_VERSION, SpanCollector};
+use crate::event::track_table::TrackTable;
 pub(crate) use annotate::Annotator;
 use graph::Graph;
 pub(crate) use node::Activity;
@@ -28,7 +29,7 @@ pub(super) const CATEGORY: &str = "critical_path";
 
 pub(crate) struct CriticalPath {
     names: SliceNames,
-    places: Places,
+    table: TrackTable,
     /// Nodes that tile the path's time, the last first.
     steps: Store,
 }
@@ -104,13 +105,13 @@ impl CriticalPath {
         trace: SpanCollector,
         progress: &mut dyn FnMut(u64, u64),
     ) -> io::Result<Self> {
-        let mut graph = Graph::new(&trace.names, &trace.places);
+        let mut graph = Graph::new(&trace.names, &trace.table);
         trace.spans.sweep(progress, |span| graph.visit(span))?;
         let (mut nodes, last) = graph.finish()?;
         Ok(Self {
             steps: walk_back(&mut nodes, last)?,
             names: trace.names,
-            places: trace.places,
+            table: trace.table,
         })
     }
 
@@ -124,7 +125,7 @@ impl CriticalPath {
             let duration = step.end - step.start;
             (start_ns, duration_ns) = (step.start, duration_ns + duration);
             if duration > 0 {
-                let process = self.places.get(step.track).process;
+                let process = self.table.get(step.track).process;
                 let name = step.name.map(|name| self.names[name].family);
                 let row = rows.entry((process, step.activity, name)).or_default();
                 *row = (row.0 + duration, row.1 + 1);
@@ -141,7 +142,7 @@ impl CriticalPath {
         }
         let row =
             |((process, kind, name), (total_ns, steps)): ((usize, _, Option<_>), _)| PathRow {
-                process: self.places.processes[process].name.clone(),
+                process: ProcessName::of(&self.table.processes[process]),
                 kind,
                 name: name.map(|name| self.names.family_text(name)),
                 steps,

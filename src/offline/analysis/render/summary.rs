@@ -7,7 +7,7 @@ use super::grid::{Grid, fit, paragraph};
 use super::units::{moment, share, size, time};
 use crate::event::{Report, category};
 use crate::offline::analysis::distribution::Statistics;
-use crate::offline::analysis::places::ProcessName;
+use crate::offline::analysis::process_name::ProcessName;
 use crate::offline::analysis::summary::{
     Branch, CategoryTable, Evidence, IdleCause, Reason, Summary,
 };

@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use super::idle::{IdleCause, Share};
+use crate::event::track_table::{KnownDevice, TrackTable};
 use crate::offline::analysis::distribution::{Distribution, Statistics};
 use crate::offline::analysis::names::Work;
-use crate::offline::analysis::places::{Device, Places, ProcessName};
+use crate::offline::analysis::process_name::ProcessName;
 use crate::offline::analysis::span::Span;
 
 /// The length of a union of intervals that come in the order of their starts.
@@ -91,11 +92,11 @@ impl GpuSweep {
     }
 
     /// None if it did no work.
-    pub fn summary(&self, device: &Device, places: &Places) -> Option<GpuSummary> {
+    pub fn summary(&self, device: &KnownDevice, table: &TrackTable) -> Option<GpuSummary> {
         let start = self.start?;
         let duration = self.busy.end - start;
         Some(GpuSummary {
-            process: places.processes[device.process].name.clone(),
+            process: ProcessName::of(&table.processes[device.process]),
             gpu: device.number,
             start_ns: start,
             duration_ns: duration,

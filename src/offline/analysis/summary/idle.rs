@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::host::{HostActivity, HostLaunch, HostThread};
+use crate::event::track_table::TrackTable;
 use crate::offline::analysis::names::{NameId, SliceNames};
-use crate::offline::analysis::places::{Places, ProcessName, Role};
+use crate::offline::analysis::process_name::ProcessName;
 use crate::offline::analysis::span::Span;
 
 /// Past this many, time is added up by cause and slice alone, without the range.
@@ -182,21 +183,18 @@ impl Idle {
         totals.into_iter().map(describe).collect()
     }
 
-    pub fn longest(&self, names: &SliceNames, places: &Places) -> Vec<Gap> {
+    pub fn longest(&self, names: &SliceNames, table: &TrackTable) -> Vec<Gap> {
         let mut gaps: Vec<_> = self.longest.iter().collect();
         gaps.sort();
         let describe = |Reverse(gap): &Reverse<LongGap>| {
-            let device = &places.devices[gap.device];
+            let device = &table.devices[gap.device];
             Gap {
-                process: places.processes[device.process].name.clone(),
+                process: ProcessName::of(&table.processes[device.process]),
                 gpu: device.number,
                 start_ns: gap.start.0,
                 duration_ns: gap.duration,
                 reason: gap.blame.reason(|name| names.text(name)),
-                tid: match gap.thread.map(|track| places.get(track).role) {
-                    Some(Role::Thread(tid)) => Some(tid),
-                    _ => None,
-                },
+                tid: gap.thread.and_then(|track| table.get(track).thread_id()),
                 next_work: names.text(gap.next),
             }
         };

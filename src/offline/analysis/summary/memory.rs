@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use crate::event::track_table::TrackTable;
 use crate::offline::analysis::names::{NameId, SliceNames};
-use crate::offline::analysis::places::{Places, ProcessName};
+use crate::offline::analysis::process_name::ProcessName;
 use crate::offline::analysis::span::Span;
 
 /// This many fill a hash table of 2^19 slots.
@@ -100,7 +101,7 @@ impl MemorySweep {
         }
     }
 
-    pub fn summaries(&mut self, names: &SliceNames, places: &Places) -> Vec<MemorySummary> {
+    pub fn summaries(&mut self, names: &SliceNames, table: &TrackTable) -> Vec<MemorySummary> {
         let mut live: Vec<_> = self.live.iter().collect();
         live.sort_unstable_by_key(|(key, live)| (Reverse(live.bytes), live.time, key.1));
         for (&(process, address), live) in live {
@@ -116,7 +117,7 @@ impl MemorySweep {
         }
         let mut pools: Vec<_> = (self.pools.drain())
             .map(|((process, agent), pool)| MemorySummary {
-                process: places.processes[process].name.clone(),
+                process: ProcessName::of(&table.processes[process]),
                 agent: names.text(agent),
                 ..pool
             })

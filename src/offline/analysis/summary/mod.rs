@@ -14,10 +14,11 @@ use std::io;
 use serde::Serialize;
 
 use super::names::{Kind, SliceNames, Work};
-use super::places::{Places, ProcessName, Role};
+use super::process_name::ProcessName;
 use super::span::{Span, tier};
 use super::{JSON_VERSION, RecentLaunches, SpanCollector};
 use crate::event::Report;
+use crate::event::track_table::TrackTable;
 pub(crate) use gpu::GpuSummary;
 use gpu::GpuSweep;
 use host::{HostLaunch, HostThread};
@@ -66,7 +67,7 @@ pub(crate) struct SummaryOptions {
 
 struct Sweep<'a> {
     names: &'a SliceNames,
-    places: &'a Places,
+    table: &'a TrackTable,
     /// By track.
     threads: Vec<HostThread>,
     gpus: Vec<GpuSweep>,
@@ -82,21 +83,21 @@ struct Sweep<'a> {
 impl Sweep<'_> {
     fn visit(&mut self, span: &Span) {
         let name = &self.names[span.name];
-        let place = self.places.get(span.track);
+        let known = self.table.get(span.track);
         if name.collective {
-            let total = &mut self.collective_ns[place.process];
+            let total = &mut self.collective_ns[known.process];
             *total = total.saturating_add(span.duration());
         }
         let thread = &mut self.threads[span.track as usize];
-        match (name.kind, place.device) {
+        match (name.kind, known.device) {
             (Kind::Work(work), Some(device)) => self.work(span, work, device),
             (Kind::Memory, _) if span.tier == tier::ALLOCATE => {
                 let range = thread.range_at(span.start, self.names);
-                self.memory.allocate(place.process, span, range);
+                self.memory.allocate(known.process, span, range);
             }
-            (Kind::Memory, _) => self.memory.free(place.process, span),
+            (Kind::Memory, _) => self.memory.free(known.process, span),
             // Ranges that cross threads overlap at will, so nothing is under them.
-            (Kind::Range, _) if !matches!(place.role, Role::Thread(_)) && !span.linked => {
+            (Kind::Range, _) if known.thread_id().is_none() && !span.linked => {
                 if let Some(tree) = &mut self.tree {
                     tree.add(ROOT, span);
                 }
@@ -163,17 +164,13 @@ impl Summary {
         progress: &mut dyn FnMut(u64, u64),
     ) -> io::Result<Self> {
         let spans = std::mem::take(&mut trace.spans);
-        let (names, places) = (&trace.names, &trace.places);
+        let (names, table) = (&trace.names, &trace.table);
         let mut sweep = Sweep {
             names,
-            places,
-            threads: places
-                .tracks
-                .iter()
-                .map(|_| HostThread::default())
-                .collect(),
-            gpus: places.devices.iter().map(|_| GpuSweep::default()).collect(),
-            collective_ns: vec![0; places.processes.len()],
+            table,
+            threads: table.tracks.iter().map(|_| HostThread::default()).collect(),
+            gpus: table.devices.iter().map(|_| GpuSweep::default()).collect(),
+            collective_ns: vec![0; table.processes.len()],
             launches: RecentLaunches::default(),
             launches_not_found: 0,
             idle: Idle::new(options.gaps),
@@ -185,15 +182,15 @@ impl Summary {
             Ok(())
         })?;
 
-        let mut gpus: Vec<_> = (sweep.gpus.iter().zip(&places.devices))
-            .filter_map(|(gpu, device)| gpu.summary(device, places))
+        let mut gpus: Vec<_> = (sweep.gpus.iter().zip(&table.devices))
+            .filter_map(|(gpu, device)| gpu.summary(device, table))
             .collect();
         gpus.sort_by_key(|gpu| (gpu.process.rank, gpu.process.pid, gpu.gpu));
-        let ranks = ranks::compare(&gpus, places, &sweep.collective_ns);
-        let mut processes: Vec<_> = (places.processes.iter().enumerate())
+        let ranks = ranks::compare(&gpus, table, &sweep.collective_ns);
+        let mut processes: Vec<_> = (table.processes.iter().enumerate())
             .filter(|(index, _)| trace.includes(*index))
             .map(|(_, process)| ProcessSummary {
-                name: process.name.clone(),
+                name: ProcessName::of(process),
                 report: process.report.clone(),
             })
             .collect();
@@ -206,10 +203,10 @@ impl Summary {
             processes,
             gpus,
             idle: sweep.idle.totals(names),
-            gaps: sweep.idle.longest(names, places),
+            gaps: sweep.idle.longest(names, table),
             straggler: ranks::straggler(&ranks),
             ranks,
-            memory: sweep.memory.summaries(names, places),
+            memory: sweep.memory.summaries(names, table),
             tables: tables::flat(&trace.durations, names),
             notes: sweep.notes(),
             tree: sweep.tree.map(|tree| tree.branches(names)),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::GpuSummary;
-use crate::offline::analysis::places::Places;
+use crate::event::track_table::TrackTable;
 
 /// A difference counts from this share of the longest rank's duration.
 const NOTABLE_PERCENT: u64 = 5;
@@ -39,7 +39,7 @@ pub(crate) struct Straggler {
     pub by_ns: u64,
 }
 
-pub(super) fn compare(gpus: &[GpuSummary], places: &Places, collective_ns: &[u64]) -> Vec<Rank> {
+pub(super) fn compare(gpus: &[GpuSummary], table: &TrackTable, collective_ns: &[u64]) -> Vec<Rank> {
     let mut ranks = BTreeMap::new();
     for gpu in gpus {
         let Some(number) = gpu.process.rank else {
@@ -54,8 +54,8 @@ pub(super) fn compare(gpus: &[GpuSummary], places: &Places, collective_ns: &[u64
         rank.compute_ns = rank.compute_ns.saturating_add(gpu.compute_ns);
         rank.idle_ns = rank.idle_ns.saturating_add(gpu.idle_ns);
     }
-    for (process, &time) in places.processes.iter().zip(collective_ns) {
-        if let Some((rank, ..)) = process.name.rank.and_then(|rank| ranks.get_mut(&rank)) {
+    for (process, &time) in table.processes.iter().zip(collective_ns) {
+        if let Some((rank, ..)) = process.details.rank.and_then(|rank| ranks.get_mut(&rank)) {
             rank.collective_ns = rank.collective_ns.saturating_add(time);
         }
     }

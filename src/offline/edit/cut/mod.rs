@@ -9,11 +9,11 @@ mod survey;
 
 use anyhow::ensure;
 
-use self::part::KeptPart;
 pub(crate) use self::selection::{Edge, Occurrences, Selection, TimePoint, TimeSelection};
 use self::survey::Survey;
 use super::{Pass, Rereadable};
 use crate::event::{Event, Report, Sink, TrackId};
+use part::{KeptPart, SliceRole};
 
 /// Returns the counts of what was kept.
 pub(crate) fn cut(
@@ -27,11 +27,11 @@ pub(crate) fn cut(
         .map(|window| window.map(KeptPart::new))
         .collect();
 
-    let tree = &survey.tree;
+    let table = &survey.overview.table;
     input.feed(&mut Pass(|event: Event<'_>| {
-        let place = tree.place(track_of(event))?;
-        if let Some(part) = &mut parts[place.process] {
-            part.prepare(event, place.role);
+        let track = table.find(track_of(event))?;
+        if let Some(part) = &mut parts[track.process] {
+            part.prepare(event, SliceRole::of(track));
         }
         Ok(())
     }))?;
@@ -45,9 +45,9 @@ pub(crate) fn cut(
     );
 
     input.feed(&mut Pass(|event: Event<'_>| {
-        let place = tree.place(track_of(event))?;
-        match &mut parts[place.process] {
-            Some(part) => part.copy(event, place.role, out),
+        let track = table.find(track_of(event))?;
+        match &mut parts[track.process] {
+            Some(part) => part.copy(event, SliceRole::of(track), out),
             None => Ok(()),
         }
     }))?;

@@ -5,10 +5,33 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::survey::{Rule, Window};
+use crate::event::track_table::KnownTrack;
 use crate::event::{
     Event, FlowId, Report, Sample, Sink, Slice, TrackId, Value, argument, category,
 };
-use crate::offline::edit::tree::{Hull, Role};
+use crate::offline::edit::overview::Hull;
+
+/// What the slices of a track are.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SliceRole {
+    Host,
+    /// Kernels, copies and barriers.
+    Work,
+    /// Anything else on a device, such as ranges drawn over their work.
+    Overlay,
+}
+
+impl SliceRole {
+    pub(super) fn of(track: &KnownTrack) -> Self {
+        if track.holds_work() {
+            Self::Work
+        } else if track.device.is_some() {
+            Self::Overlay
+        } else {
+            Self::Host
+        }
+    }
+}
 
 pub(super) struct KeptPart {
     window: Window,
@@ -42,14 +65,14 @@ impl KeptPart {
         self.report
     }
 
-    fn keeps(&self, slice: &Slice<'_>, role: Role) -> bool {
+    fn keeps(&self, slice: &Slice<'_>, role: SliceRole) -> bool {
         let Window { start, end, rule } = self.window;
         let starts_inside = (start..end).contains(&slice.start);
         match (rule, role, slice.flow_in) {
             (Rule::Everything, ..) => true,
             (Rule::Running, ..) => starts_inside || (slice.start < start && slice.end() > start),
-            (Rule::Started, Role::Work, Some(flow)) => self.launches.contains_key(&flow),
-            (Rule::Started, Role::Overlay, _) => (self.work.0)
+            (Rule::Started, SliceRole::Work, Some(flow)) => self.launches.contains_key(&flow),
+            (Rule::Started, SliceRole::Overlay, _) => (self.work.0)
                 .is_some_and(|(first, last)| first <= slice.start && slice.end() <= last),
             (Rule::Started, ..) => starts_inside,
         }
@@ -63,12 +86,12 @@ impl KeptPart {
     }
 
     /// Takes each event before any is copied, as work may come before its launch.
-    pub(super) fn prepare(&mut self, event: Event<'_>, role: Role) {
+    pub(super) fn prepare(&mut self, event: Event<'_>, role: SliceRole) {
         match event {
             Event::Slice(slice) | Event::Instant(slice) if self.keeps(slice, role) => {
                 self.has_events = true;
                 (self.launches).extend(slice.flow_out.map(|flow| (flow, false)));
-                if role == Role::Work {
+                if role == SliceRole::Work {
                     self.work.add(slice.start, slice.end());
                 }
             }
@@ -88,7 +111,7 @@ impl KeptPart {
     pub(super) fn copy(
         &mut self,
         event: Event<'_>,
-        role: Role,
+        role: SliceRole,
         out: &mut dyn Sink,
     ) -> io::Result<()> {
         match event {
@@ -122,7 +145,7 @@ impl KeptPart {
     }
 
     /// The slice as the part has it, if it does.
-    fn slice<'a>(&mut self, slice: &Slice<'a>, role: Role) -> Option<Slice<'a>> {
+    fn slice<'a>(&mut self, slice: &Slice<'a>, role: SliceRole) -> Option<Slice<'a>> {
         let flow_in = slice.flow_in.filter(|flow| {
             let launch = self.launches.get_mut(flow);
             launch.map(|has_work| *has_work = true).is_some()
@@ -132,13 +155,13 @@ impl KeptPart {
         }
         let report = &mut self.report;
         match (role, slice.category) {
-            (Role::Overlay, _) | (_, category::ROCFETTO) => {}
-            (Role::Host, _) => {
+            (SliceRole::Overlay, _) | (_, category::ROCFETTO) => {}
+            (SliceRole::Host, _) => {
                 report.host_slices += 1;
                 let unfinished = slice.arg(argument::UNFINISHED) == Some(Value::Bool(true));
                 report.unfinished += u64::from(unfinished);
             }
-            (Role::Work, category) => {
+            (SliceRole::Work, category) => {
                 report.count_work(category);
                 report.unlinked += u64::from(flow_in.is_none());
                 report.clamped += u64::from(slice.arg(argument::CLAMPED_NS).is_some());

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::{Edge, Occurrences, Selection, TimePoint, TimeSelection};
 use crate::event::category::MARKER_API;
 use crate::event::{Event, Process, Slice};
-use crate::offline::edit::tree::{Hull, Tree};
+use crate::offline::edit::overview::{Hull, Overview};
 
 /// How many names or processes an error message offers.
 const SUGGESTIONS: usize = 8;
@@ -34,7 +34,7 @@ pub(super) enum Rule {
 
 pub(super) struct Survey<'a> {
     selection: &'a Selection,
-    pub(super) tree: Tree,
+    pub(super) overview: Overview,
     /// The start and end of each process's earliest wanted ranges.
     ranges: FxHashMap<usize, BinaryHeap<(u64, u64)>>,
     /// Where the markers are that the two edges name.
@@ -46,7 +46,7 @@ impl<'a> Survey<'a> {
     pub(super) fn new(selection: &'a Selection) -> Self {
         Self {
             selection,
-            tree: Tree::default(),
+            overview: Overview::default(),
             ranges: FxHashMap::default(),
             markers: Default::default(),
             some_names: Vec::new(),
@@ -54,7 +54,7 @@ impl<'a> Survey<'a> {
     }
 
     pub(super) fn note(&mut self, event: Event<'_>) -> io::Result<()> {
-        self.tree.note(event)?;
+        self.overview.note(event)?;
         match event {
             Event::Slice(slice) if slice.category == MARKER_API => self.marker(slice, true),
             Event::Instant(slice) if slice.category == MARKER_API => self.marker(slice, false),
@@ -63,8 +63,11 @@ impl<'a> Survey<'a> {
     }
 
     fn marker(&mut self, slice: &Slice<'_>, is_range: bool) -> io::Result<()> {
-        let process = self.tree.place(slice.track)?.process;
-        if !self.selection.wants(&self.tree.processes[process]) {
+        let process = self.overview.table.find(slice.track)?.process;
+        if !self
+            .selection
+            .wants(&self.overview.table.processes[process].details)
+        {
             return Ok(());
         }
         // A window must hold even a marker that takes no time.
@@ -94,9 +97,8 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// A window for each process of the tree, or `None` to leave it out.
+    /// A window for each process of the trace, or `None` to leave it out.
     pub(super) fn windows(&self) -> anyhow::Result<Vec<Option<Window>>> {
-        let processes = &self.tree.processes;
         for &pid in &self.selection.pids {
             self.require(&format!("pid {pid}"), |process| process.pid == pid)?;
         }
@@ -113,7 +115,7 @@ impl<'a> Survey<'a> {
             },
         };
         let wanted = |process| self.selection.wants(process).then_some(window);
-        Ok(processes.iter().map(wanted).collect())
+        Ok(self.overview.processes().map(wanted).collect())
     }
 
     fn require(&self, what: &str, test: impl Fn(&Process) -> bool) -> anyhow::Result<()> {
@@ -122,15 +124,15 @@ impl<'a> Survey<'a> {
             None => format!("pid {}", process.pid),
         };
         ensure!(
-            self.tree.processes.iter().any(test),
+            self.overview.processes().any(test),
             "no process has {what}; the trace has {}",
-            list(self.tree.processes.iter().map(describe))
+            list(self.overview.processes().map(describe))
         );
         Ok(())
     }
 
     fn window_between(&self, from: Option<&Edge>, to: Option<&Edge>) -> anyhow::Result<Window> {
-        let extent = self.tree.extent.0.context("the trace has no events")?;
+        let extent = self.overview.extent.0.context("the trace has no events")?;
         let resolve = |edge: Option<&Edge>, marker: Hull| match edge {
             None => Ok((0, u64::MAX)),
             // `--start 10` would keep everything, where ten seconds were meant.
@@ -174,7 +176,9 @@ impl<'a> Survey<'a> {
                 rule: Rule::Started,
             })
         };
-        Ok((0..self.tree.processes.len()).map(window).collect())
+        Ok((0..self.overview.table.processes.len())
+            .map(window)
+            .collect())
     }
 
     fn no_such(&self, kind: &str, name: &str) -> String {
@@ -184,10 +188,13 @@ impl<'a> Survey<'a> {
 
     /// Ends a message about a window that missed.
     pub(super) fn extent_hint(&self) -> String {
-        self.tree.extent.0.map_or(String::new(), |(first, last)| {
-            let length = Duration::from_nanos(last - first);
-            format!("; the trace lasts {length:?}, from the timestamp {first} to {last}")
-        })
+        self.overview
+            .extent
+            .0
+            .map_or(String::new(), |(first, last)| {
+                let length = Duration::from_nanos(last - first);
+                format!("; the trace lasts {length:?}, from the timestamp {first} to {last}")
+            })
     }
 }
 

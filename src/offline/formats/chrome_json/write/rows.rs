@@ -8,7 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 
 use super::lines::Lines;
-use crate::event::{Track, TrackId, TrackKind};
+use crate::event::track_table::TrackTable;
+use crate::event::{Event, Track, TrackId, TrackKind};
 use crate::offline::formats::chrome_json::conventions::TRACK_METADATA;
 use crate::offline::formats::chrome_json::ids::FIRST_MADE_UP;
 
@@ -19,24 +20,20 @@ pub(super) struct PidAndTid {
     pub(super) tid: u32,
     /// How many processes came before this one's.
     pub(super) process_index: u32,
-    device: Option<u32>,
     /// For device work, the numbers of its device and of its stream or queue.
     pub(super) work: Option<(u32, u32)>,
 }
 
 #[derive(Default)]
 pub(super) struct Rows {
-    /// With the place of the process or device that each is or belongs to.
-    tracks: FxHashMap<TrackId, (Track, PidAndTid)>,
+    table: TrackTable,
+    /// The pids of the table's processes, and of those of its devices that have a track.
+    process_pids: Vec<u32>,
+    device_pids: FxHashMap<usize, u32>,
     lanes: FxHashMap<(TrackId, u32), PidAndTid>,
     /// Pids, and tids with their pid.
     taken: FxHashSet<(Option<u32>, u32)>,
     made_up: u32,
-    processes: u32,
-}
-
-fn unknown(track: TrackId) -> io::Error {
-    io::Error::other(format!("an event is on the unknown track {}", track.0))
 }
 
 impl Rows {
@@ -54,18 +51,28 @@ impl Rows {
 
     /// The track, and the pid that it is under.
     pub(super) fn owner(&self, id: TrackId) -> io::Result<(u32, &Track)> {
-        let (track, place) = self.tracks.get(&id).ok_or_else(|| unknown(id))?;
-        Ok((place.pid, track))
+        let known = self.table.find(id)?;
+        let device = known
+            .device
+            .and_then(|device| self.device_pids.get(&device));
+        Ok((
+            *device.unwrap_or(&self.process_pids[known.process]),
+            &known.track,
+        ))
     }
 
     pub(super) fn track(&mut self, track: &Track, out: &mut Lines<impl Write>) -> io::Result<()> {
-        let place = match self.tracks.get(&track.id) {
-            Some((known, _)) if known == track => return Ok(()),
-            Some((_, place)) => *place,
-            None => self.add(track, out)?,
-        };
-        self.tracks.insert(track.id, (track.clone(), place));
-        let (pid, name) = (place.pid, json!({ "name": track.name }));
+        let before = self.table.find(track.id).ok().map(|known| &known.track);
+        if before == Some(track) {
+            return Ok(());
+        }
+        let is_new = before.is_none();
+        self.table.note(Event::Track(track))?;
+        if is_new {
+            self.claim_pid(track, out)?;
+        }
+        let (pid, _) = self.owner(track.id)?;
+        let name = json!({ "name": track.name });
         if let TrackKind::Process(process) = &track.kind {
             let args = json!({
                 "kind": "process",
@@ -86,34 +93,26 @@ impl Rows {
         }
     }
 
-    fn add(&mut self, track: &Track, out: &mut Lines<impl Write>) -> io::Result<PidAndTid> {
-        if let TrackKind::Process(process) = &track.kind {
+    /// Gives a new process or device its pid.
+    fn claim_pid(&mut self, track: &Track, out: &mut Lines<impl Write>) -> io::Result<()> {
+        let known = self.table.find(track.id)?;
+        if track.parent.is_none() {
+            let process = &self.table.processes[known.process].details;
             out.open(process)?;
-            let place = PidAndTid {
-                pid: self.claim(None, Some(process.pid)),
-                process_index: self.processes,
-                ..PidAndTid::default()
-            };
-            self.processes += 1;
-            let labels = json!({ "labels": "CPU" });
-            out.metadata("process_labels", place.pid, place.pid, &labels)?;
-            return Ok(place);
+            let pid = self.claim(None, Some(process.pid));
+            self.process_pids.push(pid);
+            return out.metadata("process_labels", pid, pid, &json!({ "labels": "CPU" }));
         }
-        let parent = track.parent.and_then(|parent| self.tracks.get(&parent));
-        let parent = parent.ok_or_else(|| unknown(track.id))?.1;
-        let TrackKind::Device(number) = track.kind else {
-            return Ok(parent);
+        let (&TrackKind::Device(number), Some(device)) = (&track.kind, known.device) else {
+            return Ok(());
         };
+        let process = self.process_pids[known.process];
         let pid = self.claim(None, Some(number));
-        let args = json!({ "kind": "device", "number": number, "process": parent.pid });
+        self.device_pids.insert(device, pid);
+        let args = json!({ "kind": "device", "number": number, "process": process });
         out.metadata(TRACK_METADATA, pid, pid, &args)?;
-        let labels = json!({ "labels": format!("GPU {number} of process {}", parent.pid) });
-        out.metadata("process_labels", pid, pid, &labels)?;
-        Ok(PidAndTid {
-            pid,
-            device: Some(number),
-            ..parent
-        })
+        let labels = json!({ "labels": format!("GPU {number} of process {process}") });
+        out.metadata("process_labels", pid, pid, &labels)
     }
 
     pub(super) fn place(
@@ -126,7 +125,10 @@ impl Rows {
             return Ok(known);
         }
         let first = (lane > 0).then(|| self.place(id, 0, out)).transpose()?;
-        let (track, owner) = self.tracks.get(&id).ok_or_else(|| unknown(id))?.clone();
+        let (pid, track) = self.owner(id)?;
+        let track = track.clone();
+        let known = self.table.find(id)?;
+        let device = known.device.map(|device| self.table.devices[device].number);
         let (kind, number) = match track.kind {
             TrackKind::Thread(tid) => ("thread", Some(tid)),
             TrackKind::Stream(number) => ("stream", Some(number)),
@@ -134,9 +136,10 @@ impl Rows {
             _ => ("other", None),
         };
         let place = PidAndTid {
-            tid: self.claim(Some(owner.pid), number),
-            work: owner.device.zip(number),
-            ..owner
+            pid,
+            process_index: known.process as u32,
+            tid: self.claim(Some(pid), number),
+            work: device.zip(number),
         };
         self.lanes.insert((id, lane), place);
         let lane_of = first.map(|first| first.tid);
