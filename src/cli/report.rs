@@ -1,6 +1,9 @@
 //! What `summary` and `critical-path` share: their formats, and the terminal's width.
 
+use std::io;
+
 use clap::builder::RangedU64ValueParser;
+use terminal_size::{Width, terminal_size_of};
 
 use crate::offline::analysis::render::TextLayout;
 
@@ -40,17 +43,6 @@ pub(super) fn layout(rows: usize) -> TextLayout {
 
 /// Stderr counts too, so that `| less` gets the full width.
 fn terminal_columns() -> Option<usize> {
-    [libc::STDOUT_FILENO, libc::STDERR_FILENO]
-        .into_iter()
-        .find_map(|descriptor| {
-            let mut size = libc::winsize {
-                ws_row: 0,
-                ws_col: 0,
-                ws_xpixel: 0,
-                ws_ypixel: 0,
-            };
-            // SAFETY: this request writes one `winsize` through its pointer, or fails.
-            unsafe { libc::ioctl(descriptor, libc::TIOCGWINSZ, &raw mut size) };
-            (size.ws_col > 0).then_some(size.ws_col.into())
-        })
+    let size = terminal_size_of(io::stdout()).or_else(|| terminal_size_of(io::stderr()));
+    size.map(|(Width(columns), _)| columns.into())
 }

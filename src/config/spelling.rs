@@ -11,29 +11,11 @@ pub(crate) fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) 
     let word = word.to_ascii_lowercase();
     let limit = (word.len() / 3).clamp(1, 4);
     let scored = names.into_iter().map(|name| {
-        let edits = distance(word.as_bytes(), name.to_ascii_lowercase().as_bytes());
+        let edits = strsim::osa_distance(&word, &name.to_ascii_lowercase());
         (edits, name)
     });
     let (edits, name) = scored.min_by_key(|(edits, _)| *edits)?;
     (edits <= limit).then_some(name)
-}
-
-/// The fewest insertions, deletions, replacements and swaps of neighbours that make `a` into `b`.
-fn distance(a: &[u8], b: &[u8]) -> usize {
-    let mut rows: Vec<Vec<usize>> = vec![(0..=b.len()).collect()];
-    for i in 0..a.len() {
-        let mut row = vec![i + 1];
-        for j in 0..b.len() {
-            let mut best =
-                (rows[i][j] + usize::from(a[i] != b[j])).min(rows[i][j + 1].min(row[j]) + 1);
-            if i > 0 && j > 0 && a[i] == b[j - 1] && a[i - 1] == b[j] {
-                best = best.min(rows[i - 1][j - 1] + 1);
-            }
-            row.push(best);
-        }
-        rows.push(row);
-    }
-    rows[a.len()][b.len()]
 }
 
 #[cfg(test)]
@@ -42,9 +24,9 @@ mod tests {
 
     #[test]
     fn only_a_close_name_is_offered() {
-        assert_eq!(distance(b"kitten", b"sitting"), 3);
-        assert_eq!(distance(b"pdi", b"pid"), 1);
-        assert_eq!(distance(b"", b"abc"), 3);
+        assert_eq!(strsim::osa_distance("kitten", "sitting"), 3);
+        assert_eq!(strsim::osa_distance("pdi", "pid"), 1);
+        assert_eq!(strsim::osa_distance("", "abc"), 3);
         let names = ["output", "hsa_trace", "hip_trace"];
         assert_eq!(nearest("OUPTUT", names), Some("output"));
         assert_eq!(nearest("hsatrace", names), Some("hsa_trace"));

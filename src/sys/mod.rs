@@ -1,4 +1,4 @@
-//! Safe forms of the few system calls that the standard library lacks.
+//! What we ask of the system: clocks, locks, signals, forks and loaded libraries.
 
 pub(crate) mod clock;
 mod fork;
@@ -7,12 +7,14 @@ mod lock;
 mod quiet;
 pub(crate) mod signals;
 
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 
 pub(crate) use fork::ForkGuard;
 pub(crate) use lock::{Lock, Owner, is_locked, try_lock, unlock};
@@ -36,23 +38,18 @@ pub(crate) fn command_line() -> Vec<OsString> {
 }
 
 pub(crate) fn thread_id() -> u32 {
-    // SAFETY: the call takes no arguments. glibc before 2.30 has no wrapper for it.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+    rustix::thread::gettid().as_raw_nonzero().get() as u32
 }
 
 pub(crate) fn thread_name() -> String {
-    let mut name = [0u8; 16];
-    // SAFETY: the kernel writes at most 16 bytes.
-    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
-    CStr::from_bytes_until_nul(&name)
+    rustix::thread::name()
         .unwrap_or_default()
         .to_string_lossy()
         .into_owned()
 }
 
 pub(crate) fn user_id() -> u32 {
-    // SAFETY: the call takes no arguments and cannot fail.
-    unsafe { libc::geteuid() }
+    rustix::process::geteuid().as_raw()
 }
 
 fn kernel_setting(name: &str) -> String {
@@ -73,28 +70,15 @@ pub(crate) fn boot_id() -> String {
 
 /// The bytes that are free on the file's file system.
 pub(crate) fn free_bytes(file: &File) -> io::Result<u64> {
-    let mut stat = MaybeUninit::<libc::statvfs>::uninit();
-    // SAFETY: the pointer is to room for the result.
-    if unsafe { libc::fstatvfs(file.as_raw_fd(), stat.as_mut_ptr()) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the call succeeded, so it filled the struct.
-    let stat = unsafe { stat.assume_init() };
+    let stat = rustix::fs::fstatvfs(file)?;
     Ok(stat.f_bavail.saturating_mul(stat.f_frsize))
 }
 
 /// Refuses a size that `ulimit -f` forbids. Trying it would kill the process with SIGXFSZ.
 pub(crate) fn check_file_size(bytes: u64) -> io::Result<()> {
-    let mut limit = libc::rlimit {
-        rlim_cur: libc::RLIM_INFINITY,
-        rlim_max: 0,
-    };
-    // SAFETY: the pointer is to a live rlimit.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if bytes > limit.rlim_cur {
-        Err(io::Error::from_raw_os_error(libc::EFBIG))
-    } else {
-        Ok(())
+    match getrlimit(Resource::Fsize).current {
+        Some(limit) if bytes > limit => Err(Errno::FBIG.into()),
+        _ => Ok(()),
     }
 }
 
@@ -107,6 +91,7 @@ pub(crate) fn allocate(file: &File, bytes: u64) -> io::Result<()> {
     let (mut done, mut interruptions) = (0, 0);
     while done < bytes {
         let step = STEP.min(bytes - done);
+        // Unlike the system call, glibc's function also works where the file system lacks it.
         // SAFETY: the call takes no pointers.
         match unsafe { libc::posix_fallocate(file.as_raw_fd(), done as i64, step as i64) } {
             0 => done += step,

@@ -36,7 +36,7 @@ fn only_that_file_is_served_and_only_to_the_ui() {
 
     let ask = |request: &str, headers: &str| {
         let mut stream = TcpStream::connect(address).unwrap();
-        let request = format!("{request} HTTP/1.1\r\n{headers}\r\n\r\n");
+        let request = format!("{request} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n\r\n");
         stream.write_all(request.as_bytes()).unwrap();
         let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();

@@ -180,6 +180,7 @@ impl Facts<'_> {
             Placeholder::Host => crate::sys::host_name(),
             Placeholder::Pid => pid.to_string(),
             Placeholder::Parent => parent.to_string(),
+            // These two are 0 if the leader is outside our pid namespace, which rustix's `Pid` cannot be.
             // SAFETY: the call takes no pointers.
             Placeholder::Group => unsafe { libc::getpgrp() }.to_string(),
             // SAFETY: as above.

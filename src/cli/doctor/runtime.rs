@@ -97,8 +97,8 @@ fn examine_program(findings: &mut Findings, path: &Path) -> Vec<PathBuf> {
     if let Ok(file) = path.metadata()
         && file.mode() & (libc::S_ISUID | libc::S_ISGID) != 0
     {
-        // SAFETY: the calls take no arguments and cannot fail.
-        let (user, group) = unsafe { (libc::getuid(), libc::getgid()) };
+        let user = rustix::process::getuid().as_raw();
+        let group = rustix::process::getgid().as_raw();
         let changes = |bit, is_ours: bool| file.mode() & bit != 0 && !is_ours;
         if changes(libc::S_ISUID, file.uid() == user) || changes(libc::S_ISGID, file.gid() == group)
         {

@@ -73,8 +73,7 @@ impl Ui {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (file, path) =
-        open(&args.file).with_context(|| format!("cannot open {}", args.file.display()))?;
+    let path = check(&args.file).with_context(|| format!("cannot open {}", args.file.display()))?;
     let listener = listen(args.port, &path)?;
     let port = listener.local_addr()?.port();
     let target = secret_target(&path);
@@ -97,7 +96,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         start_browser(&link);
     }
     let offer = Offer {
-        file,
+        file: path,
         target,
         origin,
     };
@@ -106,11 +105,13 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn open(path: &Path) -> anyhow::Result<(File, PathBuf)> {
+/// Gives the absolute path of a file that can be served.
+fn check(path: &Path) -> anyhow::Result<PathBuf> {
     let metadata = fs::metadata(path)?;
     ensure!(metadata.is_file(), "it is not a regular file");
     ensure!(metadata.len() > 0, "it is empty");
-    Ok((File::open(path)?, std::path::absolute(path)?))
+    File::open(path)?;
+    Ok(std::path::absolute(path)?)
 }
 
 fn listen(port: u16, trace: &Path) -> anyhow::Result<TcpListener> {

@@ -1,21 +1,18 @@
-//! Just enough HTTP to hand one file to one web page.
+//! Hands one file to one web page.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::os::unix::fs::FileExt;
-use std::sync::{Arc, mpsc};
+use std::io::{self, Read, Write};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
-use std::time::Duration;
 
-/// A browser opens spare connections and says nothing on them, so one thread is not enough.
-const THREADS: usize = 8;
-const MAX_HEAD_BYTES: u64 = 16 << 10;
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
-const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
+use tiny_http::{Header, Method, Request, Response, Server};
 
 pub(super) struct Offer {
-    pub(super) file: File,
+    pub(super) file: PathBuf,
     /// The one path that is served.
     pub(super) target: String,
     /// The one origin whose pages may read it.
@@ -24,96 +21,81 @@ pub(super) struct Offer {
 
 /// Returns when a page of the offer's origin has been sent the whole file.
 pub(super) fn serve_until_fetched(listener: TcpListener, offer: Offer) -> io::Result<()> {
-    let (sender, ended) = mpsc::channel();
-    let shared = Arc::new((listener, offer));
-    for _ in 0..THREADS {
-        let (shared, sender) = (shared.clone(), sender.clone());
-        thread::Builder::new().spawn(move || sender.send(accept(&shared.0, &shared.1)))?;
-    }
-    drop(sender);
-    ended.recv().map_err(io::Error::other)?
-}
-
-fn accept(listener: &TcpListener, offer: &Offer) -> io::Result<()> {
+    let server = Server::from_listener(listener, None).map_err(io::Error::other)?;
+    let shared = Arc::new((server, offer, AtomicBool::new(false)));
+    let (server, _, is_fetched) = &*shared;
     loop {
-        match listener.accept() {
-            // A client that fails or leaves can try again.
-            Ok((stream, _)) if offer.answer(&stream).unwrap_or(false) => return Ok(()),
-            Err(error) if error.kind() != io::ErrorKind::ConnectionAborted => return Err(error),
-            _ => {}
-        }
-    }
-}
-
-#[derive(Default)]
-struct Request {
-    method: String,
-    target: String,
-    host: String,
-    origin: Option<String>,
-}
-
-impl Request {
-    fn read(stream: &TcpStream) -> io::Result<Self> {
-        let mut lines = BufReader::new(stream.take(MAX_HEAD_BYTES)).lines();
-        let mut next = || (lines.next()).unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()));
-        let first = next()?;
-        let mut words = first.split(' ').map(String::from);
-        let mut request = Self {
-            method: words.next().unwrap_or_default(),
-            target: words.next().unwrap_or_default(),
-            ..Self::default()
+        let request = match server.recv() {
+            Ok(request) => request,
+            Err(_) if is_fetched.load(SeqCst) => return Ok(()),
+            Err(error) => return Err(error),
         };
-        while let Some((name, value)) = next()?.split_once(':') {
-            match name.to_ascii_lowercase().as_str() {
-                "host" => request.host = value.trim().into(),
-                "origin" => request.origin = Some(value.trim().into()),
-                _ => {}
+        let shared = Arc::clone(&shared);
+        thread::Builder::new().spawn(move || {
+            let (server, offer, is_fetched) = &*shared;
+            // A client that fails or leaves can try again.
+            if offer.answer(request).unwrap_or(false) {
+                is_fetched.store(true, SeqCst);
+                server.unblock();
             }
-        }
-        Ok(request)
+        })?;
     }
+}
+
+fn header<'a>(request: &'a Request, name: &'static str) -> Option<&'a str> {
+    let found = request
+        .headers()
+        .iter()
+        .find(|header| header.field.equiv(name));
+    found.map(|header| header.value.as_str())
 }
 
 impl Offer {
-    /// Answers one request, and says whether the UI now has the file.
-    fn answer(&self, mut stream: &TcpStream) -> io::Result<bool> {
-        stream.set_read_timeout(Some(READ_TIMEOUT))?;
-        stream.set_write_timeout(Some(WRITE_TIMEOUT))?;
-        let request = Request::read(stream)?;
+    fn status(&self, request: &Request) -> u16 {
         // A page whose own name resolves to 127.0.0.1 sends no origin, but it does send that name.
-        let local = matches!(
-            request.host.split(':').next(),
-            Some("127.0.0.1" | "localhost")
-        );
-        let stranger = (request.origin.as_ref()).is_some_and(|origin| *origin != self.origin);
-        let (status, length) = match request.method.as_str() {
-            _ if stranger || !local => ("403 Forbidden", 0),
-            _ if request.target != self.target => ("404 Not Found", 0),
-            "GET" | "HEAD" => ("200 OK", self.file.metadata()?.len()),
-            "OPTIONS" => ("200 OK", 0),
-            _ => ("405 Method Not Allowed", 0),
-        };
-        let head = format!(
-            "HTTP/1.1 {status}\r\n\
-             Access-Control-Allow-Origin: {}\r\n\
-             Access-Control-Allow-Private-Network: true\r\n\
-             Cache-Control: no-store\r\n\
-             Connection: close\r\n\
-             Content-Type: application/octet-stream\r\n\
-             Content-Length: {length}\r\n\r\n",
-            self.origin
-        );
-        stream.write_all(head.as_bytes())?;
-        if request.method != "GET" || length == 0 {
-            return Ok(false);
+        let host = header(request, "Host").and_then(|host| host.split(':').next());
+        let is_local = matches!(host, Some("127.0.0.1" | "localhost"));
+        let is_foreign = header(request, "Origin").is_some_and(|origin| origin != self.origin);
+        match request.method() {
+            _ if is_foreign || !is_local => 403,
+            _ if request.url() != self.target => 404,
+            Method::Get | Method::Head | Method::Options => 200,
+            _ => 405,
         }
-        let mut buffer = vec![0; 256 << 10];
-        for at in (0..length).step_by(buffer.len()) {
-            buffer.truncate((length - at) as usize);
-            self.file.read_exact_at(&mut buffer, at)?;
-            stream.write_all(&buffer)?;
-        }
-        Ok(request.origin.is_some())
+    }
+
+    /// Answers one request, and says whether the UI now has the file.
+    fn answer(&self, request: Request) -> io::Result<bool> {
+        let status = self.status(&request);
+        let method = request.method().clone();
+        let is_from_ui = header(&request, "Origin").is_some();
+        let file = File::open(&self.file)?;
+        let has_file = status == 200 && method != Method::Options;
+        let length = if has_file { file.metadata()?.len() } else { 0 };
+        let headers = [
+            ("Access-Control-Allow-Origin", self.origin.as_str()),
+            ("Access-Control-Allow-Private-Network", "true"),
+            ("Cache-Control", "no-store"),
+            ("Content-Type", "application/octet-stream"),
+        ];
+        let headers = headers
+            .iter()
+            .flat_map(|&(name, value)| Header::from_bytes(name, value))
+            .collect();
+        let response = Response::new(
+            status.into(),
+            headers,
+            file.take(length),
+            Some(length as usize),
+            None,
+        )
+        // With a length in place of chunks, the UI can show its progress.
+        .with_chunked_threshold(usize::MAX);
+        // `Request::respond` would not tell us that the client left halfway.
+        let version = request.http_version().clone();
+        let mut out = request.into_writer();
+        response.raw_print(&mut out, version, &[], method == Method::Head, None)?;
+        out.flush()?;
+        Ok(has_file && method == Method::Get && is_from_ui)
     }
 }

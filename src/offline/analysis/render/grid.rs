@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
 use super::TextLayout;
 
 /// The last column keeps this much, however narrow the terminal.
@@ -52,7 +54,7 @@ impl Grid {
         }
         writeln!(out, "\n{}", fit(title, self.layout.columns))?;
         let width = |column: usize| {
-            let widths = self.rows.iter().map(|row| row[column].chars().count());
+            let widths = self.rows.iter().map(|row| row[column].width());
             widths.max().unwrap_or(0)
         };
         let widths: Vec<_> = (0..self.rows[0].len() - 1).map(width).collect();
@@ -73,8 +75,7 @@ impl Grid {
 
 /// Cuts text to a width, and keeps its control characters from reaching the terminal.
 pub(super) fn fit(text: &str, columns: usize) -> String {
-    // East Asian scripts and emoji take two columns. A wrong guess here only cuts a name early.
-    let width = |letter: char| 1 + usize::from(letter >= '\u{2e80}');
+    let width = |letter: char| letter.width().unwrap_or(1);
     let mut letters = (text.chars()).map(|c| if c.is_control() { '\u{b7}' } else { c });
     if letters.clone().map(width).sum::<usize>() <= columns {
         return letters.collect();
@@ -89,16 +90,14 @@ pub(super) fn fit(text: &str, columns: usize) -> String {
 
 /// Breaks text into lines at its spaces.
 pub(super) fn paragraph(text: &str, layout: TextLayout, out: &mut dyn Write) -> io::Result<()> {
-    let mut line = String::new();
-    for word in text.split(' ') {
-        let word = fit(word, layout.columns - 2);
-        if line.chars().count() + word.chars().count() > layout.columns {
-            writeln!(out, "{}", line.trim_end())?;
-            line = "  ".to_owned();
-        }
-        line = line + &word + " ";
-    }
-    writeln!(out, "{}", line.trim_end())
+    let words: Vec<_> = text
+        .split(' ')
+        .map(|word| fit(word, layout.columns - 2))
+        .collect();
+    let options = textwrap::Options::new(layout.columns)
+        .subsequent_indent("  ")
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    writeln!(out, "{}", textwrap::fill(&words.join(" "), options))
 }
 
 #[test]
@@ -106,5 +105,6 @@ fn text_is_cut_to_fit_and_made_harmless() {
     assert_eq!(fit("abcdef", 6), "abcdef");
     assert_eq!(fit("abcdefg", 6), "abcde…");
     assert_eq!(fit("日本語の名前", 6), "日本…");
+    assert_eq!(fit("✅✅✅✅", 6), "✅✅…");
     assert_eq!(fit("a\x1b[2J\nb", 20), "a·[2J·b");
 }

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-pub(crate) use csv::{path_csv, summary_csv};
+pub(crate) use self::csv::{path_csv, summary_csv};
 pub(crate) use path::path_text;
 pub(crate) use summary::summary_text;
 
