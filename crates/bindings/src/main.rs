@@ -3,7 +3,6 @@
 //! Every size, offset and constant in the output was computed by clang.
 
 mod clang;
-mod ctype;
 mod declarations;
 mod hip;
 mod hsa;

@@ -3,19 +3,19 @@
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
 
 #[rustfmt::skip]
-#[allow(clippy::type_complexity)]
+#[allow(clippy::all, clippy::undocumented_unsafe_blocks)]
 mod generated {
-    pub mod constants;
-    mod layout;
     pub mod slots;
     pub mod types;
 }
 mod bits;
+mod flat;
 pub mod next;
 mod slot;
 
 pub use bits::*;
-pub use generated::{constants::*, slots::*, types::*};
+pub use flat::*;
+pub use generated::{slots::*, types::*};
 pub use slot::{Returns, Slot, slot_offset};
 
 /// `OnLoad`, which the runtime calls in each tool library. Returning `false` unloads the tool.
