@@ -1,4 +1,4 @@
-"""Prints HolisticTraceAnalysis's time split of each trace: the figures that pytorch.rs expects.
+"""Prints HolisticTraceAnalysis's time split of each trace: the figures that the tests expect.
 
 pip install HolisticTraceAnalysis==0.5.0 pandas==2.3.3
 HTA_DISABLE_NS_ROUNDING=1 python tests/analysis/hta_split.py TRACE...

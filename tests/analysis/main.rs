@@ -3,6 +3,7 @@
 
 mod bottlenecks;
 mod command;
+mod corpus;
 mod pytorch;
 
 use std::collections::BTreeMap;

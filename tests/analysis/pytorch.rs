@@ -1,24 +1,16 @@
-//! Traces that the PyTorch profiler recorded on AMD hardware.
+//! Traces that the PyTorch profiler recorded on real GPUs.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+use testbed::pytorch_trace;
 
 use crate::{Traced, assert_tables_equal_sql, int, list};
 
-/// The whole, compute, other work and idle time in µs, as printed by hta_split.py.
-const HTA: [(&str, [f64; 4]); 5] = [
-    ("mi250_minitoy", [8911.9, 110.9, 38.2, 8762.8]),
-    ("mi300_qwen1.5_0.5b", [47085.8, 43062.0, 0.8, 4023.0]),
-    ("mi300_resnet_train", [86567.7, 25739.3, 58262.8, 2565.7]),
-    ("vllm_decode_graph", [10743.2, 10674.5, 43.2, 25.5]),
-    ("xdit_sd35", [1171628.7, 712014.0, 475.7, 459138.9]),
-];
-
-fn recorded(name: &str) -> Option<Traced> {
-    testbed::recorded_trace(name).map(Traced::existing)
-}
-
-#[test]
-fn the_time_split_is_that_of_holistic_trace_analysis() {
-    for (name, expected) in HTA {
-        let Some(trace) = recorded(name) else { return };
+/// Each trace's name, and its whole, compute, other work and idle time in µs, as printed by hta_split.py.
+pub(crate) fn assert_time_splits(trace_of: fn(&str) -> PathBuf, splits: &[(&str, [f64; 4])]) {
+    for &(name, expected) in splits {
+        let trace = Traced::existing(trace_of(name));
         let summary = trace.json(&["summary"]);
         let [gpu] = list(&summary["gpus"]) else {
             panic!("{name} has one GPU: {:#}", summary["gpus"]);
@@ -36,14 +28,8 @@ fn the_time_split_is_that_of_holistic_trace_analysis() {
     }
 }
 
-#[test]
-fn a_training_job_has_exposed_communication_on_its_path() {
-    let Some(trace) = recorded("mi300_resnet_train") else {
-        return;
-    };
-    let path = trace.json(&["critical-path", "-o", "copy"]);
-    assert_eq!(path["rows"][0]["kind"], "communication", "{path:#}");
-
+/// `path` is the critical path, of which the command has written `copy`.
+pub(crate) fn assert_importer_agrees(trace: &Traced, path: &Value) {
     trace
         .command(&["convert", "-o", "converted.perfetto-trace"])
         .succeeds();
@@ -54,4 +40,32 @@ fn a_training_job_has_exposed_communication_on_its_path() {
         .check()
         .row("SELECT sum(dur) AS total FROM slice WHERE category = 'critical_path'");
     assert_eq!(shown.int("total"), int(&path["duration_ns"]));
+}
+
+#[test]
+fn the_time_split_is_that_of_holistic_trace_analysis() {
+    assert_time_splits(
+        pytorch_trace,
+        &[
+            ("cross_stream", [101735.5, 100060.1, 889.2, 786.2]),
+            ("gc_pause_stack", [272256.4, 52920.0, 803.9, 218532.5]),
+            ("graph_decode", [4383.4, 906.0, 8.7, 3468.8]),
+            ("healthy", [54730.2, 53308.8, 791.5, 629.9]),
+            ("item_after", [55472.3, 54013.1, 775.4, 683.9]),
+            ("item_before", [58725.8, 43532.7, 676.1, 14517.0]),
+            ("pageable", [120591.0, 48109.5, 70014.0, 2467.4]),
+            ("slow_backward", [72586.9, 1162.1, 19.1, 71405.7]),
+            ("slow_loader", [223309.2, 48484.1, 799.4, 174025.7]),
+            ("slow_loader_stack", [226083.6, 47360.7, 699.6, 178023.3]),
+            ("tiny_ops", [15425.6, 1117.7, 0.0, 14307.8]),
+        ],
+    );
+}
+
+#[test]
+fn a_healthy_job_has_its_kernels_on_its_path() {
+    let trace = Traced::existing(pytorch_trace("healthy"));
+    let path = trace.json(&["critical-path", "-o", "copy"]);
+    assert_eq!(path["rows"][0]["kind"], "kernel", "{path:#}");
+    assert_importer_agrees(&trace, &path);
 }

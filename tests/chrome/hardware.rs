@@ -1,4 +1,4 @@
-//! Traces that the PyTorch profiler wrote on AMD hardware. They are no part of this repository.
+//! Traces that the PyTorch profiler wrote on real GPUs.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use testbed::{Perfetto, Run, recorded_trace};
+use testbed::{Perfetto, Run, pytorch_trace};
 
 use crate::{arrows, convert, slices};
 
@@ -76,10 +76,7 @@ fn assert_same(found: &[String], expected: &[String]) {
 }
 
 /// Converts the file to each of `outputs` in turn, and compares every slice and arrow.
-fn check(name: &str, outputs: &[&str]) {
-    let Some(original) = recorded_trace(name) else {
-        return;
-    };
+pub(crate) fn check(original: PathBuf, outputs: &[&str]) {
     let (run, (expected_slices, expected_arrows)) = (Run::new(), expected(&original));
     let mut input = original.clone();
     for output in outputs {
@@ -95,26 +92,32 @@ fn check(name: &str, outputs: &[&str]) {
 }
 
 #[test]
-fn toy_training() {
-    check("mi250_minitoy", &["t.perfetto-trace", "t.json"]);
+fn training_steps() {
+    for name in [
+        "healthy",
+        "cross_stream",
+        "item_before",
+        "item_after",
+        "pageable",
+        "slow_backward",
+        "slow_loader",
+        "tiny_ops",
+    ] {
+        check(pytorch_trace(name), &["t.perfetto-trace"]);
+    }
 }
 
 #[test]
-fn vllm_graph() {
-    check("vllm_decode_graph", &["t.perfetto-trace", "t.json.gz"]);
+fn steps_with_python_frames() {
+    for name in ["gc_pause_stack", "slow_loader_stack"] {
+        check(pytorch_trace(name), &["t.perfetto-trace", "t.json"]);
+    }
 }
 
 #[test]
-fn qwen_inference() {
-    check("mi300_qwen1.5_0.5b", &["t.perfetto-trace", "t.json"]);
-}
-
-#[test]
-fn resnet_training() {
-    check("mi300_resnet_train", &["t.perfetto-trace"]);
-}
-
-#[test]
-fn xdit_diffusion() {
-    check("xdit_sd35", &["t.perfetto-trace"]);
+fn graph_replays() {
+    check(
+        pytorch_trace("graph_decode"),
+        &["t.perfetto-trace", "t.json.gz"],
+    );
 }

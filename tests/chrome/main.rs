@@ -2,8 +2,10 @@
 #![cfg(feature = "cli")]
 
 mod analysis;
+mod corpus;
 mod hardware;
 mod hip;
+mod queued;
 mod round_trip;
 
 use std::path::Path;

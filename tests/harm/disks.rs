@@ -122,11 +122,7 @@ fn with_small_disk(run: &Run, size: &str, script: &str) -> Option<Output> {
     };
     let trial = in_namespace(&mount).output();
     if !trial.status.success() {
-        let _ = writeln!(
-            std::io::stderr(),
-            "SKIPPED: cannot mount a small disk: {}",
-            trial.stderr
-        );
+        testbed::skip(&format!("cannot mount a small disk: {}", trial.stderr));
         return None;
     }
     Some(in_namespace(&format!("{mount}; {script}")).succeeds())

@@ -6,6 +6,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// Only Debian's own apt trusts these by itself.
+pub(crate) const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
 /// Installs Debian packages on this machine, if they are missing. That takes root; anyone else is
 /// told the command to run.
 pub(crate) fn install(packages: &[&str]) {
@@ -48,6 +51,10 @@ fn is_installed(package: &str) -> bool {
     status.is_ok_and(|status| status == "installed")
 }
 
+pub(crate) fn can_install() -> bool {
+    is_root() && find_program("apt-get").is_some()
+}
+
 fn is_root() -> bool {
     // SAFETY: `geteuid` has no preconditions.
     unsafe { libc::geteuid() == 0 }
@@ -59,21 +66,22 @@ fn apt_get() -> Command {
     command
 }
 
-/// The address of the Debian mirror that this machine uses.
-fn mirror() -> String {
-    const ADVICE: &str = "ROCm 7.2 and 6.4 come from a Debian mirror. Use Debian or a Debian \
-                          container, and run `sudo apt-get update` first";
+/// The address of the Debian mirror that the user has named, or that this machine uses.
+pub(crate) fn mirror() -> Option<String> {
+    let named = std::env::var("ROCFETTO_TEST_DEBIAN_MIRROR").ok();
+    if let Some(named) = named.filter(|address| !address.is_empty()) {
+        return Some(named);
+    }
     let find = || {
         let query = ["indextargets", "--format", "$(REPO_URI)", "Label: Debian"];
         let listed = try_tool(Command::new("apt-get").args(query)).ok()?;
         listed.lines().min().map(str::to_owned)
     };
-    assert!(find_program("apt-get").is_some(), "{ADVICE}");
     let _lock = cache::lock("host-apt");
-    if find().is_none() && is_root() {
-        run_tool(apt_get().arg("update"));
+    if find().is_none() && can_install() {
+        try_tool(apt_get().arg("update")).ok()?;
     }
-    find().expect(ADVICE)
+    find()
 }
 
 /// A folder of packages from one Debian suite, with an apt state of its own. It needs no root.
@@ -137,7 +145,9 @@ impl Sysroot {
     }
 
     fn update(&self) -> Result<String, String> {
-        let (state, mirror) = (self.state(), mirror());
+        let state = self.state();
+        let mirror =
+            mirror().ok_or("no Debian mirror is known; name one in ROCFETTO_TEST_DEBIAN_MIRROR")?;
         for folder in ["lists/partial", "cache/archives/partial", "sources.list.d"] {
             fs::create_dir_all(state.join(folder)).or_fail(&state);
         }
@@ -149,7 +159,7 @@ impl Sysroot {
         };
         let sources: String = suites
             .iter()
-            .map(|suite| format!("deb {mirror} {suite} main\n"))
+            .map(|suite| format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n"))
             .collect();
         fs::write(state.join("sources.list"), sources).or_fail(&state);
         fs::write(state.join("status"), "").or_fail(&state);

@@ -79,3 +79,13 @@ pub(crate) fn try_tool(command: &mut Command) -> Result<String, String> {
         output.status
     ))
 }
+
+/// Says that a test cannot run on this machine. Where `CI` is set, that fails the test.
+#[track_caller]
+pub fn skip(reason: &str) {
+    assert!(
+        std::env::var_os("CI").is_none(),
+        "a test cannot run, and CI skips none: {reason}"
+    );
+    crate::cache::announce(format_args!("SKIPPED: {reason}"));
+}

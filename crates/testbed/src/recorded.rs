@@ -1,18 +1,19 @@
-//! Traces that the PyTorch profiler wrote on AMD hardware. They are no part of this repository.
+//! Traces that the PyTorch profiler wrote on real GPUs.
 
-use std::io::Write;
 use std::path::PathBuf;
 
-/// The trace of this name, or `None` after saying that the test is skipped.
-pub fn recorded_trace(name: &str) -> Option<PathBuf> {
-    let beside = || crate::workspace().join("../shared/traces");
-    let folder = std::env::var_os("ROCFETTO_TEST_TRACES").map_or_else(beside, PathBuf::from);
-    if !folder.is_dir() {
-        let folder = folder.display();
-        let warning = format!("SKIPPED {name}: no {folder}; set ROCFETTO_TEST_TRACES\n");
-        // Written past the harness, which hides what a passing test prints.
-        std::io::stderr().write_all(warning.as_bytes()).unwrap();
-        return None;
-    }
-    Some(folder.join(format!("kineto_{name}.json.gz")))
+/// `cargo xtask corpus` names its folder in this.
+pub const CORPUS_VARIABLE: &str = "ROCFETTO_TEST_TRACES";
+
+/// One of our own, from `tests/data/pytorch`.
+pub fn pytorch_trace(name: &str) -> PathBuf {
+    crate::workspace().join(format!("tests/data/pytorch/{name}.json.gz"))
+}
+
+/// One of other people's, for a test that only `cargo xtask corpus` runs.
+pub fn corpus_trace(name: &str) -> PathBuf {
+    let folder = std::env::var_os(CORPUS_VARIABLE).expect("run `cargo xtask corpus FOLDER`");
+    let trace = PathBuf::from(folder).join(format!("kineto_{name}.json.gz"));
+    assert!(trace.is_file(), "the corpus has no {}", trace.display());
+    trace
 }

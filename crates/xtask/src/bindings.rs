@@ -17,6 +17,7 @@ fn run(arguments: &[String]) -> Outcome {
     let generator = ["run", "--package=bindings", "--"];
     crate::run(
         testbed::cargo()
+            .env("LIBCLANG_PATH", "/usr/lib/llvm-22/lib")
             .args(generator)
             .arg(Rocm::V7_2.include())
             .args(arguments),

@@ -1,10 +1,10 @@
 //! `cargo xtask demo`
 
-use crate::{Outcome, Task};
+use crate::{Outcome, Profile, Task};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
-use testbed::{Rocm, workspace};
+use testbed::{Rocm, needs, workspace};
 
 pub(crate) const TASK: Task = Task {
     name: "demo",
@@ -17,6 +17,8 @@ const SOURCE: &str = "examples/hip/pipeline.hip";
 
 fn run(arguments: &[String]) -> Outcome {
     let hipcc = hipcc_for_real_gpu();
+    let rocm = if hipcc.is_some() { &[] } else { needs::ROCM };
+    needs::check(&[needs::LINKER, rocm])?;
     let (rocfetto, program) = thread::scope(|scope| {
         let program = scope.spawn(|| match &hipcc {
             Some(hipcc) => compile_with(hipcc),
@@ -24,13 +26,14 @@ fn run(arguments: &[String]) -> Outcome {
         });
         let failed = |_| Err(format!("cannot build {SOURCE}"));
         (
-            crate::build_rocfetto(),
+            crate::build_rocfetto(Profile::Debug),
             program.join().unwrap_or_else(failed),
         )
     });
 
     let trace = workspace().join("pipeline.perfetto-trace");
-    let mut command = Command::new(rocfetto?);
+    let rocfetto = rocfetto?;
+    let mut command = Command::new(&rocfetto);
     command
         .args(["run", "-o"])
         .arg(&trace)
@@ -45,10 +48,12 @@ fn run(arguments: &[String]) -> Outcome {
     }
     crate::run(&mut command)?;
     println!(
-        "\nThe trace is {}\nOpen it at https://ui.perfetto.dev",
+        "\nOpen {} at https://ui.perfetto.dev\n\
+         The demo's build is not optimised; `cargo install` gives one that costs far less.\n\
+         `rocfetto summary` says:\n",
         trace.display()
     );
-    Ok(())
+    crate::run(Command::new(rocfetto).arg("summary").arg(trace))
 }
 
 fn hipcc_for_real_gpu() -> Option<PathBuf> {

@@ -44,6 +44,10 @@ fn run(wanted: &[String]) -> Outcome {
             failed.extend(errors.map(|error| format!("\n  {name}: {error}")));
         }
     }
+    if wanted.is_empty() || wanted.iter().any(|wanted| wanted == "rust") {
+        let circles = crate::imports::check(&sources(&["src/*.rs"])).err();
+        failed.extend(circles.map(|error| format!("\n  rust: {error}")));
+    }
     match failed.concat() {
         none if none.is_empty() => Ok(()),
         report => Err(format!("lints failed:{report}")),

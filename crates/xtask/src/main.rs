@@ -1,9 +1,12 @@
 //! The project's chores, run as `cargo xtask TASK`. Each sets up what it needs.
 
 mod bench;
+mod big_traces;
 mod bindings;
+mod corpus;
 mod demo;
 mod dist;
+mod imports;
 mod lint;
 mod sanitize;
 mod test;
@@ -24,9 +27,11 @@ struct Task {
 const TASKS: &[Task] = &[
     demo::TASK,
     test::TASK,
+    corpus::TASK,
     lint::TASK,
     sanitize::TASK,
     bench::TASK,
+    big_traces::TASK,
     dist::TASK,
     bindings::TASK,
 ];
@@ -100,16 +105,24 @@ fn target_dir() -> PathBuf {
         .join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
-/// Builds the `rocfetto` command with optimisation, and returns its path.
-fn build_rocfetto() -> Result<PathBuf, String> {
+#[derive(Clone, Copy)]
+enum Profile {
+    /// It builds in a fraction of the time, and traces several times slower.
+    Debug,
+    Release,
+}
+
+/// Builds the `rocfetto` command, and returns its path.
+fn build_rocfetto(profile: Profile) -> Result<PathBuf, String> {
+    let (profile, folder) = match profile {
+        Profile::Debug => ("dev", "debug"),
+        Profile::Release => ("release", "release"),
+    };
     let target = target_dir();
-    let build = [
-        "build",
-        "--release",
-        "--package=rocfetto",
-        "--bin=rocfetto",
-        "--target-dir",
-    ];
-    run(testbed::cargo().args(build).arg(&target))?;
-    Ok(target.join("release/rocfetto"))
+    let mut cargo = testbed::cargo();
+    cargo.args(["build", "--package=rocfetto", "--bin=rocfetto"]);
+    run(cargo
+        .args(["--profile", profile, "--target-dir"])
+        .arg(&target))?;
+    Ok(target.join(folder).join("rocfetto"))
 }

@@ -2,7 +2,7 @@
 
 use crate::{CONFORMANCE, Outcome, Task};
 use std::thread;
-use testbed::{Perfetto, Rocm};
+use testbed::{Perfetto, Rocm, needs};
 
 pub(crate) const TASK: Task = Task {
     name: "test",
@@ -12,6 +12,7 @@ pub(crate) const TASK: Task = Task {
 };
 
 fn run(arguments: &[String]) -> Outcome {
+    needs::check(&[needs::LINKER, needs::ROCM, needs::TESTS])?;
     let mut cargo = testbed::cargo();
     cargo.args(["test", "--all-features", "--no-fail-fast"]);
     if !arguments

@@ -4,8 +4,6 @@
 //! records are sorted by time, on disk if they are many. Each analysis is then one sweep over
 //! them, which holds only what is open at that moment.
 
-#[cfg(test)]
-mod big_trace;
 mod collect;
 mod distribution;
 mod names;

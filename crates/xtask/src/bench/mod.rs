@@ -20,10 +20,12 @@ pub(crate) const TASK: Task = Task {
 
 const USAGE: &str = "\
 usage: cargo xtask bench [PART...] [--rounds N] [--rocm 7.2|6.4] [--peer LIBRARY]...
+                         [--against ROCFETTO]
 
 Parts: calls launches graphs memory api (default: all).
 A peer is any tool library. It is loaded through LD_PRELOAD and HSA_TOOLS_LIB, in an empty folder,
-with this command's environment. Whether it lost events is not checked.";
+with this command's environment. Whether it lost events is not checked.
+--against runs another build of the command beside this one, with the same flags.";
 
 const PARTS: [&str; 5] = ["calls", "launches", "graphs", "memory", "api"];
 const CALLS: Load = Load {
@@ -48,6 +50,11 @@ struct Settings {
     rounds: usize,
     rocm: Rocm,
     peers: Vec<PathBuf>,
+    against: Option<PathBuf>,
+}
+
+fn existing(path: &str) -> Result<PathBuf, String> {
+    std::fs::canonicalize(path).map_err(crate::about(path.as_ref()))
 }
 
 fn parse(arguments: &[String]) -> Result<Settings, String> {
@@ -56,6 +63,7 @@ fn parse(arguments: &[String]) -> Result<Settings, String> {
         rounds: 15,
         rocm: Rocm::V6_4,
         peers: Vec::new(),
+        against: None,
     };
     let mut words = arguments.iter().map(String::as_str);
     while let Some(word) = words.next() {
@@ -69,9 +77,8 @@ fn parse(arguments: &[String]) -> Result<Settings, String> {
             }
             ("--rocm", "7.2") => settings.rocm = Rocm::V7_2,
             ("--rocm", "6.4") => settings.rocm = Rocm::V6_4,
-            ("--peer", path) => settings
-                .peers
-                .push(std::fs::canonicalize(path).map_err(|error| format!("{path}: {error}"))?),
+            ("--peer", path) => settings.peers.push(existing(path)?),
+            ("--against", path) => settings.against = Some(existing(path)?),
             _ => return Err(USAGE.into()),
         }
     }
@@ -85,6 +92,7 @@ struct Bench {
     rounds: usize,
     program: PathBuf,
     rocfetto: PathBuf,
+    against: Option<PathBuf>,
     untraced: Contender,
     floor: Contender,
     peers: Vec<Contender>,
@@ -100,10 +108,12 @@ fn run(arguments: &[String]) -> Outcome {
         rounds,
         rocm,
         peers,
+        against,
     } = parse(arguments)?;
     let bench = Bench {
         rounds,
-        rocfetto: crate::build_rocfetto()?,
+        against,
+        rocfetto: crate::build_rocfetto(crate::Profile::Release)?,
         program: rocm.compile("benches/hip/load.hip", &[]),
         untraced: Contender::untraced(),
         floor: Contender::floor(rocm.compile("benches/hip/floor.c", &["-shared", "-fPIC"])),
@@ -136,9 +146,15 @@ impl Bench {
         let ours = variants
             .iter()
             .map(|&(name, flags)| Contender::rocfetto(name, &self.rocfetto, flags));
+        let other = self.against.iter().flat_map(|command| {
+            variants
+                .iter()
+                .map(|&(name, flags)| Contender::rocfetto(&format!("other {name}"), command, flags))
+        });
         [self.untraced.clone(), self.floor.clone()]
             .into_iter()
             .chain(ours)
+            .chain(other)
             .chain(self.peers.clone())
             .collect()
     }
