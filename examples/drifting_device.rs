@@ -45,7 +45,8 @@ fn main() -> Result<(), rocfetto::Error> {
     let npu = Npu { powered_on };
 
     let tracer = Tracer::to_file("drifting_device.perfetto-trace")?;
-    let (api, kernels) = (tracer.category("api"), tracer.category("kernel_dispatch"));
+    let api = tracer.category("api");
+    let kernels = tracer.category("kernel_dispatch");
     let (ticks, time) = npu.read_clocks();
     let device = tracer.device_with_clock(0, "NPU", HERTZ, ticks, time);
     let queue = device.queue(0, "Compute");

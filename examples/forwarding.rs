@@ -50,7 +50,8 @@ fn main() -> Result<()> {
     let forwarder = FORWARDER.get_or_init(|| forwarder);
     slot::take(&hip)?;
 
-    let (kernel, values) = (hip.load_kernel(&code_object)?, hip.allocate(100)?);
+    let kernel = hip.load_kernel(&code_object)?;
+    let values = hip.allocate(100)?;
     for blocks in 1..=100 {
         hip.launch(kernel, blocks, values, DEFAULT_STREAM)?;
     }

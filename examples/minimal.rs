@@ -8,7 +8,8 @@ use rocfetto::{Arg, Timestamp, Tracer};
 
 fn main() -> Result<(), rocfetto::Error> {
     let tracer = Tracer::to_file("minimal.perfetto-trace")?;
-    let (api, kernels) = (tracer.category("api"), tracer.category("kernel_dispatch"));
+    let api = tracer.category("api");
+    let kernels = tracer.category("kernel_dispatch");
     let queue = tracer.device(0, "Accelerator").queue(0, "Compute");
     for step in 0..3 {
         let _step = api.slice("step").args(&[Arg::new("step", step)]).enter();

@@ -53,8 +53,10 @@ impl Hip {
 
     /// The kernel of examples/hip/scale.hip, from its code object.
     pub fn load_kernel(&self, code_object: &str) -> Result<Handle> {
-        let (path, name) = (CString::new(code_object)?, c"_Z5twicePf");
-        let (mut module, mut kernel) = (null_mut(), null_mut());
+        let path = CString::new(code_object)?;
+        let name = c"_Z5twicePf";
+        let mut module = null_mut();
+        let mut kernel = null_mut();
         call!(self, c"hipModuleLoad", &mut module => *mut Handle, path.as_ptr() => *const c_char)?;
         call!(self, c"hipModuleGetFunction",
             &mut kernel => *mut Handle, module => Handle, name.as_ptr() => *const c_char)?;
@@ -63,7 +65,8 @@ impl Hip {
 
     /// Room for the values of this many blocks.
     pub fn allocate(&self, blocks: u32) -> Result<Handle> {
-        let (mut values, bytes) = (null_mut(), (blocks * BLOCK) as usize * size_of::<f32>());
+        let mut values = null_mut();
+        let bytes = (blocks * BLOCK) as usize * size_of::<f32>();
         call!(self, c"hipMalloc", &mut values => *mut Handle, bytes => usize)?;
         Ok(values)
     }

@@ -121,7 +121,8 @@ impl<F: Copy> Slot<F> {
     /// tool before us. False if the table has no such slot.
     pub(crate) fn hook(&self, hook: F, next: &Next<F>) -> bool {
         let Some(slot) = self.0 else { return false };
-        let (before, hook) = (slot.load(Acquire), to_word(hook));
+        let before = slot.load(Acquire);
+        let hook = to_word(hook);
         // A slot that was not reset since the last load must not lead to itself.
         if before != hook {
             next.0.store(before, Release);

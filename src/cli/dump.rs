@@ -35,9 +35,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
     };
     let golden = args.diff.as_ref().map(read_golden).transpose()?;
-    let mut collector = DumpSink::new(match args.no_times {
-        true => Detail::NoTimes,
-        false => Detail::Full,
+    let mut collector = DumpSink::new(if args.no_times {
+        Detail::NoTimes
+    } else {
+        Detail::Full
     });
     let outcome = input::read(&args.file, &mut collector)?;
     let dump = collector.finish(outcome.cut_off)?;

@@ -36,7 +36,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
             args.file.display()
         ));
     }
-    let (mut total, mut status) = (None::<Report>, ExitCode::SUCCESS);
+    let mut total = None::<Report>;
+    let mut status = ExitCode::SUCCESS;
     for (pid, outcome) in outcomes {
         let problem = match outcome {
             Recovery::Finished(ending) => {

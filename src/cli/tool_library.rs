@@ -60,7 +60,8 @@ pub(super) fn path() -> anyhow::Result<PathBuf> {
 /// A thousand ranks ask this of a shared file system, so it reads only the first page. That has
 /// the build ID, which is a hash of the rest.
 fn is_ours(path: &Path) -> io::Result<bool> {
-    let (file, mut start) = (File::open(path)?, [0; 4096]);
+    let file = File::open(path)?;
+    let mut start = [0; 4096];
     file.read_exact_at(&mut start, 0)?;
     Ok(LIBRARY.starts_with(&start) && file.metadata()?.len() == LIBRARY.len() as u64)
 }

@@ -68,9 +68,10 @@ fn retention(trace: Message, buffer: Option<&BufferConfig>) -> Result<Retention,
         return Ok(limit.map_or(Retention::Everything, Retention::Oldest));
     };
     let bytes = buffer.bytes.min(limit.unwrap_or(u64::MAX));
-    Ok(match buffer.is_ring {
-        true => Retention::Newest(bytes),
-        false => Retention::Oldest(bytes),
+    Ok(if buffer.is_ring {
+        Retention::Newest(bytes)
+    } else {
+        Retention::Oldest(bytes)
     })
 }
 

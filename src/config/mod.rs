@@ -92,9 +92,10 @@ impl TraceConfig {
 
     pub(crate) fn add_rules_to(&self, filter: &mut Filter) {
         for rule in &self.categories {
-            let list = match rule.enables {
-                true => &mut filter.enabled,
-                false => &mut filter.disabled,
+            let list = if rule.enables {
+                &mut filter.enabled
+            } else {
+                &mut filter.disabled
             };
             list.push(rule.pattern.clone());
         }

@@ -100,7 +100,8 @@ impl<'a> Parser<'a> {
             if !first.is_ascii_alphabetic() && first != '_' {
                 return Err(self.expected("the name of a field"));
             }
-            let (line, name) = (self.line, self.word());
+            let line = self.line;
+            let name = self.word();
             let has_colon = self.eat(':');
             if !has_colon && !matches!(self.peek(), Some('{' | '<' | '[')) {
                 let error = self.expected(&format!("`:` or `{{` after `{name}`"));
@@ -131,7 +132,8 @@ impl<'a> Parser<'a> {
                 if depth == MAX_DEPTH {
                     return Err(self.error(format!("it is nested more than {MAX_DEPTH} deep")));
                 }
-                let (line, closer) = (self.line, if opener == '{' { '}' } else { '>' });
+                let line = self.line;
+                let closer = if opener == '{' { '}' } else { '>' };
                 self.next_char();
                 let fields = self.fields(depth + 1)?;
                 match self.peek() {

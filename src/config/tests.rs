@@ -175,7 +175,9 @@ fn damaged_text_gives_a_config_or_one_of_its_lines() {
             let at = random.usize(..text.len());
             match random.u8(..3) {
                 0 => text.insert(at, noise[random.usize(..noise.len())]),
-                1 if at > 0 => drop(text.remove(at)),
+                1 if at > 0 => {
+                    text.remove(at);
+                }
                 _ => text.truncate(at + 1),
             }
         }

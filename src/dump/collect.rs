@@ -3,8 +3,8 @@
 use std::fmt::Write;
 use std::io;
 
+use super::Detail;
 use super::text::{Quoted, Word, check_size};
-use super::{Detail, Dump, render};
 use crate::event::argument::CORR_ID;
 use crate::event::track_table::TrackTable;
 use crate::event::{Argument, Event, FlowId, Sink, Slice, TrackId, Value};
@@ -33,8 +33,8 @@ pub(super) struct Gathered {
 
 /// A [`Sink`] that makes a [`Dump`].
 pub(crate) struct DumpSink {
-    detail: Detail,
-    gathered: Gathered,
+    pub(super) detail: Detail,
+    pub(super) gathered: Gathered,
     bytes: usize,
 }
 
@@ -45,14 +45,6 @@ impl DumpSink {
             gathered: Gathered::default(),
             bytes: 0,
         }
-    }
-
-    pub(crate) fn finish(self, cut_off: bool) -> io::Result<Dump> {
-        let mut text = render::render(self.gathered, self.detail)?;
-        if cut_off {
-            text += "the file is cut off\n";
-        }
-        Ok(Dump(text))
     }
 
     fn slice(&mut self, slice: &Slice<'_>, end: Option<u64>) -> io::Result<()> {

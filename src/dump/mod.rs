@@ -114,6 +114,16 @@ impl Dump {
     }
 }
 
+impl DumpSink {
+    pub(crate) fn finish(self, cut_off: bool) -> io::Result<Dump> {
+        let mut text = render::render(self.gathered, self.detail)?;
+        if cut_off {
+            text += "the file is cut off\n";
+        }
+        Ok(Dump(text))
+    }
+}
+
 impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)

@@ -170,7 +170,8 @@ impl<'a> DumpText<'a> {
         let name = Quoted(&branch.name);
         match &branch.track.kind {
             TrackKind::Process(process) => {
-                (self.processes, self.threads) = (self.processes + 1, 0);
+                self.processes = self.processes + 1;
+                self.threads = 0;
                 let next = self.hosts.len() + 1;
                 let host = self.hosts.entry(&process.host).or_insert(next);
                 let rank = process.rank.map(|rank| format!(" rank={rank}"));
@@ -220,7 +221,9 @@ impl<'a> DumpText<'a> {
 
     fn report(&mut self, mut report: Report, depth: usize) -> io::Result<()> {
         if self.origin.is_none() {
-            (report.shifted, report.max_shift_ns, report.clamped) = (0, 0, 0);
+            report.shifted = 0;
+            report.max_shift_ns = 0;
+            report.clamped = 0;
         }
         let mut line = String::from("report");
         for (name, value) in report.fields() {

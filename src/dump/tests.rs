@@ -6,7 +6,8 @@ use crate::perfetto::decode::tests::script::{slice, trace};
 
 /// The same program in each run, with other ids, host, clock and order of threads.
 fn run(number: u32) -> Vec<u8> {
-    let (pid, zero) = (4000 * number, u64::from(number) << 40);
+    let pid = 4000 * number;
+    let zero = u64::from(number) << 40;
     let host = format!("node{number}");
     trace(|script| {
         let name = format!("app {pid} on {host}");
@@ -175,7 +176,8 @@ fn a_diff_shows_the_changed_line_and_ignores_how_the_text_was_saved() {
 fn only_blessing_writes_a_golden_file() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("new/golden.txt");
-    let (full, brief) = (dump(&run(1), Detail::Full), dump(&run(1), Detail::NoTimes));
+    let full = dump(&run(1), Detail::Full);
+    let brief = dump(&run(1), Detail::NoTimes);
     let complaint = full.check_golden(&path, false).unwrap_err();
     assert!(complaint.contains("ROCFETTO_BLESS=1") && !path.exists());
     full.check_golden(&path, true).unwrap();

@@ -49,9 +49,11 @@ impl fmt::Display for Word<'_> {
 
 /// Replaces `word` wherever it is not part of a longer word or number.
 pub(super) fn replace_word(text: &str, word: &str, replacement: &str) -> String {
-    let (mut result, mut done) = (String::new(), 0);
+    let mut result = String::new();
+    let mut done = 0;
     for (at, _) in text.match_indices(word).filter(|_| !word.is_empty()) {
-        let (before, after) = (&text[..at], &text[at + word.len()..]);
+        let before = &text[..at];
+        let after = &text[at + word.len()..];
         if !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric) {
             result.extend([&text[done..at], replacement]);
             done = at + word.len();

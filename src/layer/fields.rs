@@ -106,6 +106,10 @@ impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         let room = MAX_VALUE_BYTES - CUT_MARK.len_utf8() - self.0.len();
         self.0.push_str(&text[..text.floor_char_boundary(room)]);
-        (text.len() <= room).then_some(()).ok_or(fmt::Error)
+        if text.len() <= room {
+            Ok(())
+        } else {
+            Err(fmt::Error)
+        }
     }
 }

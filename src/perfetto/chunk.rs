@@ -81,7 +81,8 @@ impl ChunkHead {
         let sequence = take_varint(&mut rest).ok()?.try_into().ok()?;
         rest = rest.strip_prefix(&[(field::packet::SEQUENCE_FLAGS << 3) as u8])?;
         let flags = take_varint(&mut rest).ok()?;
-        let (starts_group, continues) = (flags & STARTS_GROUP != 0, flags & CONTINUES != 0);
+        let starts_group = flags & STARTS_GROUP != 0;
+        let continues = flags & CONTINUES != 0;
         Some(Self {
             bytes,
             sequence,

@@ -96,7 +96,7 @@ impl SpoolFolders {
                 }
                 sys::allocate(&file, SPOOL_BYTES)
             };
-            prepare().inspect_err(|_| drop(fs::remove_file(&path)))?;
+            prepare().inspect_err(|_| sys::discard_file(&path))?;
             Ok((path, file))
         })
     }
@@ -167,10 +167,12 @@ impl SpoolFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Claim::Gone),
             opened => opened?,
         };
-        Ok(match sys::try_lock(&file, OWNER)? {
-            false => Claim::InUse,
-            true if file.metadata()?.nlink() == 0 => Claim::Gone,
-            true => Claim::Ours(file),
+        Ok(if !sys::try_lock(&file, OWNER)? {
+            Claim::InUse
+        } else if file.metadata()?.nlink() == 0 {
+            Claim::Gone
+        } else {
+            Claim::Ours(file)
         })
     }
 }

@@ -32,7 +32,9 @@ impl Mapping {
     pub(super) fn new(file: Option<&File>) -> io::Result<Self> {
         static AT_FORK: Once = Once::new();
         // SAFETY: the handler only calls mmap, which is safe in the child of a threaded process.
-        AT_FORK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(detach_all)) });
+        AT_FORK.call_once(|| {
+            unsafe { libc::pthread_atfork(None, None, Some(detach_all)) };
+        });
 
         let (flags, fd) = match file {
             Some(file) => (libc::MAP_SHARED, file.as_raw_fd()),

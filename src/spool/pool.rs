@@ -95,7 +95,8 @@ impl<'a> Pool<'a> {
     pub(super) fn lease(self, tid: u32, urgency: Urgency) -> Option<&'a Block> {
         let leases = &self.spool.leases;
         // The pool's tail as we last saw it, and since when.
-        let (mut seen, mut pause) = (None, POLL);
+        let mut seen = None;
+        let mut pause = POLL;
         while self.spool.is_accepting() {
             if let Some(block) = self.try_lease(if urgency == Urgency::CannotWait {
                 0

@@ -276,7 +276,8 @@ impl Producer<'_> {
     #[cold]
     #[inline(never)]
     fn change_block(self, urgency: Urgency) -> bool {
-        let (pool, state) = (self.spool.pool(), self.state);
+        let pool = self.spool.pool();
+        let state = self.state;
         if state.kept.get() == 0 {
             self.give_up_block();
         }

@@ -205,7 +205,8 @@ impl Reader {
     pub(super) fn die_and_recover(&mut self) {
         let checkpoint = self.spool.current_checkpoint().unwrap();
         let (cursor, items, others): (DrainCursor, _, _) = checkpoint.unwrap_or_default();
-        (self.drain, self.names) = (Drain::resume(cursor), NameCache::default());
+        self.drain = Drain::resume(cursor);
+        self.names = NameCache::default();
         self.items.truncate(items);
         self.others.truncate(others);
     }

@@ -41,7 +41,8 @@ fn random_thread(spool: &Arc<Spool>, seed: u64, urgency: Urgency) -> JoinHandle<
 
 /// Reads until the threads have exited, and now and then dies.
 fn read_along(spool: &Arc<Spool>, seed: u64, threads: Vec<JoinHandle<Log>>) {
-    let (mut reader, mut rng) = (Reader::new(spool), Rng::with_seed(seed));
+    let mut reader = Reader::new(spool);
+    let mut rng = Rng::with_seed(seed);
     while !threads.iter().all(JoinHandle::is_finished) {
         reader.read();
         match rng.u8(..4) {
@@ -86,7 +87,8 @@ fn records_come_out_once_and_in_order_while_the_reader_keeps_dying() {
 #[test]
 fn a_reader_on_the_heels_of_a_thread_sees_whole_records() {
     const STEPS: u32 = 60;
-    let (spool, turn) = (spool(), AtomicU32::new(0));
+    let spool = spool();
+    let turn = AtomicU32::new(0);
     let take_turns = |first: u32, step: &mut dyn FnMut()| {
         for mine in (first..2 * STEPS).step_by(2) {
             while turn.load(Relaxed) < mine {
@@ -96,7 +98,8 @@ fn a_reader_on_the_heels_of_a_thread_sees_whole_records() {
             turn.store(mine + 1, Relaxed);
         }
     };
-    let (mut reader, mut rng) = (Reader::new(&spool), Rng::with_seed(1));
+    let mut reader = Reader::new(&spool);
+    let mut rng = Rng::with_seed(1);
     let mut recorder = Recorder::new(&spool, 1, Urgency::CanWait);
     thread::scope(|scope| {
         scope.spawn(|| take_turns(0, &mut || random_step(&mut recorder, &mut rng)));
@@ -109,7 +112,8 @@ fn a_reader_on_the_heels_of_a_thread_sees_whole_records() {
 #[test]
 fn more_threads_than_blocks_take_turns_at_random() {
     for seed in 0..3 {
-        let (spool, mut rng) = (spool(), Rng::with_seed(seed));
+        let spool = spool();
+        let mut rng = Rng::with_seed(seed);
         let mut reader = Reader::new(&spool);
         let new = |tid| Recorder::new(&spool, tid, Urgency::CannotWait);
         let mut recorders = Vec::from_iter((0..2 * BLOCKS as u32).map(new));
@@ -234,7 +238,8 @@ fn a_death_at_any_step_leaves_a_whole_checkpoint() {
 
 #[test]
 fn threads_get_equal_names_for_equal_texts_and_never_equal_ids() {
-    let (spool, start) = (spool(), Barrier::new(4));
+    let spool = spool();
+    let start = Barrier::new(4);
     let draw = || {
         start.wait();
         let names = Vec::from_iter((0..500).map(|number| spool.intern(&number.to_string())));
@@ -267,7 +272,8 @@ fn a_call_touches_no_cache_line_that_another_thread_writes() {
     assert_eq!(align_of::<Block>() % LINE, 0);
 
     let spool = spool();
-    let (header, pool) = (spool.header(), &spool.layout().pool);
+    let header = spool.header();
+    let pool = &spool.layout().pool;
     let read_by_each_call = [
         lines(&spool.mapping),
         lines(&spool.id),

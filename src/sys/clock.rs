@@ -94,7 +94,9 @@ impl FastClock {
             return (now, now);
         }
         let read = || {
-            let (before, nanos, after) = (self.ticks(), boottime(), self.ticks());
+            let before = self.ticks();
+            let nanos = boottime();
+            let after = self.ticks();
             (after.wrapping_sub(before), before.midpoint(after), nanos)
         };
         let (_, ticks, nanos) = read().min(read()).min(read());

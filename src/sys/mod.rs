@@ -68,6 +68,11 @@ pub(crate) fn boot_id() -> String {
     kernel_setting("random/boot_id")
 }
 
+/// Removes a file after a failure, which is then the one to report.
+pub(crate) fn discard_file(path: impl AsRef<std::path::Path>) {
+    let _ = fs::remove_file(path);
+}
+
 /// The bytes that are free on the file's file system.
 pub(crate) fn free_bytes(file: &File) -> io::Result<u64> {
     let stat = rustix::fs::fstatvfs(file)?;
@@ -88,7 +93,8 @@ pub(crate) fn allocate(file: &File, bytes: u64) -> io::Result<()> {
     check_file_size(bytes)?;
     // A profiler's timer can interrupt it, and on tmpfs it then starts from nothing.
     const STEP: u64 = 1 << 20;
-    let (mut done, mut interruptions) = (0, 0);
+    let mut done = 0;
+    let mut interruptions = 0;
     while done < bytes {
         let step = STEP.min(bytes - done);
         // Unlike the system call, glibc's function also works where the file system lacks it.

@@ -169,7 +169,8 @@ impl ClockMap {
             }
         } else {
             let after = pairs.partition_point(|pair| pair.ticks <= ticks);
-            let (from, to) = (pairs[after - 1], pairs[after]);
+            let from = pairs[after - 1];
+            let to = pairs[after];
             Line {
                 last: to.ticks,
                 anchor: from,

@@ -149,8 +149,10 @@ impl Devices {
                 .entry(held.work.queue.device)
                 .or_default()
                 .clock;
-            let (start, end) = (clock.nanos(held.work.start), clock.nanos(held.work.end));
-            (held.work.start, held.work.end) = (start.min(end), start.max(end));
+            let start = clock.nanos(held.work.start);
+            let end = clock.nanos(held.work.end);
+            held.work.start = start.min(end);
+            held.work.end = start.max(end);
         }
         batch.sort_by_key(|held| (held.work.queue.device, held.work.start, held.work.end));
 
@@ -200,7 +202,8 @@ fn piece_length(first: Work, sorted: &[Held]) -> usize {
 
 impl DeviceClocks {
     fn settle(&mut self, piece: &[Held], common: &mut Common) {
-        let (mut compute, mut copies) = (Bounds::default(), Bounds::default());
+        let mut compute = Bounds::default();
+        let mut copies = Bounds::default();
         let mut time = piece[0].work.start;
         // A runtime lends a neighbour's stamp to work that got none, so no length means no evidence.
         for held in piece.iter().filter(|held| held.work.start < held.work.end) {
@@ -297,7 +300,8 @@ fn emit<N: Names, E: Emit>(
     report.max_shift_ns = report.max_shift_ns.max(offset.unsigned_abs());
 
     let row = tracks.for_work(work.queue, stream.filter(|_| work.by_stream), out.sink);
-    let (track, lane) = (row.id(), row.lanes.place(start, end));
+    let track = row.id();
+    let lane = row.lanes.place(start, end);
     let slice = Slice {
         track,
         lane,

@@ -65,7 +65,8 @@ impl Projections {
 
     pub(super) fn close(&mut self, id: u32, time: u64, now: u64) {
         self.update(&[id], |range| {
-            (range.closed, range.last_news) = (Some(time), now)
+            range.closed = Some(time);
+            range.last_news = now;
         });
     }
 
@@ -96,7 +97,8 @@ impl Projections {
         now: u64,
     ) {
         self.update(ids, |range| {
-            (range.awaited, range.last_news) = (range.awaited.saturating_sub(1), now);
+            range.awaited = range.awaited.saturating_sub(1);
+            range.last_news = now;
             match range.spans.iter_mut().find(|span| span.0 == device) {
                 Some(span) => *span = (device, span.1.min(start), span.2.max(end)),
                 None => range.spans.push((device, start, end)),

@@ -80,9 +80,9 @@ impl Ranges {
             (half, other) => {
                 self.bytes += half.bytes();
                 self.halves.insert(id, half);
-                other
-                    .into_iter()
-                    .for_each(|other| give_up(&other, common.now, common, out));
+                if let Some(other) = other {
+                    give_up(&other, common.now, common, out);
+                }
             }
         }
         while self.bytes > MAX_BYTES

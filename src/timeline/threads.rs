@@ -135,7 +135,8 @@ impl ThreadSlices {
         while let Some(leaf) = records.take_leaf() {
             let start = self.begin_time(common.host_clock.nanos(leaf.began));
             let end = self.end_time(common.host_clock.nanos(leaf.ended));
-            let (label, ranges) = (leaf.label, &mut self.ranges);
+            let label = leaf.label;
+            let ranges = &mut self.ranges;
             let slice = HostSlice::begin(start, leaf.links, label, ranges, common, out.names);
             slice.returned(end, common);
             let row = self.row(start, end, start >= self.complete_until, common, out.sink);
@@ -335,7 +336,8 @@ impl Threads {
         for tid in self.tids_where(|thread| !thread.complete.is_empty()) {
             self.get(tid).place_complete(common, out);
         }
-        (self.complete_bytes, self.complete_since) = (0, None);
+        self.complete_bytes = 0;
+        self.complete_since = None;
     }
 
     /// Ends a thread. Its open slices end unfinished, at `now` or its last sign of life.

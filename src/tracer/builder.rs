@@ -18,7 +18,7 @@ use crate::writer::control::run::Run;
 use crate::writer::destination::Destination;
 use crate::writer::file::TraceFile;
 use crate::writer::retention::plan::Plan;
-use crate::writer::{Controller, Manifest, Schedule, Sinks, Warn, Writer, WriterThread};
+use crate::writer::{Controller, Manifest, Outputs, Schedule, Warn, Writer, WriterThread};
 
 /// Where the Perfetto trace goes.
 pub(crate) enum Target {
@@ -216,14 +216,14 @@ impl Builder {
         });
         let (spool_path, spool_file) = backing.unzip();
         let fail = |error: io::Error| {
-            spool_path
-                .iter()
-                .for_each(|path| drop(std::fs::remove_file(path)));
+            spool_path.iter().for_each(|path| sys::discard_file(path));
             Error::while_doing("cannot start the tracer", &error)
         };
         let spool = Arc::new(Spool::create(spool_file.as_ref(), clock, &manifest).map_err(fail)?);
         drop(spool_file);
-        file.inspect(|file| live_files::add(file.path(), &spool));
+        if let Some(file) = file {
+            live_files::add(file.path(), &spool);
+        }
 
         let run = file.map(|file| Run {
             path: file.path().into(),
@@ -231,12 +231,13 @@ impl Builder {
             folders: folders.clone(),
         });
         let epoch = (run.as_ref()).map_or_else(clock::boottime, |run| run.join(&spool));
-        let (periods, owner) = (self.plan.periods, manifest.origin.first_id);
+        let periods = self.plan.periods;
+        let owner = manifest.origin.first_id;
         let mut controller = Controller::new(run, periods, epoch, self.snapshot_interval, owner);
         spool.set_recording(!self.start_paused);
         controller.set_switch(&spool, clock::boottime());
 
-        let outputs = Sinks::new(destination, &manifest, self.sinks, self.warn);
+        let outputs = Outputs::new(destination, &manifest, self.sinks, self.warn);
         let writer = Writer::new(Arc::clone(&spool), spool_path.is_some(), &manifest, outputs);
         let schedule = Schedule {
             clock,

@@ -197,7 +197,8 @@ impl<'c, 'a, T> WorkBuilder<'c, 'a, T> {
     /// The work has ended by now, and this thread is a runtime's and must not be held up.
     #[inline(always)]
     pub(crate) fn reported_by_runtime(mut self, by_stream: bool) -> Self {
-        (self.from_runtime, self.work.by_stream) = (true, by_stream);
+        self.from_runtime = true;
+        self.work.by_stream = by_stream;
         self
     }
 }
@@ -210,14 +211,16 @@ impl<T: DeviceTime> WorkBuilder<'_, '_, T> {
             spool, admitted, ..
         } = self.category;
         // A runtime reports late, and its hooks give out ids only while recording.
-        let (needs_id, needs_launch) = match self.from_runtime {
-            true => (spool.was_paused(), false),
-            false => (!spool.is_recording(), !spool.is_recording()),
+        let (needs_id, needs_launch) = if self.from_runtime {
+            (spool.was_paused(), false)
+        } else {
+            (!spool.is_recording(), !spool.is_recording())
         };
         if !admitted || (needs_id && self.work.correlation.is_none()) {
             return;
         }
-        let (start, end) = (time.start.reading(), time.end.reading());
+        let start = time.start.reading();
+        let end = time.end.reading();
         let reported_ticks = self.from_runtime.then(|| spool.ticks());
         let kind = RecordKind::Work(Work {
             needs_launch,

@@ -25,7 +25,8 @@ impl Builder {
     /// when there are more than `max_files`. They are called like `app.part0001.perfetto-trace`.
     /// At the end the newest takes the name of the [file](Builder::file).
     pub fn rotate(mut self, bytes: u64, max_files: Option<NonZeroU32>) -> Self {
-        (self.plan.retention, self.max_files) = (Retention::Rotate(bytes), max_files);
+        self.plan.retention = Retention::Rotate(bytes);
+        self.max_files = max_files;
         self
     }
 

@@ -67,7 +67,9 @@ fn python_script<'a>(mut arguments: impl Iterator<Item = &'a str>) -> Option<&'a
     loop {
         match arguments.next()? {
             "-c" => return None,
-            "-W" | "-X" => _ = arguments.next(),
+            "-W" | "-X" => {
+                arguments.next();
+            }
             option if option.starts_with('-') => {}
             script => return Some(script),
         }

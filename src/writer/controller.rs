@@ -82,9 +82,10 @@ impl Controller {
 
     /// How long the writer may sleep.
     pub(super) fn time_to_deadline(&self, now: u64) -> Duration {
-        match self.periods.is_empty() {
-            true => Duration::MAX,
-            false => Duration::from_nanos(self.next_edge.saturating_sub(now)),
+        if self.periods.is_empty() {
+            Duration::MAX
+        } else {
+            Duration::from_nanos(self.next_edge.saturating_sub(now))
         }
     }
 
@@ -129,7 +130,9 @@ impl Controller {
                 Ok(snapshot) => describe(&snapshot.path, &snapshot.report),
                 Err(error) => format!("cannot write a snapshot: {error}"),
             };
-            tell.inspect(|tell| tell(&format!("{cause}; {news}")));
+            if let Some(tell) = tell {
+                tell(&format!("{cause}; {news}"));
+            }
         });
         self.snapshot = thread.ok().map(|thread| (thread, now));
     }
@@ -166,7 +169,8 @@ impl Writer {
     fn preview(&self, now: u64, observe: impl FnMut(Event<'_>)) -> Option<Report> {
         let saved = postcard::to_stdvec(&self.timeline).ok()?;
         let mut copy: Timeline = postcard::from_bytes(&saved).ok()?;
-        let (names, sink) = (&self.names, &mut Observer(observe));
+        let names = &self.names;
+        let sink = &mut Observer(observe);
         copy.announce(sink);
         copy.finish(now, &mut EventOutput { names, sink });
         Some(copy.take_report())
@@ -191,8 +195,13 @@ impl Writer {
         self.read_all();
         self.commit();
         let mut encoder = Encoder::new(true);
-        let mut report = self.outputs.since_last_part(&self.progress.report);
-        report.absorb(self.preview(now, |event| drop(encoder.event(event)))?);
+        let mut report = self
+            .outputs
+            .file_state
+            .since_last_part(&self.progress.report);
+        report.absorb(self.preview(now, |event| {
+            let _ = encoder.event(event);
+        })?);
         let process = self.outputs.process?;
         encoder.event(Event::Finished(process, &report)).ok()?;
         encoder.flush().ok()?;

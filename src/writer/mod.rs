@@ -5,9 +5,9 @@ pub(crate) mod control;
 mod controller;
 pub(crate) mod destination;
 pub(crate) mod file;
+mod outputs;
 pub(crate) mod recover;
 pub(crate) mod retention;
-mod sinks;
 mod thread;
 
 use std::ffi::OsString;
@@ -19,9 +19,9 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use control::conclude::Kept;
 pub(crate) use controller::Controller;
+use outputs::FileState;
+pub(crate) use outputs::{Outputs, Warn};
 use retention::plan::Retention;
-use sinks::FileState;
-pub(crate) use sinks::{Sinks, Warn};
 pub(crate) use thread::{Ending, Schedule, WriterThread};
 
 use crate::event::Report;
@@ -66,7 +66,7 @@ pub(crate) struct Writer {
     names: NameCache,
     timeline: Timeline,
     progress: TraceProgress,
-    outputs: Sinks,
+    outputs: Outputs,
 }
 
 impl Writer {
@@ -74,7 +74,7 @@ impl Writer {
         spool: Arc<Spool>,
         durable: bool,
         manifest: &Manifest,
-        outputs: Sinks,
+        outputs: Outputs,
     ) -> Self {
         Self {
             durable,
@@ -87,7 +87,7 @@ impl Writer {
         spool: Arc<Spool>,
         manifest: &Manifest,
         checkpoint: Checkpoint,
-        mut outputs: Sinks,
+        mut outputs: Outputs,
     ) -> Self {
         let (progress, cursor, file_state, timeline) = checkpoint;
         outputs.restore(file_state, &progress.report);
@@ -96,7 +96,8 @@ impl Writer {
             timeline.host_clock_pair(manifest.first_clock_pair.0, manifest.first_clock_pair.1);
             timeline
         });
-        let (drain, names) = (Drain::resume(cursor), NameCache::default());
+        let drain = Drain::resume(cursor);
+        let names = NameCache::default();
         Self {
             spool,
             durable: true,
@@ -111,7 +112,7 @@ impl Writer {
 
     fn with_timeline(
         &mut self,
-        step: impl FnOnce(&mut Timeline, &mut EventOutput<'_, NameCache, Sinks>),
+        step: impl FnOnce(&mut Timeline, &mut EventOutput<'_, NameCache, Outputs>),
     ) {
         step(
             &mut self.timeline,
@@ -214,8 +215,10 @@ impl Writer {
             if self.must_stop() {
                 return;
             }
-            let (old, new) = (&before.report, &self.progress.report);
-            let (lost, missing) = (new.lost + new.events() - old.events(), new.missing.clone());
+            let old = &before.report;
+            let new = &self.progress.report;
+            let lost = new.lost + new.events() - old.events();
+            let missing = new.missing.clone();
             self.progress.report = Report {
                 lost,
                 missing,
@@ -224,7 +227,9 @@ impl Writer {
             self.timeline.forget_emitted_launches();
             slot = self.checkpoint(&spool);
         }
-        slot.into_iter().for_each(CheckpointSlot::make_current);
+        if let Some(slot) = slot {
+            slot.make_current();
+        }
         if self.live {
             self.drain.return_blocks(&spool)
         } else {
@@ -251,7 +256,8 @@ impl Writer {
         spool: &'a Spool,
         timeline: Option<&Timeline>,
     ) -> Option<CheckpointSlot<'a>> {
-        let (cursor, file_state) = (&self.drain.cursor, &self.outputs.file_state);
+        let cursor = &self.drain.cursor;
+        let file_state = &self.outputs.file_state;
         spool.prepare_checkpoint(&(&self.progress, cursor, file_state, timeline))
     }
 

@@ -12,7 +12,7 @@ use super::control::{conclude, reports};
 use super::destination::Destination;
 use super::file::{Receipt, TraceFile};
 use super::retention::plan::Retention;
-use super::{Ending, Kept, Manifest, Sinks, Writer};
+use super::{Ending, Kept, Manifest, Outputs, Writer};
 use crate::spool::Spool;
 use crate::spool::directory::{Claim, SPOOL_EXTENSION, SpoolFile, SpoolFolders};
 use crate::sys;
@@ -74,7 +74,7 @@ fn finish(
             "its trace was overwritten",
         ));
     }
-    let mut outputs = Sinks::new(Some(Destination::File(trace)), &manifest, Vec::new(), None);
+    let mut outputs = Outputs::new(Some(Destination::File(trace)), &manifest, Vec::new(), None);
     if let Some((slot, receipt)) = spool.pending_checkpoint::<Receipt>()?
         && outputs.holds(&receipt)?
     {

@@ -117,7 +117,8 @@ impl WriterThread {
             run: controller.run.clone(),
             durable: writer.durable,
         };
-        let (mailbox, spool) = (Arc::clone(&handle.mailbox), Arc::clone(&handle.spool));
+        let mailbox = Arc::clone(&handle.mailbox);
+        let spool = Arc::clone(&handle.spool);
         let thread = sys::spawn_quiet_thread("rocfetto", move || {
             let (ending, error) = catch_unwind(AssertUnwindSafe(|| {
                 run(writer, &schedule, controller, &mailbox)
@@ -232,22 +233,23 @@ fn run(
     if writer.durable {
         super::recover::sweep(&schedule.folders);
     }
-    let (mut last_pair, mut last_commit) = (0, clock::boottime());
-    let (mut is_behind, mut poll) = (false, FIRST_POLL);
+    let mut last_pair = 0;
+    let mut last_commit = clock::boottime();
+    let mut is_behind = false;
+    let mut poll = FIRST_POLL;
     let end = loop {
-        let limit = match is_behind {
-            true => Duration::ZERO,
-            false => poll.min(controller.time_to_deadline(clock::boottime())),
+        let limit = if is_behind {
+            Duration::ZERO
+        } else {
+            poll.min(controller.time_to_deadline(clock::boottime()))
         };
         poll = POLL.min(poll * 2);
         let requests = mailbox.wait(limit, |requests| {
             requests.finish || requests.flushes_asked > requests.flushes_done
         });
-        let (finish, asked, done) = (
-            requests.finish,
-            requests.flushes_asked,
-            requests.flushes_done,
-        );
+        let finish = requests.finish;
+        let asked = requests.flushes_asked;
+        let done = requests.flushes_done;
         drop(requests);
         if finish {
             writer.spool.stop_accepting();
@@ -272,7 +274,8 @@ fn run(
         if asked > done {
             writer.write_all_ended();
             mailbox.update(|requests| {
-                (requests.flushes_done, requests.error) = (asked, writer.outputs.error())
+                requests.flushes_done = asked;
+                requests.error = writer.outputs.error();
             });
             continue;
         }
@@ -283,7 +286,8 @@ fn run(
         if is_due || writer.outputs.has_enough() || writer.drain.should_return_blocks(&writer.spool)
         {
             writer.commit();
-            (last_commit, is_behind) = (now, true);
+            last_commit = now;
+            is_behind = true;
         }
     };
     let WriteOutcome { report, mut error } = writer.finish(end);

@@ -21,7 +21,11 @@ const OPAQUE: &str = "PcSamplingExtTable|hsa_amd_event_t";
 /// hsa-sys declares these by hand, in `flat.rs`.
 const FLAT: &str = "hsa_kernel_dispatch_packet|hsa_amd_aie_ert_packet|hsa_amd_ais_file_handle|hsa_amd_aie_ert_start_kernel_data|amd_signal|aqlprofile_buffer_desc_flags|aqlprofile_att_parameter|aqlprofile_att_codeobj_data";
 /// The headers make these `int`. hsa-sys has released them as unsigned, which is passed alike.
-const UNSIGNED: [&str; 2] = ["hsa_amd_dma_buf_mapping_type_s", "hsa_amd_region_info_s"];
+const UNSIGNED: [&str; 3] = [
+    "hsa_amd_dma_buf_mapping_type_s",
+    "hsa_amd_region_info_s",
+    "hsa_region_info_t",
+];
 
 pub fn generate(include: &Path) -> Result<Vec<File>> {
     let headers = Headers {

@@ -50,7 +50,8 @@ pub fn generate(headers: &Headers, declarations: &Declarations) -> Result<String
                 "void" => "Nothing",
                 _ => "Integer",
             };
-            let (name, words) = (function.name(), argument_words(&bytes));
+            let name = function.name();
+            let words = argument_words(&bytes);
             writeln!(text, "    slot({name:?}, {words}, {returns}, {is_plain}),")?;
         }
         text.push_str("];\n");
@@ -85,7 +86,8 @@ fn holds_float(c: &str, declarations: &Declarations) -> bool {
 
 /// How many 64-bit arguments a wrapper must take to pass on arguments of these sizes.
 fn argument_words(sizes: &[i64]) -> i64 {
-    let (mut registers, mut stack) = (0, 0);
+    let mut registers = 0;
+    let mut stack = 0;
     for &size in sizes {
         let words = (size + 7) / 8;
         if size <= REGISTER_PAIR_BYTES && registers + words <= INTEGER_REGISTERS {

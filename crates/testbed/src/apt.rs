@@ -188,10 +188,8 @@ impl Sysroot {
 
     /// Unpacks the archives that are new. They stay, so that apt does not fetch them again.
     fn unpack(&self) {
-        let (archives, draft) = (
-            self.state().join("cache/archives"),
-            self.state().join("draft"),
-        );
+        let archives = self.state().join("cache/archives");
+        let draft = self.state().join("draft");
         for archive in entries(&archives).filter(|path| path.extension() == Some("deb".as_ref())) {
             let unpacked = archive.with_extension("unpacked");
             if !unpacked.exists() {

@@ -168,7 +168,8 @@ impl Child {
     #[track_caller]
     pub fn wait_until(&self, what: &str, mut condition: impl FnMut() -> bool) {
         loop {
-            let (ended, late) = (self.has_ended(), Instant::now() > self.deadline);
+            let ended = self.has_ended();
+            let late = Instant::now() > self.deadline;
             if condition() {
                 return;
             }

@@ -153,7 +153,8 @@ mod tests {
     fn the_key_of_a_program_follows_headers_in_other_folders() {
         let run = Run::new();
         std::fs::create_dir(run.path("programs")).unwrap();
-        let (main, outer) = ("#include \"../outer.h\"", "#include \"inner.h\"");
+        let main = "#include \"../outer.h\"";
+        let outer = "#include \"inner.h\"";
         let source = run.write("programs/main.c", main);
         run.write("outer.h", outer);
         for inner in ["before", "#include \"outer.h\""] {

@@ -85,7 +85,8 @@ fn fill_2d(memory: &Memory, arguments: Address) {
     let buffers: [u64; 4] = arguments.read();
     let [pattern, pattern_length, origin, width, height, pitch]: [u64; 6] = arguments.at(32).read();
     let shift = buffers.iter().rposition(|&buffer| buffer != 0).unwrap_or(0);
-    let (out, pattern) = (memory.host(buffers[shift]), memory.host(pattern));
+    let out = memory.host(buffers[shift]);
+    let pattern = memory.host(pattern);
     for y in 0..height {
         for x in 0..width {
             let element = out.at((origin + y * pitch + x) << shift);

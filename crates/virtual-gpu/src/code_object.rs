@@ -55,7 +55,8 @@ fn find_symbol(descriptor: Address) -> Option<String> {
             .map(|index| base.at(dynamic.p_vaddr).element::<[u64; 2]>(index))
             .find_map(|[tag, offset]| (tag == wanted).then(|| base.at(offset)))
     };
-    let (count, symbols) = (table(DT_HASH)?.element::<u32>(1), table(DT_SYMTAB)?);
+    let count = table(DT_HASH)?.element::<u32>(1);
+    let symbols = table(DT_SYMTAB)?;
     let symbol = (0..count.into())
         .map(|index| symbols.element::<Elf64_Sym>(index))
         .find(|symbol| base.at(symbol.st_value) == descriptor)?;

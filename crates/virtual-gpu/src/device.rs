@@ -99,7 +99,8 @@ fn get_ahead_of_the_program() {
         ..unsafe { std::mem::zeroed() }
     };
     if SETTINGS.real_time {
-        (attributes.sched_policy, attributes.sched_priority) = (libc::SCHED_FIFO as u32, 1);
+        attributes.sched_policy = libc::SCHED_FIFO as u32;
+        attributes.sched_priority = 1;
     } else {
         // From Linux 6.12, a thread with a shorter time slice goes first, within its share.
         attributes.sched_runtime = 100_000;
@@ -114,7 +115,8 @@ fn get_ahead_of_the_program() {
 
 /// A thread started in here never takes one of the program's signals.
 fn without_signals<T>(action: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut all = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
     // SAFETY: both sets are valid for writes, and `all` is filled before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());

@@ -211,7 +211,8 @@ impl Request for CreateEvent {
         const SIGNAL: u32 = 0;
         const EVENT_PAGE: u64 = 2 << 62;
         self.id = events::create(self.auto_reset != 0)?;
-        (self.slot, self.trigger_data) = (self.id, self.id);
+        self.slot = self.id;
+        self.trigger_data = self.id;
         self.page_offset = if self.kind == SIGNAL { EVENT_PAGE } else { 0 };
         Ok(())
     }

@@ -58,9 +58,10 @@ impl Tree {
         let mut put =
             |name: &str, content: String| self.put(format!("nodes/{node}/{name}"), content);
         let is_gpu = node > 0;
-        let (id, name, bytes) = match is_gpu {
-            true => (FIRST_GPU_ID + node - 1, "aldebaran", VRAM_BYTES),
-            false => (0, "", 16 << 30),
+        let (id, name, bytes) = if is_gpu {
+            (FIRST_GPU_ID + node - 1, "aldebaran", VRAM_BYTES)
+        } else {
+            (0, "", 16 << 30)
         };
         put("gpu_id", format!("{id}\n"));
         put("name", format!("{name}\n"));

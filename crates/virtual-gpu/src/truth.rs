@@ -37,7 +37,8 @@ impl Origin {
 
     fn log(self, kind: &str, Range { start, end }: Range<u64>, amount: u64, symbol: &str) {
         let Some(mut log) = LOG.as_ref() else { return };
-        let (pid, Self { gpu, queue }) = (std::process::id(), self);
+        let pid = std::process::id();
+        let Self { gpu, queue } = self;
         let line = format!("{kind}\t{pid}\t{gpu}\t{queue}\t{start}\t{end}\t{amount}\t{symbol}\n");
         // One write, since processes share the file. A test may fill the disk on purpose.
         let _ = log.write_all(line.as_bytes());

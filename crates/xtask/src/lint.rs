@@ -80,10 +80,8 @@ fn sources(patterns: &[&str]) -> Vec<String> {
 fn rust() -> Vec<Command> {
     let mut checks = Vec::new();
     for package in [".", crate::CONFORMANCE, "fuzz"] {
-        let (mut format, mut clippy) = (
-            crate::on_package("fmt", package),
-            crate::on_package("clippy", package),
-        );
+        let mut format = crate::on_package("fmt", package);
+        let mut clippy = crate::on_package("clippy", package);
         format.args(["--all", "--check"]);
         clippy.args([
             "--workspace",

@@ -101,11 +101,9 @@ pub(super) fn note_copy(
 
 #[inline]
 pub(super) fn is_wanted(session: &Session, op: u32) -> bool {
-    let (kernels, copies, barriers) = (
-        session.kernels.is_admitted(),
-        session.copies.is_admitted(),
-        session.barriers.is_admitted(),
-    );
+    let kernels = session.kernels.is_admitted();
+    let copies = session.copies.is_admitted();
+    let barriers = session.barriers.is_admitted();
     session.device_source() == Some(DeviceSource::Hip)
         && match op {
             // HIP 6 reports nothing at all unless kernels are on.

@@ -115,7 +115,8 @@ pub(super) fn add_shape(
     let first = list.len();
     if let Some((grid, workgroup)) = dispatch.shape {
         let sizes = |offset| arguments.at::<[u32; 3]>(offset).map(u64::from);
-        let (mut grid, workgroup) = (sizes(grid), sizes(workgroup));
+        let mut grid = sizes(grid);
+        let workgroup = sizes(workgroup);
         if !dispatch.grid_is_global {
             grid = [0, 1, 2].map(|axis| grid[axis] * workgroup[axis]);
         }

@@ -109,10 +109,8 @@ impl Function {
                 .find(|parameter| parameter.class == class)
         };
 
-        let (role, launches) = (
-            role_of(name, parameters),
-            launches_of(name, session.barriers.is_admitted()),
-        );
+        let role = role_of(name, parameters);
+        let launches = launches_of(name, session.barriers.is_admitted());
         let allocates =
             name.contains("Malloc") || name.contains("MemAlloc") || name == "hipHostAlloc";
         let result = parameters
@@ -127,7 +125,8 @@ impl Function {
             .filter_map(|parameter| Some((session.name(key_of(parameter)?), *parameter)))
             .take(MAX_SHOWN)
             .collect();
-        let (stream, event) = (of_class(Class::Stream), of_class(Class::Event));
+        let stream = of_class(Class::Stream);
+        let event = of_class(Class::Event);
         let is_blocking_transfer =
             name.starts_with("hipMem") && launches != Launches::Nothing && !name.contains("Async");
         Self {

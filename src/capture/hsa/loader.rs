@@ -29,17 +29,16 @@ pub(super) fn bind(tables: Tables) {
 pub(crate) fn loader() -> hsa_sys::hsa_ven_amd_loader_1_01_pfn_t {
     // SAFETY: its fields are optional functions.
     let mut table: hsa_sys::hsa_ven_amd_loader_1_01_pfn_t = unsafe { std::mem::zeroed() };
-    let (extension, size) = (
-        hsa_sys::HSA_EXTENSION_AMD_LOADER as u16,
-        size_of_val(&table),
-    );
+    let extension = hsa_sys::HSA_EXTENSION_AMD_LOADER as u16;
+    let size = size_of_val(&table);
     call_next!(EXTENSION_TABLE(extension, 1, size, (&raw mut table).cast()));
     table
 }
 
 /// Whether ROCr has found aqlprofile. It may load the library only now.
 pub(crate) fn rocr_has_aqlprofile() -> bool {
-    let (extension, mut table) = (hsa_sys::HSA_EXTENSION_AMD_AQLPROFILE as u16, [0usize; 32]);
+    let extension = hsa_sys::HSA_EXTENSION_AMD_AQLPROFILE as u16;
+    let mut table = [0usize; 32];
     let room = table.as_mut_ptr().cast();
     call_next!(EXTENSION_TABLE(extension, 1, size_of_val(&table), room)) == HSA_STATUS_SUCCESS
 }

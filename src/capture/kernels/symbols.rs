@@ -77,7 +77,8 @@ mod tests {
 
     #[test]
     fn a_symbol_has_resources_while_all_its_kernels_agree() {
-        let (symbols, mut random) = (Symbols::default(), fastrand::Rng::with_seed(7));
+        let symbols = Symbols::default();
+        let mut random = fastrand::Rng::with_seed(7);
         // More than there are slots for.
         let mut added = vec![Vec::new(); 2 * USED_SLOTS];
         for _ in 0..50_000 {

@@ -137,7 +137,8 @@ pub(crate) struct Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (variable, value) = (self.setting.variable(), self.value.display());
+        let variable = self.setting.variable();
+        let value = self.value.display();
         write!(f, "{variable}={value}: {}", self.reason)
     }
 }

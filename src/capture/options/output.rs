@@ -88,9 +88,10 @@ impl OutputOptions {
         };
         crate::writer::file::FileFormat::of(&place.path)?;
         let templates: Vec<_> = folder.into_iter().chain(self.template()).collect();
-        Ok(match Template::differs_by_rank(&templates) {
-            true => place,
-            false => self.with_rank(place),
+        Ok(if Template::differs_by_rank(&templates) {
+            place
+        } else {
+            self.with_rank(place)
         })
     }
 

@@ -23,9 +23,10 @@ impl OutputPath {
 
     /// The file that is written during the run. JSON is made from it afterwards.
     pub(crate) fn perfetto_path(&self) -> PathBuf {
-        match self.is_json() {
-            true => self.path.with_added_extension(EXTENSION),
-            false => self.path.clone(),
+        if self.is_json() {
+            self.path.with_added_extension(EXTENSION)
+        } else {
+            self.path.clone()
         }
     }
 
@@ -72,7 +73,8 @@ impl OutputPath {
 
     /// As [`OutputPath::start`], but while the name is taken it moves on to others, with the pid in them.
     pub(crate) fn start_or_move(&mut self, create: Create) -> io::Result<TraceFile> {
-        let (wanted, pid) = (self.clone(), std::process::id());
+        let wanted = self.clone();
+        let pid = std::process::id();
         let mut outcome = self.start(create);
         for serial in 1..MAX_NAMES_TRIED {
             if !matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::AlreadyExists) {

@@ -68,7 +68,8 @@ pub(super) struct Facts<'a> {
 
 impl Template {
     pub(super) fn parse(path: &OsStr) -> Result<Self, String> {
-        let (mut parts, mut rest) = (Vec::new(), path.as_bytes());
+        let mut parts = Vec::new();
+        let mut rest = path.as_bytes();
         while let Some((&byte, after)) = rest.split_first() {
             let (part, length) = match byte {
                 b'%' => parse_key(after)?,
@@ -147,9 +148,10 @@ fn parse_key(text: &[u8]) -> Result<(TemplatePart, usize), String> {
     let word = String::from_utf8_lossy(&text[..text.iter().take_while(is_in_word).count()]);
     let is_closed = text.get(word.len()) == Some(&b'%');
     if let Some((name, _, key)) = KEYS.iter().find(|(name, ..)| *name == word) {
-        return match is_closed {
-            true => Ok((TemplatePart::Placeholder(*key), word.len() + 1)),
-            false => Err(format!("%{name} lacks its second %")),
+        return if is_closed {
+            Ok((TemplatePart::Placeholder(*key), word.len() + 1))
+        } else {
+            Err(format!("%{name} lacks its second %"))
         };
     }
     if is_closed && text.iter().take(2).all(u8::is_ascii_alphabetic) {
@@ -173,7 +175,8 @@ fn as_name(value: &[u8]) -> impl Iterator<Item = u8> {
 
 impl Facts<'_> {
     fn value(&self, key: Placeholder) -> OsString {
-        let (pid, parent) = (std::process::id(), std::os::unix::process::parent_id());
+        let pid = std::process::id();
+        let parent = std::os::unix::process::parent_id();
         let program = (self.command.first()).and_then(|path| Path::new(path).file_name());
         let whole = self.command.iter().map(OsString::as_os_str);
         let text = match key {

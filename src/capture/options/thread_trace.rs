@@ -78,7 +78,8 @@ fn number_in(text: &str, allowed: RangeInclusive<u32>) -> Result<u32, String> {
         Some(digits) => u32::from_str_radix(digits, 16),
         None => text.parse(),
     };
-    let (least, most) = (allowed.start(), allowed.end());
+    let least = allowed.start();
+    let most = allowed.end();
     (number.ok().filter(|number| allowed.contains(number)))
         .ok_or_else(|| format!("expected a number from {least} to {most} ({most:#x})"))
 }

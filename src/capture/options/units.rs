@@ -60,7 +60,8 @@ impl Numbers {
     pub(super) fn parse(text: &str, least: u64) -> Result<Self, String> {
         let range = |part: &str| {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
-            let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+            let first = first.parse().ok()?;
+            let last = last.parse().ok()?;
             (least <= first && first <= last).then_some(first..=last)
         };
         let parts = text.split([',', ' ', '[', ']']);

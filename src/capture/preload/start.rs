@@ -97,7 +97,8 @@ fn open(output: &OutputOptions) -> Result<TraceFile, String> {
     let file = (place.start_or_move(TraceFile::create_new))
         .map_err(|error| format!("cannot write {}: {error}", place.path.display()))?;
     let perfetto = place.perfetto_path();
-    let (perfetto, json) = (perfetto.display(), place.path.display());
+    let perfetto = perfetto.display();
+    let json = place.path.display();
     if place.is_json() {
         sys::say(&format!(
             "only `rocfetto run` writes JSON; afterwards, use `rocfetto convert {perfetto} -o {json}`"

@@ -44,12 +44,13 @@ pub(super) fn examine(findings: &mut Findings, program: Option<&OsString>, optio
     }
 
     if let Some((path, elf)) = pick(&libraries, HIP) {
-        let layout = match elf.names("hipRegisterTracerCallback") {
-            true => layout_of(
+        let layout = if elf.names("hipRegisterTracerCallback") {
+            layout_of(
                 elf.soname.as_deref(),
                 elf.names("hipGetDevicePropertiesR0600"),
-            ),
-            false => Err("it has no tracer callback".into()),
+            )
+        } else {
+            Err("it has no tracer callback".into())
         };
         let layout = layout.map_err(|reason| format!("{reason}; {STILL_SHOWN}"));
         let (verdict, remark) = match (layout, options.content.device_source) {
@@ -61,11 +62,10 @@ pub(super) fn examine(findings: &mut Findings, program: Option<&OsString>, optio
     }
     match pick(&libraries, HSA) {
         Some((path, elf)) => {
-            let register = match elf.names("rocprofiler_register_library_api_table") {
-                true => {
-                    "with rocprofiler-register: without `rocfetto run`, set HSA_TOOLS_ROCPROFILER_V1_TOOLS=1"
-                }
-                false => "without rocprofiler-register",
+            let register = if elf.names("rocprofiler_register_library_api_table") {
+                "with rocprofiler-register: without `rocfetto run`, set HSA_TOOLS_ROCPROFILER_V1_TOOLS=1"
+            } else {
+                "without rocprofiler-register"
             };
             findings.add(Verdict::Fine, "HSA", format!("{}, {register}", real(path)));
         }

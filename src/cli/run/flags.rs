@@ -26,14 +26,15 @@ impl Flags {
             bail!("{refusal}");
         }
         Options::read(|name| self.lookup(name)).map_err(|bad| {
-            match self.variables.contains_key(&bad.setting.variable()) {
-                true => anyhow!(
+            if self.variables.contains_key(&bad.setting.variable()) {
+                anyhow!(
                     "--{}={}: {}",
                     bad.setting.flag,
                     bad.value.display(),
                     bad.reason
-                ),
-                false => anyhow!("{bad}"),
+                )
+            } else {
+                anyhow!("{bad}")
             }
         })
     }

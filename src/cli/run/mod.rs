@@ -72,7 +72,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
     writer::control::run::announce(&trace, &folders);
     let mut collector = RunCollector::new(trace, folders.clone());
-    let status = supervise::run(command, || drop(collector.gather()));
+    let status = supervise::run(command, || {
+        collector.gather();
+    });
     let collected = collector.finish();
     let kept = writer::control::conclude::conclude(&mut collector.trace, &folders);
     let is_unused = collected.report.is_none()
@@ -112,9 +114,10 @@ fn start_trace(options: &Options, command: &[OsString]) -> anyhow::Result<(Outpu
         );
     }
     // A name that the user did not choose for this very run gives way to a run that has it.
-    let started = match output.names_a_file() && output.launcher.is_none() {
-        true => place.start(TraceFile::create),
-        false => place.start_or_move(TraceFile::create),
+    let started = if output.names_a_file() && output.launcher.is_none() {
+        place.start(TraceFile::create)
+    } else {
+        place.start_or_move(TraceFile::create)
     };
     let mut trace = started.with_context(|| format!("cannot write {}", place.path.display()))?;
     // Without locks, each process reports for itself.

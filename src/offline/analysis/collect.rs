@@ -69,7 +69,8 @@ impl SpanCollector {
         }
         self.durations[index].add(slice.duration);
         let (first, last) = self.extent.get_or_insert((slice.start, slice.end()));
-        (*first, *last) = (slice.start.min(*first), slice.end().max(*last));
+        *first = slice.start.min(*first);
+        *last = slice.end().max(*last);
 
         let number = |key| slice.arg(key).and_then(Value::as_u64);
         let (tier, flow, detail) = match self.names[name].kind {

@@ -38,7 +38,8 @@ pub(crate) struct Statistics {
 impl Distribution {
     pub fn add(&mut self, value: u64) {
         if self.count == 0 {
-            (self.min, self.first) = (value, value as f64);
+            self.min = value;
+            self.first = value as f64;
         }
         if self.count == EXACT_VALUES {
             for kept in std::mem::take(&mut self.cells) {

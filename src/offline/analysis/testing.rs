@@ -40,7 +40,8 @@ impl Trace {
         if let Some(track) = self.tracks.iter().find(same) {
             return track.id;
         }
-        let (id, name) = (TrackId(self.tracks.len() as u64 + 1), "test".to_owned());
+        let id = TrackId(self.tracks.len() as u64 + 1);
+        let name = "test".to_owned();
         self.tracks.push(Track {
             id,
             parent,
@@ -92,9 +93,10 @@ impl Trace {
     pub fn work(&mut self, launch: Option<FlowId>, name: &str, stream: u32, span: Span) {
         let device = self.in_process(TrackKind::Device(0));
         let track = self.track(Some(device), TrackKind::Stream(stream));
-        let category = match name.starts_with("Copy") {
-            true => category::MEMORY_COPY,
-            false => category::KERNEL_DISPATCH,
+        let category = if name.starts_with("Copy") {
+            category::MEMORY_COPY
+        } else {
+            category::KERNEL_DISPATCH
         };
         self.add(track, category, name, span).flow_in = launch;
         if let Some(flow) = launch {
@@ -140,7 +142,8 @@ impl Trace {
     }
 
     pub fn summary(&self) -> Summary {
-        let (gaps, tree) = (3, true);
+        let gaps = 3;
+        let tree = true;
         Summary::new(
             self.collect(),
             SummaryOptions { gaps, tree },

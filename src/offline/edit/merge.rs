@@ -24,7 +24,8 @@ pub(crate) struct Merged {
 }
 
 pub(crate) fn merge(inputs: &[impl Rereadable], out: &mut dyn Sink) -> anyhow::Result<Merged> {
-    let (mut clocks, mut pids) = (Clocks::default(), Pids::default());
+    let mut clocks = Clocks::default();
+    let mut pids = Pids::default();
     let mut hosts = FxHashSet::default();
     let mut plans = Vec::new();
     for input in inputs {
@@ -72,7 +73,8 @@ pub(crate) fn merge(inputs: &[impl Rereadable], out: &mut dyn Sink) -> anyhow::R
         copier.close_tracks()?;
     }
     out.flush()?;
-    (merged.processes, merged.hosts) = (pids.given.len(), hosts.len());
+    merged.processes = pids.given.len();
+    merged.hosts = hosts.len();
     Ok(merged)
 }
 
@@ -121,7 +123,8 @@ impl Pids {
     fn give(&mut self, mut pid: u32) -> u32 {
         if self.given.contains(&pid) {
             while self.real.contains(&pid) {
-                (pid, self.spares) = (FIRST_SPARE_PID + self.spares, self.spares + 1);
+                pid = FIRST_SPARE_PID + self.spares;
+                self.spares = self.spares + 1;
             }
         }
         self.given.insert(pid);

@@ -33,7 +33,8 @@ impl Strings {
 
     /// Returns the memory that the new string takes.
     fn define(&mut self, mut entry: &[u8]) -> Result<usize> {
-        let (mut iid, mut text) = (0, &[][..]);
+        let mut iid = 0;
+        let mut text = &[][..];
         while !entry.is_empty() {
             match take_field(&mut entry)? {
                 (field::interned_entry::IID, Field::Varint(number)) => iid = number,
@@ -118,8 +119,13 @@ impl Sequence {
         sink: &mut dyn Sink,
     ) -> Result<()> {
         let start = self.clock.wrapping_add(delta);
-        let (mut kind, mut uuid, mut category, mut name) = (0, self.default_uuid, 0, 0);
-        let (mut flow_in, mut flow_out, mut value) = (None, None, 0.0);
+        let mut kind = 0;
+        let mut uuid = self.default_uuid;
+        let mut category = 0;
+        let mut name = 0;
+        let mut flow_in = None;
+        let mut flow_out = None;
+        let mut value = 0.0;
         let mut args = SmallVec::<[Argument<'_>; 24]>::new();
         while !event.is_empty() {
             match take_field(&mut event)? {
@@ -185,7 +191,8 @@ impl Sequence {
         if !rest.is_empty() {
             let packet = Packet::take(rest)?;
             let mut event = packet.track_event.unwrap_or_default();
-            let (mut kind, mut uuid) = (0, self.default_uuid);
+            let mut kind = 0;
+            let mut uuid = self.default_uuid;
             while !event.is_empty() {
                 match take_field(&mut event)? {
                     (field::event::TYPE, Field::Varint(number)) => kind = number,
@@ -202,7 +209,8 @@ impl Sequence {
 
     #[inline(always)]
     fn argument(&self, mut annotation: &[u8]) -> Result<Argument<'_>> {
-        let (mut key, mut value) = (0, None);
+        let mut key = 0;
+        let mut value = None;
         while !annotation.is_empty() {
             match take_field(&mut annotation)? {
                 (field::annotation::NAME_IID, Field::Varint(iid)) => key = iid,

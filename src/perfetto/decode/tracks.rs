@@ -174,7 +174,9 @@ impl DecodedTracks {
 /// A track that is described by its merge key, `KIND NUMBER TRACK`.
 fn keyed_track(described: &TrackDescriptor) -> Option<Track> {
     let mut words = described.sibling_merge_key().split(' ');
-    let (kind, number, id) = (words.next()?, words.next()?.parse().ok()?, words.next()?);
+    let kind = words.next()?;
+    let number = words.next()?.parse().ok()?;
+    let id = words.next()?;
     let kind = match kind {
         "thread" => TrackKind::Thread(number),
         "device" => TrackKind::Device(number),

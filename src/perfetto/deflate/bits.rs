@@ -1,6 +1,23 @@
 //! Packs codes into bytes, lowest bit first.
 
-use super::codes::Code;
+/// Bits in the order of writing.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Code {
+    pub(super) bits: u64,
+    pub(super) count: u32,
+}
+
+impl Code {
+    #[inline(always)]
+    pub(super) fn new(bits: u64, count: u32) -> Self {
+        Self { bits, count }
+    }
+
+    #[inline(always)]
+    pub(super) fn then(self, next: Self) -> Self {
+        Self::new(self.bits | next.bits << self.count, self.count + next.count)
+    }
+}
 
 /// The buffer must have eight bytes to spare.
 pub(super) struct Bits<'a> {
@@ -29,7 +46,8 @@ impl<'a> Bits<'a> {
         let count = self.pending_count + code.count;
         self.buffer[self.at as usize..self.at as usize + 8].copy_from_slice(&word.to_le_bytes());
         self.at += count / 8;
-        (self.pending, self.pending_count) = (word >> (count & !7), count % 8);
+        self.pending = word >> (count & !7);
+        self.pending_count = count % 8;
     }
 
     pub(super) fn pad_to_byte(&mut self) {

@@ -1,6 +1,6 @@
 //! The Huffman codes of a block.
 
-use super::bits::Bits;
+use super::bits::{Bits, Code};
 use super::matches::Tokens;
 
 /// Two less than the format allows. A literal and a copy then fit one [`Bits::put`], and no chunk
@@ -12,25 +12,6 @@ const END_OF_BLOCK: usize = 256;
 const DISTANCE_SYMBOLS: usize = 30;
 /// A symbol in the sample counts as this many that were not.
 const SAMPLE_WEIGHT: u32 = 8;
-
-/// Bits in the order of writing.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Code {
-    pub(super) bits: u64,
-    pub(super) count: u32,
-}
-
-impl Code {
-    #[inline(always)]
-    pub(super) fn new(bits: u64, count: u32) -> Self {
-        Self { bits, count }
-    }
-
-    #[inline(always)]
-    pub(super) fn then(self, next: Self) -> Self {
-        Self::new(self.bits | next.bits << self.count, self.count + next.count)
-    }
-}
 
 /// Lengths and distances are a symbol and extra bits. The symbol is made of the value's magnitude
 /// and of the `precision` bits below its top one.
@@ -102,7 +83,8 @@ impl Codes {
             let fixed = [[8; 144].as_slice(), &[9; 112], &[7; 24], &[8; 8]].concat();
             return Self::of_widths(&fixed, &[5; DISTANCE_SYMBOLS]);
         };
-        let (symbols, distances) = (widths(&counts.symbols), widths(&counts.distances));
+        let symbols = widths(&counts.symbols);
+        let distances = widths(&counts.distances);
         bits.put(Code::new(0b101, 3));
         bits.put(Code::new(SYMBOLS as u64 - 257, 5));
         bits.put(Code::new(DISTANCE_SYMBOLS as u64 - 1, 5));
@@ -186,13 +168,15 @@ fn widths(counts: &[u32]) -> Vec<u8> {
 fn leaf_depths(mut weights: Vec<u32>) -> Vec<u8> {
     let leaves = weights.len();
     let mut parents = vec![0; 2 * leaves - 1];
-    let (mut leaf, mut joined) = (0, leaves);
+    let mut leaf = 0;
+    let mut joined = leaves;
     for parent in leaves..parents.len() {
         let mut sum = 0;
         for _ in 0..2 {
             let is_leaf = leaf < leaves && (joined == parent || weights[leaf] <= weights[joined]);
             let lightest = if is_leaf { &mut leaf } else { &mut joined };
-            (parents[*lightest], sum) = (parent, sum + weights[*lightest]);
+            parents[*lightest] = parent;
+            sum = sum + weights[*lightest];
             *lightest += 1;
         }
         weights.push(sum);

@@ -129,7 +129,8 @@ fn follow(input: &[u8], mut at: usize, distance: usize, tokens: &mut impl Tokens
         if equal & 0xf == 0xf && lasts != 0 {
             done = lasts.trailing_zeros() as usize + MIN_COPY;
             tokens.copy(None, done as u8);
-            (firsts, lasts) = (firsts & (firsts - 1), lasts & (lasts - 1));
+            firsts = firsts & (firsts - 1);
+            lasts = lasts & (lasts - 1);
         }
         while lasts != 0 {
             let first = firsts.trailing_zeros() as usize;
@@ -141,7 +142,8 @@ fn follow(input: &[u8], mut at: usize, distance: usize, tokens: &mut impl Tokens
             }
             done = lasts.trailing_zeros() as usize + MIN_COPY;
             tokens.copy(Some(view[(first - 1) % VIEW]), (done - first) as u8);
-            (firsts, lasts) = (firsts & (firsts - 1), lasts & (lasts - 1));
+            firsts = firsts & (firsts - 1);
+            lasts = lasts & (lasts - 1);
         }
         if done == 0 {
             done = firsts.trailing_zeros() as usize;

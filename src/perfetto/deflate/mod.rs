@@ -8,8 +8,8 @@ mod bits;
 mod codes;
 mod matches;
 
-use bits::Bits;
-use codes::{Code, Codes, Counts};
+use bits::{Bits, Code};
+use codes::{Codes, Counts};
 use matches::{Matcher, Tokens};
 
 /// Below this, codes of its own would not make up for their description.
@@ -98,7 +98,8 @@ mod tests {
     /// Deflates, and has zlib-rs inflate. Gives the size in between.
     fn round_trip(deflater: &mut Deflater, input: &[u8]) -> usize {
         let deflated = deflater.deflate(input);
-        let (mut inflater, mut back) = (flate2::read::ZlibDecoder::new(deflated), Vec::new());
+        let mut inflater = flate2::read::ZlibDecoder::new(deflated);
+        let mut back = Vec::new();
         inflater.read_to_end(&mut back).unwrap();
         assert_eq!(inflater.total_in(), deflated.len() as u64);
         assert!(back == input, "{} bytes came back wrong", input.len());
@@ -107,7 +108,8 @@ mod tests {
 
     /// Pieces of itself, from near and from just around the window's reach, with bytes changed.
     fn repetitive(rng: &mut fastrand::Rng, length: usize) -> Vec<u8> {
-        let (alphabet, change_one_in) = (rng.u8(1..), 1 << rng.u32(1..10));
+        let alphabet = rng.u8(1..);
+        let change_one_in = 1 << rng.u32(1..10);
         let mut data: Vec<u8> = (0..rng.usize(1..200)).map(|_| rng.u8(..alphabet)).collect();
         while data.len() < length {
             let far = [rng.usize(1..300), rng.usize(32_760..32_776), 65_536][rng.usize(..3)];
@@ -124,7 +126,8 @@ mod tests {
 
     #[test]
     fn zlib_inflates_what_was_deflated() {
-        let (mut rng, mut deflater) = (fastrand::Rng::with_seed(7), Deflater::default());
+        let mut rng = fastrand::Rng::with_seed(7);
+        let mut deflater = Deflater::default();
         let lengths = (0..300).chain([4095, 4096, 9000, 40_000, 70_000, 140_000].repeat(5));
         for length in lengths {
             round_trip(&mut deflater, &repetitive(&mut rng, length));
@@ -137,9 +140,12 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(8);
         let length = 256 << 10;
         let is_sampled = |index: usize| index % (length / SAMPLES) < SAMPLE_BYTES;
-        let byte = |index| match is_sampled(index) {
-            true => rng.u64(..).trailing_zeros() as u8,
-            false => rng.u8(..),
+        let byte = |index| {
+            if is_sampled(index) {
+                rng.u64(..).trailing_zeros() as u8
+            } else {
+                rng.u8(..)
+            }
         };
         let input: Vec<u8> = (0..length).map(byte).collect();
         // Perfetto's limit for a packet.
@@ -151,7 +157,8 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(9);
         let mut record: [u8; 50] = std::array::from_fn(|_| rng.u8(..));
         let next = |_| {
-            (record[3], record[30]) = (rng.u8(..64), rng.u8(..64));
+            record[3] = rng.u8(..64);
+            record[30] = rng.u8(..64);
             record
         };
         let input: Vec<u8> = (0..5000).flat_map(next).collect();

@@ -70,7 +70,8 @@ impl Interner {
     pub(super) fn id(&mut self, text: &str, definitions: &mut Vec<u8>) -> u64 {
         let slot =
             ((text.as_ptr().addr() as u32).wrapping_mul(0x9e37_79b9) >> 24) as usize % GUESSES;
-        let (ends, (known, id)) = (Ends::of(text.as_bytes()), self.guesses[slot]);
+        let ends = Ends::of(text.as_bytes());
+        let (known, id) = self.guesses[slot];
         if ends == known && (text.len() <= 16 || *self.texts[id as usize - 1] == *text) {
             return id.into();
         }

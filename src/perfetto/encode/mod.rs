@@ -117,11 +117,9 @@ impl Encoder {
     fn start_group(&mut self, time: u64) {
         self.last_snapshot = self.last_snapshot.max(time);
         let time = self.last_snapshot;
-        (
-            self.group.started,
-            self.group.fresh,
-            self.group.events.clock,
-        ) = (true, true, time);
+        self.group.started = true;
+        self.group.fresh = true;
+        self.group.events.clock = time;
         self.packets.message(field::trace::PACKET, |packet| {
             packet.message(field::packet::CLOCK_SNAPSHOT, |snapshot| {
                 snapshot.message(field::clock_snapshot::CLOCK, |clock| {
@@ -193,7 +191,8 @@ impl Encoder {
                 self.start_group(time);
             }
             self.describe(track, lane)?;
-            (self.group.last_uuid, self.group.run) = (uuid, 0);
+            self.group.last_uuid = uuid;
+            self.group.run = 0;
         }
         if uuid == self.group.default_uuid {
             return Ok(None);
@@ -273,7 +272,9 @@ impl Sink for Encoder {
             Event::Instant(slice) => self.slice(slice, true)?,
             Event::Sample(sample) => self.sample(sample)?,
             Event::Track(track) => self.track(track)?,
-            Event::TrackClosed(track) => drop(self.tracks.remove(&track)),
+            Event::TrackClosed(track) => {
+                self.tracks.remove(&track);
+            }
             Event::Finished(process, report) => self.report(process, report)?,
         }
         if self.packets.at() >= CHUNK_BYTES {

@@ -73,7 +73,8 @@ impl TrackEvents {
         sequence: Short,
         packets: &mut Buffer,
     ) {
-        let (start, clock) = (packets.at(), self.clock);
+        let start = packets.at();
+        let clock = self.clock;
         let fits = slice.args.len() <= MAX_CURSOR_ARGUMENTS;
         if fits {
             packets.append(

@@ -53,10 +53,10 @@ pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32,
                     out.bytes(field::thread::NAME, name.as_bytes());
                 });
                 // Two processes can have one pid, as before and after an exec.
-                return track
-                    .parent
-                    .into_iter()
-                    .for_each(|parent| out.uint(field::descriptor::PARENT_UUID, parent.0));
+                if let Some(parent) = track.parent {
+                    out.uint(field::descriptor::PARENT_UUID, parent.0);
+                }
+                return;
             }
             TrackKind::Thread(tid) => ("thread", *tid, 0, Some(track.id), "overlapping"),
             TrackKind::Device(number) => ("device", *number, 0, track.parent, name),

@@ -33,7 +33,8 @@ pub(crate) trait Wire {
             self.short(prefix.then(Short(word, 3 + is_long as usize)));
         } else {
             self.short(prefix);
-            let (count, rest) = ((value.ilog2() as usize + 7) / 7, value >> 56);
+            let count = (value.ilog2() as usize + 7) / 7;
+            let rest = value >> 56;
             let low = spread(value) | spread(value >> 28) << 32;
             if rest == 0 {
                 return self.put(low | MORE >> (72 - 8 * count), count);
@@ -58,9 +59,10 @@ pub(crate) trait Wire {
     /// on that to miss.
     #[inline(always)]
     fn time(&mut self, field: u32, value: u64) {
-        match value < 1 << 14 {
-            true => self.short(Short::key(field, VARINT).then(Short::varint(value))),
-            false => self.uint(field, value),
+        if value < 1 << 14 {
+            self.short(Short::key(field, VARINT).then(Short::varint(value)))
+        } else {
+            self.uint(field, value)
         }
     }
 
@@ -188,7 +190,8 @@ mod tests {
                 u64::MAX >> shift,
                 rng.u64(..) >> shift,
             ] {
-                let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+                let mut ours = Vec::new();
+                let mut theirs = Vec::new();
                 ours.varint(value);
                 prost::encoding::encode_varint(value, &mut theirs);
                 assert_eq!(ours, theirs, "{value}");

@@ -32,9 +32,10 @@ fn check(passes: usize, start: fn(&Arc<Spool>) -> Start) {
                 }
                 reader
             };
-            let mut reader = match reader_is_last {
-                true => spawn(read_along).join().unwrap(),
-                false => read_along(),
+            let mut reader = if reader_is_last {
+                spawn(read_along).join().unwrap()
+            } else {
+                read_along()
             };
             let mut recorders = vec![earlier];
             recorders.extend(threads.into_iter().map(|thread| thread.join().unwrap()));

@@ -55,7 +55,8 @@ fn any_kind(rng: &mut Rng) -> RecordKind {
             .then(|| StackId(NonZeroU32::MIN.saturating_add(rng.u32(..)))),
         projected: rng.bool(),
     };
-    let (a, b) = (rng.u64(..), rng.u64(..));
+    let a = rng.u64(..);
+    let b = rng.u64(..);
     let time = if rng.bool() {
         Time::Ticks(a)
     } else {
@@ -65,7 +66,8 @@ fn any_kind(rng: &mut Rng) -> RecordKind {
         device: rng.bool().then_some(queue.device),
         unit: Unit::ALL[rng.usize(..Unit::ALL.len())],
     };
-    let (correlation, reported_ticks) = (maybe(rng), maybe(rng));
+    let correlation = maybe(rng);
+    let reported_ticks = maybe(rng);
     let kinds = [
         RecordKind::Begin { ticks: a, links },
         RecordKind::Complete {

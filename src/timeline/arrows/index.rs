@@ -87,7 +87,8 @@ impl Index {
     /// A binary search that starts after the last find, since work mostly comes in order.
     #[inline]
     fn search(&self, id: u64, newest: u64, recent: &mut LaunchQueue) -> Option<u64> {
-        let (mut low, mut high) = (self.rising_since.max(recent.first_serial()), newest);
+        let mut low = self.rising_since.max(recent.first_serial());
+        let mut high = newest;
         let mut guess = self.last_found.saturating_add(1);
         while low <= high {
             let serial = guess.clamp(low, high);

@@ -50,7 +50,8 @@ impl NewLaunch<'_> {
     /// Returns how many of the words are the bequest's.
     #[inline(always)]
     pub(super) fn append_to(self, serial: u64, words: &mut Vec<u64>) -> usize {
-        let (links, start) = (self.links, words.len());
+        let links = self.links;
+        let start = words.len();
         let stream = links.stream.zip(self.stream_number);
         let flag = |flag: u64, is_set: bool| flag * u64::from(is_set);
         let state = flag(HAS_STREAM, stream.is_some())

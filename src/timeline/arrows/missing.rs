@@ -39,9 +39,10 @@ impl Missing {
             (self.list.iter()).position(|work| work.name == name && work.stream == stream)
         };
         let is_listed = self.list.len() < MAX_NAMES || find((name, stream)).is_some();
-        let (name, stream) = match is_listed {
-            true => (name, stream),
-            false => ("other kernels", None),
+        let (name, stream) = if is_listed {
+            (name, stream)
+        } else {
+            ("other kernels", None)
         };
         find((name, stream)).unwrap_or_else(|| {
             self.list.push(MissingWork {

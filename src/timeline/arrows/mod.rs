@@ -81,9 +81,10 @@ impl LaunchTable {
 
     #[inline(always)]
     pub(super) fn returned(&mut self, serial: u64, time: u64) {
-        let words = match serial == self.serial {
-            true => self.recent.last(),
-            false => self.find(serial),
+        let words = if serial == self.serial {
+            self.recent.last()
+        } else {
+            self.find(serial)
         };
         if let Some(mut launch) = words.and_then(LaunchMut::of) {
             launch.set_returned(time);

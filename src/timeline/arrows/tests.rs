@@ -42,7 +42,9 @@ fn restored(table: &LaunchTable) -> LaunchTable {
 fn work_finds_the_last_launch_with_its_id() {
     for (seed, odds_of_a_fall) in [(1, u32::MAX), (2, 3000), (3, 50), (4, 2)] {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (mut table, mut ids, mut last_with) = (LaunchTable::new(0), Vec::new(), HashMap::new());
+        let mut table = LaunchTable::new(0);
+        let mut ids = Vec::new();
+        let mut last_with = HashMap::new();
         let mut id = 1 << 20;
         for began in 0..20_000 {
             id = match random.u32(..odds_of_a_fall) {
@@ -70,9 +72,11 @@ fn work_finds_the_last_launch_with_its_id() {
 fn a_launch_has_its_work_or_is_missing() {
     for seed in 0..6 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (mut table, mut answered) = (LaunchTable::new(0), 0);
+        let mut table = LaunchTable::new(0);
+        let mut answered = 0;
         // The device falls behind, at times by more than the table holds.
-        let (mut launched, mut done) = (0, 0);
+        let mut launched = 0;
+        let mut done = 0;
         for _ in 0..6 {
             for _ in 0..random.u32(..25_000) {
                 launched += 1;

@@ -16,7 +16,8 @@ fn play(stage: &mut Stage, steps: std::ops::Range<u64>, error: impl Fn(u64) -> i
         let begin = BEGINNING + step * 100 * MILLI;
         stage.advance(begin);
         for index in 0..KERNELS_A_STEP {
-            let (id, launch) = (step * KERNELS_A_STEP + index + 1, begin + index * 4 * MICRO);
+            let id = step * KERNELS_A_STEP + index + 1;
+            let launch = begin + index * 4 * MICRO;
             stage.call("launch", launch, launch + 3 * MICRO, launches(id));
             let start = begin + LAUNCH_LATENCY + index * KERNEL;
             let stamp = start.strict_add_signed(error(begin - BEGINNING));
@@ -73,7 +74,8 @@ fn stamps_that_break_nothing_stay() {
 #[test]
 fn a_constant_error_shrinks_to_the_latency_that_hides_it() {
     let days = 3 * 86_400 * SECOND as i64;
-    let (ahead, behind) = (WAKE_LATENCY as i64, 1 - LAUNCH_LATENCY as i64);
+    let ahead = WAKE_LATENCY as i64;
+    let behind = 1 - LAUNCH_LATENCY as i64;
     for (error, left) in [
         (300_000, ahead),
         (-300_000, behind),
@@ -174,10 +176,8 @@ fn a_copy_engine_with_an_error_of_its_own_stays_before_its_kernel() {
     stage.call("launch", at(120), at(123), launches(2));
     stage.kernel("kernel", work(2, at(128), at(228)));
     let (seen, _) = stage.finish(0);
-    let (copy, kernel) = (
-        seen.only("memory_copy", "input"),
-        seen.only("kernel_dispatch", "kernel"),
-    );
+    let copy = seen.only("memory_copy", "input");
+    let kernel = seen.only("kernel_dispatch", "kernel");
     assert_eq!(
         [copy.start, copy.end, kernel.start],
         [at(10), at(110), at(128)]

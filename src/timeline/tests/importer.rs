@@ -20,11 +20,9 @@ fn play<S: Sink>(seed: u32, sink: S, expected: &mut Expected) -> S {
     let mut rng = Rng::with_seed(seed.into());
     let mut stage = Stage::with(sink, seed);
     let tid = seed * 10;
-    let (mut now, mut open, mut launched) = (
-        100,
-        Vec::<(String, u64)>::new(),
-        Vec::<(u64, String, u64)>::new(),
-    );
+    let mut now = 100;
+    let mut open = Vec::<(String, u64)>::new();
+    let mut launched = Vec::<(u64, String, u64)>::new();
     let told_share = rng.u32(..3);
     for step in 0..400 {
         let name = format!("{seed}.{step}");
@@ -99,7 +97,8 @@ fn play<S: Sink>(seed: u32, sink: S, expected: &mut Expected) -> S {
 
 #[test]
 fn the_importer_sees_every_slice_and_arrow_as_it_was_recorded() {
-    let (run, mut expected) = (Run::new(), Expected::default());
+    let run = Run::new();
+    let mut expected = Expected::default();
     let path = run.path("random.perfetto-trace");
     let mut writer = TraceWriter::new(std::fs::File::create(&path).unwrap()).unwrap();
     for seed in 1..=60 {

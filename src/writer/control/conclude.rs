@@ -45,7 +45,8 @@ impl Kept {
             Self::Whole => describe(path, report),
             Self::Newest(newest) if newest.events() >= report.events() => describe(path, newest),
             Self::Newest(newest) => {
-                let (kept, all) = (newest.events(), report.events());
+                let kept = newest.events();
+                let all = report.events();
                 let name = format!("{shown}, the newest {kept} of {all} events");
                 describe_as(&name, newest)
             }
@@ -56,7 +57,8 @@ impl Kept {
                     [] => shown.to_string(),
                     [only] => format!("{} and {shown}", name(only).display()),
                     [first, .., last] => {
-                        let (first, last) = (name(first), name(last));
+                        let first = name(first);
+                        let last = name(last);
                         format!("{} to {} and {shown}", first.display(), last.display())
                     }
                 };
@@ -121,7 +123,7 @@ pub(crate) fn conclude_with(
 fn unroll(ring: &Parts, alive: impl FnMut()) -> io::Result<Kept> {
     let draft = ring.folder().join("draft");
     let report = assemble(ring, &[], &File::create(&draft)?, alive)
-        .inspect_err(|_| drop(fs::remove_file(&draft)))?;
+        .inspect_err(|_| crate::sys::discard_file(&draft))?;
     fs::rename(draft, &ring.trace)?;
     let _ = fs::remove_dir_all(ring.folder());
     Ok(Kept::Newest(report.into()))

@@ -34,9 +34,10 @@ impl SnapshotCause {
     }
 
     pub(crate) fn text_of(order: u64) -> &'static str {
-        match order & 1 == Self::Death as u64 {
-            true => "a process died",
-            false => "a range was slow",
+        if order & 1 == Self::Death as u64 {
+            "a process died"
+        } else {
+            "a range was slow"
         }
     }
 }
@@ -79,7 +80,7 @@ pub(crate) fn take(
         fs::rename(&draft, &path).map(|()| report)
     });
     Ok(Snapshot {
-        report: report.inspect_err(|_| drop(fs::remove_file(&draft)))?,
+        report: report.inspect_err(|_| crate::sys::discard_file(&draft))?,
         silent: answers.silent,
         path,
     })
@@ -109,7 +110,8 @@ fn claim(run: &Run, path: &Path) -> io::Result<(PathBuf, PathBuf, File)> {
 fn claim_free_name(ring: &Parts) -> io::Result<(PathBuf, PathBuf, File)> {
     for number in 1.. {
         let tag = format!("snapshot{number}");
-        let (path, draft) = (with_tag(&ring.trace, &tag), ring.folder().join(&tag));
+        let path = with_tag(&ring.trace, &tag);
+        let draft = ring.folder().join(&tag);
         if path.exists() {
             continue;
         }

@@ -19,7 +19,7 @@ pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let draft = path.with_extension("draft");
     fs::write(&draft, bytes)
         .and_then(|()| fs::rename(&draft, path))
-        .inspect_err(|_| drop(fs::remove_file(&draft)))
+        .inspect_err(|_| sys::discard_file(&draft))
 }
 
 /// `trace.perfetto-trace` becomes `trace.TAG.perfetto-trace`.

@@ -168,7 +168,8 @@ impl TraceFile {
     fn over(path: &Path, file: File, id: TraceId) -> io::Result<Self> {
         // Where there are no locks, the id still shows that a file was replaced.
         let _ = sys::try_lock(&file, IN_USE);
-        let (path, inode) = (std::path::absolute(path)?, inode_of(&file)?);
+        let path = std::path::absolute(path)?;
+        let inode = inode_of(&file)?;
         Ok(Self {
             inode_by_path: inode_at(&path),
             path,
@@ -225,7 +226,8 @@ impl TraceFile {
     /// Gives a test of whether another file has taken this one's place. It opens nothing, as
     /// closing the file would drop our locks.
     pub(crate) fn watch_path(&self) -> impl Fn() -> bool + use<> {
-        let (path, inode) = (self.path.clone(), self.inode_by_path);
+        let path = self.path.clone();
+        let inode = self.inode_by_path;
         move || inode_at(&path).is_some_and(|now| Some(now) != inode)
     }
 
@@ -249,7 +251,8 @@ impl TraceFile {
 
     /// Runs `body` with the file to itself and whole. It gets the file's length.
     fn exclusively<T>(&mut self, body: impl FnOnce(&File, u64) -> io::Result<T>) -> io::Result<T> {
-        let (id, known) = (self.id, self.whole);
+        let id = self.id;
+        let known = self.whole;
         let file = self.file()?;
         // It is gone if anything in this process has closed the file meanwhile.
         let _ = sys::try_lock(file, IN_USE);
@@ -294,8 +297,9 @@ impl TraceFile {
                 offset,
                 sequence,
             })?;
-            file.write_all(commit)
-                .inspect_err(|_| drop(file.set_len(offset)))
+            file.write_all(commit).inspect_err(|_| {
+                let _ = file.set_len(offset);
+            })
         })?;
         self.whole += commit.len() as u64;
         Ok(())
@@ -335,7 +339,8 @@ fn cut_to_whole(file: &File, id: TraceId, known: u64) -> io::Result<u64> {
     if length < known || read_id(file) != Some(id) {
         return Err(io::Error::other("it was overwritten during the run"));
     }
-    let (mut whole, mut next) = (known, known);
+    let mut whole = known;
+    let mut next = known;
     while next < length {
         let Some(head) = head_at(file, next)? else {
             // A torn write ends inside a head, and a lost machine leaves zeros. Anything else is

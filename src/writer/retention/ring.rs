@@ -59,17 +59,20 @@ pub(crate) fn assemble(
     let tail_chunks = || tails.iter().flat_map(Tail::chunks);
     let mut excerpt = Excerpt::new(BufWriter::new(out))?;
 
-    let (mut wanted, mut chunk) = (Vec::new(), Vec::new());
+    let mut wanted = Vec::new();
+    let mut chunk = Vec::new();
     let mut total: u64 = tail_chunks().map(|chunk| chunk.len() as u64).sum();
     for (part, file) in &parts {
-        let (mut offset, length) = (TraceId::HEADER_BYTES as u64, file.metadata()?.len());
+        let mut offset = TraceId::HEADER_BYTES as u64;
+        let length = file.metadata()?.len();
         while let Some(head) = head_at(file, offset)?
             && head.bytes <= (MAX_CHUNK_BYTES as u64).min(length.saturating_sub(offset))
         {
             alive();
             chunk.resize(head.bytes as usize, 0);
             file.read_exact_at(&mut chunk, offset)?;
-            let (part, at) = (*part, offset);
+            let part = *part;
+            let at = offset;
             let replaces = |tail: &Tail, process| {
                 tail.process == process && tail.from <= Position { part, offset: at }
             };

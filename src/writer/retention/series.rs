@@ -84,8 +84,10 @@ impl Series {
     pub(crate) fn enter(&mut self, has_events: bool) -> io::Result<u32> {
         let full_at = self.full_at();
         let Self { parts, reached, .. } = &*self;
-        let (parts, last) = (parts.clone(), reached.part);
-        let (bytes, max_files) = (self.bytes, self.max_files);
+        let parts = parts.clone();
+        let last = reached.part;
+        let bytes = self.bytes;
+        let max_files = self.max_files;
         let (number, part) = self.anchor.while_locked(|| {
             let mut numbers = parts.named();
             while let Some(stale) = numbers.pop_if(|number| !parts.is_ours(*number)) {

@@ -835,7 +835,7 @@ pub const HSA_REGION_INFO_ALLOC_MAX_PRIVATE_WORKGROUP_SIZE: hsa_region_info_t = 
 pub const HSA_REGION_INFO_RUNTIME_ALLOC_ALLOWED: hsa_region_info_t = 5;
 pub const HSA_REGION_INFO_RUNTIME_ALLOC_GRANULE: hsa_region_info_t = 6;
 pub const HSA_REGION_INFO_RUNTIME_ALLOC_ALIGNMENT: hsa_region_info_t = 7;
-pub type hsa_region_info_t = ::core::ffi::c_int;
+pub type hsa_region_info_t = ::core::ffi::c_uint;
 pub type hsa_region_get_info_fn = unsafe extern "C" fn(
         region: hsa_region_t,
         attribute: hsa_region_info_t,

@@ -137,15 +137,15 @@ impl Contender {
             .envs([("VGPU_KERNEL_NS", "100"), ("VGPU_NS_PER_ITEM", "0")])
             .env("VGPU_REAL_TIME", if *IS_REAL_TIME { "1" } else { "0" });
 
-        let (cpu_before, before) = (children_cpu(), boottime());
+        let cpu_before = children_cpu();
+        let before = boottime();
         let output = command
             .output()
             .map_err(|error| format!("{}: {error}", self.name))?;
-        let (after, cpu) = (boottime(), children_cpu() - cpu_before);
-        let (stdout, stderr) = (
-            String::from_utf8_lossy(&output.stdout),
-            String::from_utf8_lossy(&output.stderr),
-        );
+        let after = boottime();
+        let cpu = children_cpu() - cpu_before;
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let stderr = String::from_utf8_lossy(&output.stderr);
         if !output.status.success() || (self.counts_events && !self.covers(&stderr, load)) {
             return Err(format!(
                 "{} failed or lost events ({}):\n{stderr}",

@@ -28,7 +28,8 @@ impl OldGlibc {
     /// What makes a C compiler link against it. Debian's look in the host's folders in spite of
     /// `--sysroot`, so its folders are named too.
     pub(super) fn link_options(&self) -> [String; 5] {
-        let (sysroot, libgcc) = (self.sysroot.display(), self.libgcc.display());
+        let sysroot = self.sysroot.display();
+        let libgcc = self.libgcc.display();
         [
             format!("-Wl,--sysroot={sysroot}"),
             format!("-B{sysroot}/usr/lib64"),

@@ -25,7 +25,8 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const PUBLISHED_CRATES: [&str; 3] = ["hsa-sys", "roctracer-sys", "rocfetto"];
 
 fn run(arguments: &[String]) -> Outcome {
-    let (mut out, mut given) = (crate::target_dir().join("dist"), None);
+    let mut out = crate::target_dir().join("dist");
+    let mut given = None;
     for option in arguments.chunks(2) {
         let absolute = |path| std::path::absolute(path).map_err(|error| error.to_string());
         match option {

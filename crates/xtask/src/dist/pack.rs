@@ -57,7 +57,8 @@ fn lay_out(command: &Path, prefix: &Path, scratch: &Path) -> Outcome {
     for (shell, file) in COMPLETIONS {
         write(&prefix.join(file), &ask(&["completions", shell]))?;
     }
-    let (docs, data) = ("share/doc/rocfetto", "share/rocfetto");
+    let docs = "share/doc/rocfetto";
+    let data = "share/rocfetto";
     for (source, folder) in [
         ("LICENSE", docs),
         ("README.md", docs),

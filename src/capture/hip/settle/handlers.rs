@@ -131,7 +131,8 @@ impl WatchedHandler {
 
     /// Starts where this thread last had luck, so that threads keep to their own entries.
     fn claim() -> Option<&'static Self> {
-        let (last, used) = (LAST_CLAIMED.get(), USED.load(Relaxed));
+        let last = LAST_CLAIMED.get();
+        let used = USED.load(Relaxed);
         let known = (last..last + PROBES.min(used)).map(|index| index % used);
         let grow = || USED.fetch_update(AcqRel, Relaxed, |n| (n < MAX_HANDLERS).then_some(n + 1));
         let claim = |state| (state % PHASES == FREE).then_some(state + CLAIMED);

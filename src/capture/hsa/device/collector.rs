@@ -64,7 +64,9 @@ impl CompletionThread {
     pub(super) fn wake(&self) {
         fence(SeqCst);
         if self.is_asleep.load(SeqCst) {
-            self.thread.get().inspect(|thread| thread.unpark());
+            if let Some(thread) = self.thread.get() {
+                thread.unpark();
+            }
         }
     }
 
@@ -86,7 +88,9 @@ impl CompletionThread {
     pub(super) fn flush(&self) {
         let deadline = Instant::now() + EXIT_PATIENCE;
         let ticket = self.sweeps_asked.fetch_add(1, SeqCst) + 1;
-        self.thread.get().inspect(|thread| thread.unpark());
+        if let Some(thread) = self.thread.get() {
+            thread.unpark();
+        }
         while self.sweeps_granted.load(SeqCst) < ticket && Instant::now() < deadline {
             thread::sleep(LONGEST_PAUSE);
         }
@@ -99,7 +103,8 @@ impl CompletionThread {
     fn run(&self) {
         wake_promptly();
         let mut rings = Vec::new();
-        let (mut swept, mut last_change) = (Instant::now(), Instant::now());
+        let mut swept = Instant::now();
+        let mut last_change = Instant::now();
         while !self.is_stopping.load(SeqCst) {
             let now = Instant::now();
             let asked = self.sweeps_asked.load(SeqCst);

@@ -14,12 +14,12 @@ use rustc_hash::FxHashMap;
 
 use super::in_flight::{Feeder, PendingWork};
 use super::signal::Signal;
-use super::work::{self, QueueLocation, TimedWork};
+use super::work::{self, QueueLocation, TimedWork, Transfer};
 use super::{DeviceTimer, lock};
 use crate::capture::catch_panic;
 use crate::capture::hip::thread_state::current_launch;
 use crate::capture::tables::{Next, Tables, call_next, slot};
-use crate::spool::record::{Name, QueueKey, Subject};
+use crate::spool::record::{QueueKey, Subject};
 
 /// Unfinished copies on one route. Further ones run untimed, and are counted as lost.
 const DEPTH: usize = 4096;
@@ -32,15 +32,6 @@ const DIRECTIONS: [(&str, &str); 4] = [
     ("CopyDeviceToHost", "Copies to the host"),
     ("CopyDeviceToDevice", "Copies between devices"),
 ];
-
-/// One copy, as its slice tells it.
-#[derive(Clone, Copy)]
-pub(super) struct Transfer {
-    pub(super) name: Name,
-    /// From where and to where, as far as the call says.
-    pub(super) agents: [Option<Name>; 2],
-    pub(super) bytes: u64,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum End {
@@ -157,7 +148,8 @@ fn trace(
 ) -> hsa_status_t {
     let prepare = || {
         let source = DeviceTimer::current()?;
-        let (session, copies) = (source.session, &source.copies);
+        let session = source.session;
+        let copies = &source.copies;
         // The runtime accepts a copy of nothing, and never signals it.
         if bytes == 0 {
             return None;
@@ -170,7 +162,8 @@ fn trace(
             return None;
         }
         // SAFETY: the program is submitting a copy with it.
-        let (held, route) = (unsafe { Signal::of_program(theirs) }?, route(source)?);
+        let held = unsafe { Signal::of_program(theirs) }?;
+        let route = route(source)?;
         let Some(signal) = copies.on_route(source, route, |feeder, _| feeder.take_signal()) else {
             session.recorder.spool.count_loss();
             return None;
@@ -300,7 +293,9 @@ fn volume(range: &hsa_dim3_t) -> u64 {
 /// The program cannot switch off the stamps that we need.
 unsafe extern "C" fn keep_stamping(enable: bool) -> hsa_status_t {
     let source = DeviceTimer::current();
-    source.inspect(|source| source.copies.program_wants_times.store(enable, Relaxed));
+    if let Some(source) = source {
+        source.copies.program_wants_times.store(enable, Relaxed);
+    }
     call_next!(NEXT_STAMP(enable || source.is_some()))
 }
 
@@ -322,7 +317,9 @@ unsafe extern "C" fn time(
 mod tests {
     #[test]
     fn a_rectangle_may_exceed_four_gibibytes() {
-        let (x, y, z) = (1 << 16, 1 << 16, 3);
+        let x = 1 << 16;
+        let y = 1 << 16;
+        let z = 3;
         assert_eq!(super::volume(&hsa_sys::hsa_dim3_t { x, y, z }), 3 << 32);
     }
 }

@@ -173,7 +173,11 @@ impl WorkRing {
 
     fn finish(&self, entry: PendingWork, flight: &mut Flight) {
         // Whatever happens to the record, the program must get its signal.
-        crate::capture::catch_panic((), || entry.work.record(self.source, &self.place, &entry));
+        crate::capture::catch_panic((), || {
+            entry
+                .work
+                .record(self.source, &self.place, entry.signal, entry.held)
+        });
         if let Some(held) = entry.held {
             held.complete_like(entry.signal, &self.source.runtime);
             self.holding.fetch_sub(1, AcqRel);

@@ -137,7 +137,8 @@ impl Rewriter {
             },
         ) = (&source.thread_trace, &mut work)
         {
-            let (place, before) = (&self.feeder.ring.place, self.out.len());
+            let place = &self.feeder.ring.place;
+            let before = self.out.len();
             let launch = CapturedKernel {
                 packet,
                 signal,
@@ -179,7 +180,8 @@ pub(super) unsafe extern "C" fn handle_packets(
     let source = interceptor.source;
     rewriter.room = interceptor.size.saturating_sub(packets.len() + 1);
     for (index, &packet) in (first_index..).zip(packets) {
-        let (launch, before) = (interceptor.take_launch(index), rewriter.out.len());
+        let launch = interceptor.take_launch(index);
+        let before = rewriter.out.len();
         catch_panic((), || rewriter.rewrite(source, packet, launch));
         if rewriter.out.len() == before {
             rewriter.out.push(packet);

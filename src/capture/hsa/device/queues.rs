@@ -134,7 +134,8 @@ static NEXT_READ_INDEX: [Next<hsa_sys::hsa_queue_load_read_index_relaxed_fn>; 2]
     [const { Next::new() }; 2];
 
 pub(super) fn hook(tables: Tables) {
-    let (core, amd) = (tables.core, tables.amd);
+    let core = tables.core;
+    let amd = tables.amd;
     slot!(core, hsa_queue_create_fn).hook(create, &NEXT_CREATE);
     slot!(core, hsa_queue_destroy_fn).hook(destroy, &NEXT_DESTROY);
     slot!(amd, hsa_amd_profiling_set_profiler_enabled_fn).hook(keep_stamping, &NEXT_STAMP);
@@ -168,7 +169,8 @@ fn create_intercepted(request: &QueueRequest) -> Option<*mut hsa_queue_t> {
     if request.kind == hsa_sys::HSA_QUEUE_TYPE_COOPERATIVE {
         return None;
     }
-    let (runtime, mut queue) = (&source.runtime, std::ptr::null_mut());
+    let runtime = &source.runtime;
+    let mut queue = std::ptr::null_mut();
     // SAFETY: it takes what `hsa_queue_create` does.
     let status = unsafe {
         (runtime.intercept_create)(
@@ -252,7 +254,8 @@ fn request_of(agent: hsa_agent_t, wanted: &hsa_amd_queue_create_desc_t) -> Optio
 fn create_described(agent: hsa_agent_t, wanted: &mut hsa_amd_queue_create_desc_t) -> Option<()> {
     let runtime = &DeviceTimer::current()?.runtime;
     let queue = create_intercepted(&request_of(agent, wanted)?)?;
-    let (mask, mask_bits) = (wanted.compute.cu_mask, wanted.compute.cu_mask_count);
+    let mask = wanted.compute.cu_mask;
+    let mask_bits = wanted.compute.cu_mask_count;
     // SAFETY: the queue is live, and the program vouches for the mask.
     let is_set_up = unsafe {
         (runtime.queue_set_priority)(queue, wanted.priority) == HSA_STATUS_SUCCESS

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use hsa_sys::hsa_agent_t;
 
 use super::DeviceTimer;
-use super::copies::Transfer;
-use super::in_flight::PendingWork;
 use super::packet::DispatchPacket;
+use super::signal::Signal;
 use crate::capture::hsa::event_thread;
 use crate::capture::kernels::args::Args;
 use crate::capture::kernels::code_objects::Kernel;
@@ -98,6 +97,15 @@ pub(super) struct QueueLocation {
     pub(super) queue: u32,
 }
 
+/// One copy, as its slice tells it.
+#[derive(Clone, Copy)]
+pub(super) struct Transfer {
+    pub(super) name: Name,
+    /// From where and to where, as far as the call says.
+    pub(super) agents: [Option<Name>; 2],
+    pub(super) bytes: u64,
+}
+
 pub(super) enum TimedWork {
     Kernel {
         launch: CorrelationId,
@@ -113,15 +121,22 @@ pub(super) enum TimedWork {
 }
 
 impl TimedWork {
-    /// `entry` is this work's, and has finished.
-    pub(super) fn record(&self, source: &DeviceTimer, place: &QueueLocation, entry: &PendingWork) {
-        let (session, runtime) = (source.session, &source.runtime);
+    /// `ours` is the signal that timed the work, which has finished. `held` is the program's.
+    pub(super) fn record(
+        &self,
+        source: &DeviceTimer,
+        place: &QueueLocation,
+        ours: Signal,
+        held: Option<Signal>,
+    ) {
+        let session = source.session;
+        let runtime = &source.runtime;
         let words = &source.vocabulary;
-        let signal = entry.signal.handle();
+        let signal = ours.handle();
         let time = match self {
             Self::Untraced => return,
             Self::Copy(..) => runtime.time_of_copy(signal),
-            _ if entry.signal.is_stamped() => runtime.time_of_packet(place.agent, signal),
+            _ if ours.is_stamped() => runtime.time_of_packet(place.agent, signal),
             _ => None,
         };
         let Some(ticks) = time else {
@@ -148,7 +163,7 @@ impl TimedWork {
             }
             Self::Barrier(launch) => (&session.barriers, words.barrier.into(), launch),
             Self::Copy(launch, transfer) => {
-                source.copies.remember_time(entry.held, ticks);
+                source.copies.remember_time(held, ticks);
                 describe_copy(words, transfer, &time, &mut args);
                 (&session.copies, transfer.name.into(), launch)
             }

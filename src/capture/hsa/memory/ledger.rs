@@ -105,7 +105,9 @@ impl LiveAllocations {
     /// The runtime refused the call that `release` was for.
     pub(super) fn undo(&mut self, key: AllocationKey, release: Release) {
         match release {
-            Release::Freed(allocation) => drop(self.add(key, allocation)),
+            Release::Freed(allocation) => {
+                self.add(key, allocation);
+            }
             Release::StillHeld => self.hold(key),
             Release::Unknown => {}
         }
@@ -136,7 +138,8 @@ mod tests {
 
     #[test]
     fn a_handle_is_freed_by_its_last_holder() {
-        let (mut ledger, key) = (LiveAllocations::default(), AllocationKey::Handle(7));
+        let mut ledger = LiveAllocations::default();
+        let key = AllocationKey::Handle(7);
         ledger.add(key, of(100));
         ledger.add(AllocationKey::Address(7), of(20));
         assert!(ledger.map(0x1000, 7));
@@ -152,7 +155,8 @@ mod tests {
 
     #[test]
     fn a_refused_free_and_a_reused_address_keep_the_total_true() {
-        let (mut ledger, key) = (LiveAllocations::default(), AllocationKey::Address(1));
+        let mut ledger = LiveAllocations::default();
+        let key = AllocationKey::Address(1);
         ledger.add(key, of(100));
         let release = ledger.release(key);
         ledger.undo(key, release);

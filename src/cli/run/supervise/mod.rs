@@ -94,7 +94,8 @@ impl Program {
     /// It reaps any child, since the first process of a container inherits the orphans.
     fn reap(&mut self) -> io::Result<Option<ExitStatus>> {
         loop {
-            let (mut raw, options) = (0, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED);
+            let mut raw = 0;
+            let options = libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED;
             // SAFETY: the pointer is to a live integer.
             let pid = unsafe { libc::waitpid(-1, &mut raw, options) };
             let status = ExitStatus::from_raw(raw);

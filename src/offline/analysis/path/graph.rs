@@ -119,7 +119,8 @@ impl<'a> Graph<'a> {
                 && owner(&other.node) != owner(&node)
                 && other.node.end.abs_diff(node.end) < node.start - other.arrived
             {
-                (other.node.start, other.node.after) = (node.start, Some(arrival));
+                other.node.start = node.start;
+                other.node.after = Some(arrival);
                 self.nodes.set(other.id, other.node.pack())?;
             }
         }
@@ -185,7 +186,8 @@ impl<'a> Graph<'a> {
         if track != span.track && silent_since.is_none_or(|end| is_framework && end < launched) {
             self.processes[process].order.take_wait(span.track);
             let time = launched.min(span.start);
-            (thread.stack, thread.tail) = (Stack::default(), Some((time, node)));
+            thread.stack = Stack::default();
+            thread.tail = Some((time, node));
             thread.stack.advance(time, |_, _, _| {});
         }
     }

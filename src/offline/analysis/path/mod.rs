@@ -77,9 +77,10 @@ fn walk_back(nodes: &mut Store, last: Option<NodeId>) -> io::Result<Store> {
             node.end = node.end.min(next.start);
             node.start = node.start.min(node.end);
             if node.end < next.start {
-                let (activity, name) = match next.activity.is_device_work() {
-                    true => (Activity::Queued, next.name),
-                    false => (Activity::Untraced, None),
+                let (activity, name) = if next.activity.is_device_work() {
+                    (Activity::Queued, next.name)
+                } else {
+                    (Activity::Untraced, None)
                 };
                 let between = PathNode {
                     start: node.end,
@@ -94,7 +95,8 @@ fn walk_back(nodes: &mut Store, last: Option<NodeId>) -> io::Result<Store> {
         if node.start < node.end || node.activity == Activity::Synchronization {
             steps.push(node.pack())?;
         }
-        (next, at) = (Some(node), node.after);
+        next = Some(node);
+        at = node.after;
     }
     Ok(steps)
 }
@@ -118,12 +120,14 @@ impl CriticalPath {
     pub(crate) fn summary(&mut self) -> io::Result<PathSummary> {
         let mut rows = FxHashMap::<_, (u64, u64)>::default();
         let mut synchronizations = FxHashMap::<NameId, (u64, u64)>::default();
-        let (mut start_ns, mut duration_ns) = (0, 0);
+        let mut start_ns = 0;
+        let mut duration_ns = 0;
         let mut next_work = None;
         for index in 0..self.steps.len() {
             let step = PathNode::unpack(&self.steps.get(index)?);
             let duration = step.end - step.start;
-            (start_ns, duration_ns) = (step.start, duration_ns + duration);
+            start_ns = step.start;
+            duration_ns = duration_ns + duration;
             if duration > 0 {
                 let process = self.table.get(step.track).process;
                 let name = step.name.map(|name| self.names[name].family);

@@ -90,7 +90,8 @@ pub(super) struct WorkOrder {
 
 impl WorkOrder {
     pub fn call(&mut self, span: &Span, call: CallEffect) {
-        let (stream, time) = (span.stream(), span.start);
+        let stream = span.stream();
+        let time = span.start;
         let event = span.event_or_queue();
         let recorded = event.and_then(|event| self.events.get(&event).copied());
         let marks = match (call, stream, event, recorded) {

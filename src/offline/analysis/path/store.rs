@@ -79,7 +79,8 @@ impl Store {
             let start = index - index % RECORDS_IN_BLOCK;
             let mut block = std::mem::take(&mut self.block);
             self.read(start..start + RECORDS_IN_BLOCK, &mut block)?;
-            (self.block, self.block_start) = (block, start);
+            self.block = block;
+            self.block_start = start;
         }
         Ok(self.block[(index - self.block_start) as usize])
     }

@@ -172,7 +172,8 @@ fn a_collective_takes_the_path_to_the_rank_that_came_last() {
 fn the_path_of_any_trace_has_neither_holes_nor_overlaps() {
     for seed in 0..500 {
         let trace = Trace::random(seed);
-        let (steps, summary) = (track(&trace), trace.path().summary().unwrap());
+        let steps = track(&trace);
+        let summary = trace.path().summary().unwrap();
         let mut time = summary.start_ns / US;
         for (_, start, end) in steps {
             assert!(start == time && start < end, "seed {seed}");

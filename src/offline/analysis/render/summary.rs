@@ -246,7 +246,8 @@ impl SummaryPage<'_> {
             return Ok(());
         }
         let heading = ["Total", "Share", "Count", "Median", "p99", "Name"];
-        let (name, total) = (title(&table.category), time(table.total_ns));
+        let name = title(&table.category);
+        let total = time(table.total_ns);
         Grid::new(&heading, self.layout)
             .top(&table.rows, |row| {
                 let share = share(row.statistics.total_ns, table.total_ns);

@@ -2,9 +2,11 @@
 
 /// Three significant digits, in the first unit that leaves less than a thousand.
 fn scaled(number: u64, step: f64, units: &[&str]) -> String {
-    let (mut value, mut unit) = (number as f64, 0);
+    let mut value = number as f64;
+    let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
-        (value, unit) = (value / step, unit + 1);
+        value = value / step;
+        unit = unit + 1;
     }
     let decimals = match value {
         _ if unit == 0 => 0,

@@ -132,7 +132,8 @@ impl HostThread {
             .filter(|_| kind != Kind::Host)
             .map_or(ROOT, |tree| tree.add(scope.branch, span));
         if kind == Kind::Range {
-            (scope.range, scope.branch) = (Some(span.name), branch);
+            scope.range = Some(span.name);
+            scope.branch = branch;
         }
         match around.filter(|_| self.stack.is_inside_opaque(span.start)) {
             Some(call) => scope.activity = call.activity,

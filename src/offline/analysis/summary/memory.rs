@@ -55,7 +55,9 @@ pub(super) struct MemorySweep {
 
 impl MemorySweep {
     pub fn allocate(&mut self, process: usize, span: &Span, range: Option<NameId>) {
-        let (bytes, time, agent) = (span.detail, span.start, span.name);
+        let bytes = span.detail;
+        let time = span.start;
+        let agent = span.name;
         let Some(address) = span.flow() else {
             self.pools.entry((process, agent)).or_default().failed += 1;
             return;
@@ -69,7 +71,8 @@ impl MemorySweep {
         pool.never_freed += 1;
         pool.never_freed_bytes = pool.never_freed_bytes.saturating_add(bytes);
         if pool.never_freed_bytes > pool.peak_bytes {
-            (pool.peak_bytes, pool.peak_at_ns) = (pool.never_freed_bytes, time);
+            pool.peak_bytes = pool.never_freed_bytes;
+            pool.peak_at_ns = time;
         }
         if self.live.len() == MAX_LIVE {
             self.overflowed = true;

@@ -164,7 +164,8 @@ impl Summary {
         progress: &mut dyn FnMut(u64, u64),
     ) -> io::Result<Self> {
         let spans = std::mem::take(&mut trace.spans);
-        let (names, table) = (&trace.names, &trace.table);
+        let names = &trace.names;
+        let table = &trace.table;
         let mut sweep = Sweep {
             names,
             table,

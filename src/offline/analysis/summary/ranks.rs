@@ -50,7 +50,8 @@ pub(super) fn compare(gpus: &[GpuSummary], table: &TrackTable, collective_ns: &[
             .or_insert((Rank::default(), u64::MAX, 0));
         *start = gpu.start_ns.min(*start);
         *end = (gpu.start_ns + gpu.duration_ns).max(*end);
-        (rank.rank, rank.duration_ns) = (number, *end - *start);
+        rank.rank = number;
+        rank.duration_ns = *end - *start;
         rank.compute_ns = rank.compute_ns.saturating_add(gpu.compute_ns);
         rank.idle_ns = rank.idle_ns.saturating_add(gpu.idle_ns);
     }

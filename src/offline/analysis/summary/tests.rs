@@ -32,13 +32,15 @@ fn the_time_split_equals_a_count_of_each_microsecond() {
                 let first = ["gemm", "ncclKernel", "Copy"].iter().position(busy_with);
                 counted[first.unwrap_or(3)] += US;
             }
-            let (communication, copy) = (gpu.exposed_communication_ns, gpu.exposed_copy_ns);
+            let communication = gpu.exposed_communication_ns;
+            let copy = gpu.exposed_copy_ns;
             assert_eq!([gpu.compute_ns, communication, copy, gpu.idle_ns], counted);
             let by = &gpu.idle_by_cause;
             let blamed = by.late_launch_ns + by.synchronization_ns + by.queued_ns + by.unknown_ns;
             assert_eq!(blamed, gpu.idle_ns, "seed {seed}");
         }
-        let (columns, rows) = (80, 5);
+        let columns = 80;
+        let rows = 5;
         let mut text = Vec::new();
         render::summary_text(&summary, TextLayout { columns, rows }, &mut text).unwrap();
         let text = String::from_utf8(text).unwrap();
@@ -192,7 +194,8 @@ fn csv_has_rocprofs_columns_and_keeps_text_as_text() {
     trace.work(None, "f<1, \"a\">\n", 0, (0, 1));
     trace.work(None, "f<1, \"a\">\n", 0, (1, 6));
     trace.work(None, "=1+1", 0, (6, 8));
-    let (mut summary, mut csv) = (trace.summary(), Vec::new());
+    let mut summary = trace.summary();
+    let mut csv = Vec::new();
     summary.tree = None;
     render::summary_csv(&summary, &mut csv).unwrap();
     let expected = r#""Name","Calls","TotalDurationNs","AverageNs","Percentage","MinNs","MaxNs","StdDev","MedianNs","P99Ns","Category"

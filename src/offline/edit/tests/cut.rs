@@ -22,10 +22,12 @@ fn training() -> Vec<u8> {
             let ranges = script.track(gpu, "ranges", TrackKind::Other);
             let stream = script.track(gpu, "stream", TrackKind::Stream(0));
             let memory = script.track(gpu, "memory", TrackKind::Counter(Unit::Bytes));
-            let (zero, first_id) = (1000 + 5 * u64::from(rank), 1 + 10 * u64::from(rank));
+            let zero = 1000 + 5 * u64::from(rank);
+            let first_id = 1 + 10 * u64::from(rank);
             script.slice(slice(main, "marker_api", "epoch", zero, zero + 400));
             for step in 0..3 {
-                let (at, id) = (zero + 100 * step, first_id + step);
+                let at = zero + 100 * step;
+                let id = first_id + step;
                 script.launch(main, id, at + 10, at + 20);
                 script.slice(slice(main, "marker_api", "step", at, at + 100));
                 script.sample(memory, at + 40, step as f64 + 1.0);
@@ -249,12 +251,15 @@ fn perfetto_accepts_any_window_and_sees_what_the_report_counts() {
     })
     .unwrap();
 
-    let (whole, parts) = (import(&input), import(&all));
+    let whole = import(&input);
+    let parts = import(&all);
     parts.check();
-    let (mut kernels, mut arrows) = (0, 0);
+    let mut kernels = 0;
+    let mut arrows = 0;
     for (start, end) in windows {
         let runs = |s: &str| format!("{s}.ts < {end} AND {s}.ts + {s}.dur > {start}");
-        let (launch, kernel) = (runs("l"), runs("k"));
+        let launch = runs("l");
+        let kernel = runs("k");
         kernels += whole.count(&format!("slice k WHERE name = 'k' AND {kernel}"));
         arrows += whole.count(&format!(
             "flow JOIN slice l ON l.id = slice_out JOIN slice k ON k.id = slice_in

@@ -124,7 +124,8 @@ fn limits_hold() {
 /// `Log` panics if an event comes before its track.
 #[test]
 fn mutated_packets_never_panic() {
-    let (mut accepted, mut refused) = (0, 0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for seed in 0..30 {
         let packets = inflated(&random_trace(seed, 1).0);
         let rng = &mut fastrand::Rng::with_seed(seed);

@@ -45,7 +45,8 @@ impl Sink for Log {
 /// A file of up to three processes with equal pids, and the log of what went into it.
 pub(super) fn random_trace(seed: u64, steps: usize) -> (Vec<u8>, Log) {
     let rng = &mut Rng::with_seed(seed);
-    let (mut file, mut log) = (TraceId::random().header(), Log::default());
+    let mut file = TraceId::random().header();
+    let mut log = Log::default();
     let mut writers: Vec<_> = (0..rng.u8(1..4))
         .map(|_| Writer::new(rng, &mut log))
         .collect();

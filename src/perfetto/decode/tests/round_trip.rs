@@ -108,7 +108,8 @@ fn a_file_cut_at_any_byte_yields_its_whole_chunks() {
 
 #[test]
 fn files_joined_by_cat_read_as_one() {
-    let ((first, one), (second, other)) = (random_trace(1, 50), random_trace(2, 50));
+    let (first, one) = random_trace(1, 50);
+    let (second, other) = random_trace(2, 50);
     let mut log = Log::default();
     read(&mut first.as_slice().chain(&second[..]), &mut log).unwrap();
     let both = one.lines.into_iter().chain(other.lines).collect();

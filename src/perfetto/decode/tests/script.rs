@@ -59,7 +59,8 @@ impl MemoryTimeline<'_> {
 
     fn add(&mut self, parent: Option<TrackId>, name: &str, kind: TrackKind) -> TrackId {
         self.tracks += 1;
-        let (id, name) = (TrackId(self.tracks), name.into());
+        let id = TrackId(self.tracks);
+        let name = name.into();
         self.event(Event::Track(&Track {
             id,
             parent,

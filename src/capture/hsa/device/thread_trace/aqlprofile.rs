@@ -20,6 +20,9 @@ pub(super) struct Aqlprofile {
     pub(super) is_closed: AtomicBool,
 }
 
+/// The packet that tells a capture of a code object.
+pub(super) type Marker = std::sync::Arc<Commands<1>>;
+
 /// Packets whose commands aqlprofile keeps until this is dropped.
 pub(super) struct Commands<const N: usize> {
     library: &'static Aqlprofile,
@@ -122,8 +125,8 @@ impl Aqlprofile {
         &'static self,
         create: impl FnOnce(&mut aqlprofile_handle_t, *mut AqlPacket) -> hsa_status_t,
     ) -> Result<Commands<N>, hsa_status_t> {
-        let (mut handle, mut packets) =
-            (aqlprofile_handle_t { handle: 0 }, [AqlPacket::default(); N]);
+        let mut handle = aqlprofile_handle_t { handle: 0 };
+        let mut packets = [AqlPacket::default(); N];
         if self.is_closed.load(SeqCst) {
             return Err(hsa_sys::HSA_STATUS_ERROR_NOT_INITIALIZED);
         }

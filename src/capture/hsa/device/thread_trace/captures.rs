@@ -15,9 +15,8 @@ use std::time::{Duration, Instant};
 use super::super::packet::AqlPacket;
 use super::super::runtime::Runtime;
 use super::super::signal::Signal;
-use super::aqlprofile::Commands;
+use super::aqlprofile::{Commands, Marker};
 use super::files::CaptureFiles;
-use super::gpu::Marker;
 
 /// The packets that a capture adds, without its markers.
 pub(super) const EXTRA_PACKETS: usize = 4;
@@ -76,7 +75,8 @@ impl Captures {
             (signals.into_iter().flatten()).for_each(|signal| unsafe { signal.destroy(runtime) });
             return false;
         };
-        let ([start, stop], out) = (controls.packets, launch.out);
+        let [start, stop] = controls.packets;
+        let out = launch.out;
         launch.signal.set(2);
         out.push(AqlPacket::barrier(None).completing(ready.handle()));
         out.extend([AqlPacket::barrier(Some(turn.handle())), start]);

@@ -5,14 +5,12 @@ use std::sync::Arc;
 use hsa_sys::hsa_agent_t;
 
 use super::super::DeviceTimer;
-use super::aqlprofile::{Aqlprofile, Commands};
+use super::aqlprofile::{Aqlprofile, Marker};
 use super::loaded::LoadedCodeObject;
 use super::memory::BufferPools;
 use super::{captures, whole_device};
 use crate::capture::hsa::loader::target_of;
 use crate::capture::options::thread_trace::ThreadTrace;
-
-pub(super) type Marker = Arc<Commands<1>>;
 
 pub(super) struct CodeObject {
     pub(super) executable: u64,
@@ -40,7 +38,8 @@ impl TracedGpu {
         agent: hsa_agent_t,
         number: u16,
     ) -> Result<Self, String> {
-        let (runtime, target) = (&source.runtime, target_of(agent));
+        let runtime = &source.runtime;
+        let target = target_of(agent);
         let engines = runtime.agent_number(agent, hsa_sys::HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES);
         let simd_select = check(options, &target, engines)?;
         let memory =

@@ -22,10 +22,8 @@ impl BufferPools {
         let cpu = hsa_agent_t {
             handle: runtime.agent_number(gpu, hsa_sys::HSA_AMD_AGENT_INFO_NEAREST_CPU),
         };
-        let (coherent, fast) = (
-            hsa_sys::HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT,
-            hsa_sys::HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED,
-        );
+        let coherent = hsa_sys::HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT;
+        let fast = hsa_sys::HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED;
         Some(Self {
             runtime,
             gpu,
@@ -44,7 +42,8 @@ fn find_pool(runtime: &Runtime, agent: hsa_agent_t, flag: u32) -> Option<hsa_amd
     // SAFETY: the callback takes its data for what it is.
     unsafe { (runtime.iterate_pools)(agent, Some(push_item), (&raw mut pools).cast()) };
     pools.into_iter().find(|&pool| {
-        let (attribute, mut flags) = (hsa_sys::HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, 0u32);
+        let attribute = hsa_sys::HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS;
+        let mut flags = 0u32;
         // SAFETY: the attribute is 32 bits.
         unsafe { (runtime.pool_info)(pool, attribute, (&raw mut flags).cast()) };
         flags & flag != 0
@@ -66,10 +65,8 @@ pub(super) unsafe extern "C" fn allocate(
     } else {
         memory.device_pool
     };
-    let (runtime, bytes) = (
-        memory.runtime,
-        (bytes as usize).next_multiple_of(PAGE_BYTES),
-    );
+    let runtime = memory.runtime;
+    let bytes = (bytes as usize).next_multiple_of(PAGE_BYTES);
     let allocate = |flags| {
         // SAFETY: aqlprofile passes room for the address.
         unsafe { (runtime.pool_allocate)(pool, bytes, flags, out) }

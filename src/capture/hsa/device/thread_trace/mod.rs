@@ -102,7 +102,9 @@ impl ThreadTracer {
         static AT_EXIT: Once = Once::new();
         // SAFETY: the handler's code is never unloaded. As aqlprofile has just been used, it runs
         // before that library's destructors.
-        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(end_at_exit) });
+        AT_EXIT.call_once(|| {
+            unsafe { libc::atexit(end_at_exit) };
+        });
         let mut thread = lock(&self.thread);
         if thread.is_none() {
             let spawned = crate::sys::spawn_quiet_thread("rocfetto-att", move || {
@@ -181,7 +183,8 @@ impl ThreadTracer {
         kernel: &Kernel,
         launch: CapturedKernel<'_>,
     ) -> Option<Arc<str>> {
-        let (packet, before) = (launch.packet, launch.out.len());
+        let packet = launch.packet;
+        let before = launch.out.len();
         let out = launch.out;
         let pattern = self.capture(source, agent, kernel, CapturedKernel { out, ..launch });
         if out.len() == before {
@@ -219,7 +222,8 @@ impl ThreadTracer {
         }
         state.captures += 1;
         let pattern: Arc<str> = CaptureFiles::pattern(gpu.number, state.captures).into();
-        let (runtime, markers) = (&source.runtime, gpu.markers());
+        let runtime = &source.runtime;
+        let markers = gpu.markers();
         (gpu.captures)
             .add(
                 runtime,

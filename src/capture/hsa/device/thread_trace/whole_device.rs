@@ -30,8 +30,10 @@ unsafe impl Send for WholeDevice {}
 impl WholeDevice {
     pub(super) fn new(runtime: &'static Runtime, agent: hsa_agent_t) -> Result<Self, String> {
         let done = Signal::create(runtime).ok_or("ROCr cannot create a signal")?;
-        let (null, mut queue) = (std::ptr::null_mut(), std::ptr::null_mut());
-        let (kind, unknown) = (hsa_sys::HSA_QUEUE_TYPE_MULTI, u32::MAX);
+        let null = std::ptr::null_mut();
+        let mut queue = std::ptr::null_mut();
+        let kind = hsa_sys::HSA_QUEUE_TYPE_MULTI;
+        let unknown = u32::MAX;
         // SAFETY: the pointer is to room for the result, which is a live queue after a success.
         let queue = unsafe {
             let create = runtime.queue_create;
@@ -81,7 +83,8 @@ impl WholeDevice {
     }
 
     fn submit(&self, packet: AqlPacket) {
-        let (queue, words) = (self.queue, packet.words());
+        let queue = self.queue;
+        let words = packet.words();
         // SAFETY: the queue is ours alone, and its ring is empty and has `size` slots.
         unsafe {
             let index = (self.runtime.queue_reserve)(queue, 1);

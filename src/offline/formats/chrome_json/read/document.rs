@@ -58,7 +58,8 @@ fn events(json: &mut Json<'_>, collector: &mut EventCollector) -> io::Result<()>
         if json.peek()? != b'{' {
             return Err(json.corrupt("an event must be an object"));
         }
-        let (mut event, mut dropped) = (RawEvent::default(), 0);
+        let mut event = RawEvent::default();
+        let mut dropped = 0;
         json.object(|json, key| {
             let field = match key {
                 "ph" => &mut event.phase,
@@ -99,7 +100,8 @@ fn scalar(token: Token, text: &str) -> Option<Scalar> {
 
 /// Returns how many were past the limit.
 fn read_args(json: &mut Json<'_>, args: &mut SpanArgs) -> io::Result<u64> {
-    let (mut text, mut dropped) = (String::new(), 0);
+    let mut text = String::new();
+    let mut dropped = 0;
     json.object(|json, key| {
         if args.0.len() == limits::ARGUMENTS {
             dropped += 1;

@@ -50,7 +50,8 @@ impl<'a> Json<'a> {
 
     #[cold]
     pub(super) fn corrupt(&self, cause: &str) -> io::Error {
-        let (line, byte) = (self.line, self.bytes_before_buffer + self.next as u64);
+        let line = self.line;
+        let byte = self.bytes_before_buffer + self.next as u64;
         limits::refusal(format!("bad JSON at line {line} (byte {byte}): {cause}"))
     }
 
@@ -61,7 +62,8 @@ impl<'a> Json<'a> {
                 Ok(0) => return Ok(false),
                 Ok(bytes) => {
                     self.bytes_before_buffer += self.filled as u64;
-                    (self.next, self.filled) = (0, bytes);
+                    self.next = 0;
+                    self.filled = bytes;
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
@@ -186,7 +188,8 @@ impl<'a> Json<'a> {
     fn keep_until(&mut self, ends: impl Fn(u8) -> bool) -> io::Result<u8> {
         loop {
             self.byte()?;
-            let (start, bytes) = (self.next, &self.buffer[..self.filled]);
+            let start = self.next;
+            let bytes = &self.buffer[..self.filled];
             let mut end = start;
             while end < bytes.len() && !ends(bytes[end]) {
                 end += 1;

@@ -216,7 +216,8 @@ impl PidLayout {
     pub(super) fn note_correlation(&mut self, row: usize, id: u64) {
         let source = self.rows[row].source;
         let (least, greatest) = self.sources[source].correlations.get_or_insert((id, id));
-        (*least, *greatest) = (id.min(*least), id.max(*greatest));
+        *least = id.min(*least);
+        *greatest = id.max(*greatest);
     }
 
     /// Takes an `M` event. False if it is of a kind that we do not know.

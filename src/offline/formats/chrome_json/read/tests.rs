@@ -27,7 +27,8 @@ fn slices(json: &str) -> (Vec<String>, String) {
     let mut sink = |event: Event<'_>| {
         if let Event::Slice(slice) = event {
             let args = (slice.args.iter()).map(|arg| format!(" {}={}", arg.key, arg.value));
-            let (name, args) = (slice.name, args.collect::<String>());
+            let name = slice.name;
+            let args = args.collect::<String>();
             lines.push(format!("{name} {}+{}{args}", slice.start, slice.duration));
         }
     };
@@ -200,7 +201,8 @@ fn a_mutated_file_is_refused_or_gives_a_sound_trace() {
     for round in 0..rounds {
         let rng = &mut Rng::with_seed(round);
         let which = rng.usize(..2);
-        let (mut bytes, places) = (seeds[which].as_bytes().to_vec(), &places[which]);
+        let mut bytes = seeds[which].as_bytes().to_vec();
+        let places = &places[which];
         let mut chosen = rng.choose_multiple(places, 1 + round as usize % 6);
         chosen.sort_by_key(|word| std::cmp::Reverse(word.start()));
         let is_number = |word: &str| word.starts_with(|first: char| first.is_ascii_digit());

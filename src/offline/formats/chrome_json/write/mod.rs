@@ -49,12 +49,14 @@ impl<W: Write> JsonWriter<W> {
         let PidAndTid { pid, tid, .. } = place;
         let name = conventions::their_name(slice.name, slice.category);
         let category = JsonString(conventions::their_category(slice.category, &name));
-        let (name, start) = (JsonString(&name), Micros(slice.start));
+        let name = JsonString(&name);
+        let start = Micros(slice.start);
         let out = self.lines.next()?;
-        match is_instant {
-            true => write!(out, r#"{{"ph":"i","s":"t""#),
-            false => write!(out, r#"{{"ph":"X","dur":{}"#, Micros(slice.duration)),
-        }?;
+        (if is_instant {
+            write!(out, r#"{{"ph":"i","s":"t""#)
+        } else {
+            write!(out, r#"{{"ph":"X","dur":{}"#, Micros(slice.duration))
+        })?;
         write!(
             out,
             r#","ts":{start},"pid":{pid},"tid":{tid},"cat":{category},"name":{name},"args":{{"#
@@ -104,8 +106,10 @@ impl<W: Write> JsonWriter<W> {
         let (pid, track) = self.rows.owner(sample.track)?;
         let unit =
             (conventions::UNITS.iter()).find(|unit| track.kind == TrackKind::Counter(unit.1));
-        let (unit, name) = (unit.map_or("", |unit| unit.0), JsonString(&track.name));
-        let (time, out) = (Micros(sample.time), self.lines.next()?);
+        let unit = unit.map_or("", |unit| unit.0);
+        let name = JsonString(&track.name);
+        let time = Micros(sample.time);
+        let out = self.lines.next()?;
         write!(
             out,
             r#"{{"ph":"C","ts":{time},"pid":{pid},"tid":{pid},"cat":"{unit}","name":{name},"args":{{"value":"#

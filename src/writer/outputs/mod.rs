@@ -1,45 +1,33 @@
-//! Everything that receives the timeline's events, and the errors that they gave.
+//! Takes the timeline's events: encodes them into commits for the trace, and shows them to sinks.
+
+mod file_state;
+mod sinks;
 
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use serde::{Deserialize, Serialize};
+pub(super) use file_state::FileState;
+use sinks::{UserSinks, unwinding_as_error};
 
 use super::Manifest;
 use super::destination::Destination;
 use super::file::{Receipt, TraceFile};
 use super::retention::Series;
 use super::retention::plan::Retention;
-use crate::event::{Event, FlowSet, Report, Sink, Slice, TrackId, category};
+use crate::event::{Event, Report, Sink, Slice, TrackId, category};
 use crate::perfetto::Encoder;
 use crate::timeline::Emit;
 
 /// Tells the user of a problem as it happens.
 pub(crate) type Warn = fn(&str);
 
-/// Work gets no arrow in a limited file if this many launches have come after its own.
-const MAX_LAUNCHES: usize = 1 << 18;
 /// What a full file keeps free for end markers.
 const MARKER_ROOM: u64 = 8 << 10;
 
-/// What a size limit needs to know of the file in hand. It is part of the checkpoint.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct FileState {
-    /// The part of a series that this process is in.
-    part: Option<u32>,
-    /// The launches that the file has.
-    launched: FlowSet,
-    /// The report when this process last left a part.
-    report_at_last_part: Option<Report>,
-    /// The file takes no more events.
-    is_closed: bool,
-}
-
-pub(crate) struct Sinks {
+pub(crate) struct Outputs {
     trace: Option<(Encoder, Destination)>,
     retention: Retention,
     compress: bool,
-    sinks: Vec<Box<dyn Sink + Send>>,
+    sinks: UserSinks,
     pub(super) warn: Option<Warn>,
     pub(super) file_state: FileState,
     pub(super) process: Option<TrackId>,
@@ -54,7 +42,7 @@ pub(crate) struct Sinks {
     pub(super) unlinked: u64,
 }
 
-impl Sinks {
+impl Outputs {
     pub(crate) fn new(
         destination: Option<Destination>,
         manifest: &Manifest,
@@ -69,7 +57,7 @@ impl Sinks {
             trace,
             retention: manifest.retention,
             compress: manifest.compress,
-            sinks,
+            sinks: UserSinks(sinks),
             warn,
             file_state: FileState::default(),
             process: None,
@@ -88,7 +76,7 @@ impl Sinks {
         if let (Some(part), Some(series)) = (self.file_state.part, self.series())
             && !series.reenter(part)
         {
-            self.forget_part(report);
+            self.file_state = FileState::after_part(report);
         }
     }
 
@@ -133,30 +121,12 @@ impl Sinks {
         self.first_error.as_ref().map(super::copy_of)
     }
 
-    /// What `report` has counted since this process last left a part.
-    pub(super) fn since_last_part(&self, report: &Report) -> Report {
-        let (mut news, mut old) = (report.clone(), self.file_state.report_at_last_part.clone());
-        let old_numbers = old.iter_mut().flat_map(Report::fields);
-        for ((_, number), (_, old)) in news.fields().into_iter().zip(old_numbers) {
-            *number = number.saturating_sub(*old);
-        }
-        news.max_shift_ns = report.max_shift_ns * u64::from(news.shifted > 0);
-        news
-    }
-
-    /// Ends this process's share of its part. Commit next, then call [`Sinks::leave_part`].
+    /// Ends this process's share of its part. Commit next, then call [`Outputs::leave_part`].
     pub(super) fn end_part(&mut self, report: &Report) {
         if let Some(process) = self.process {
             self.encode(Event::Finished(process, report));
         }
-        self.forget_part(report);
-    }
-
-    fn forget_part(&mut self, report: &Report) {
-        self.file_state = FileState {
-            report_at_last_part: Some(report.clone()),
-            ..FileState::default()
-        };
+        self.file_state = FileState::after_part(report);
     }
 
     pub(super) fn leave_part(&mut self) {
@@ -187,7 +157,7 @@ impl Sinks {
 
     /// Writes out the events so far. False if the trace has lost them.
     pub(super) fn commit(&mut self, announce: impl FnOnce(&Receipt) -> io::Result<()>) -> bool {
-        self.each_sink(|sink| sink.flush());
+        self.sinks.each(&mut self.first_error, |sink| sink.flush());
         self.prepare();
         let has_events = std::mem::take(&mut self.events) > 0;
         let has_marker = std::mem::take(&mut self.has_marker);
@@ -211,9 +181,10 @@ impl Sinks {
             (None, bytes) => unwinding_as_error(|| {
                 destination.commit(bytes, |receipt| {
                     fits = receipt.offset + bytes.len() as u64 <= room;
-                    match fits {
-                        true => announce(receipt),
-                        false => Err(io::ErrorKind::FileTooLarge.into()),
+                    if fits {
+                        announce(receipt)
+                    } else {
+                        Err(io::ErrorKind::FileTooLarge.into())
                     }
                 })
             }),
@@ -243,16 +214,6 @@ impl Sinks {
         false
     }
 
-    #[inline(never)]
-    fn each_sink(&mut self, mut step: impl FnMut(&mut dyn Sink) -> io::Result<()>) {
-        self.sinks.retain_mut(|sink| {
-            let outcome = unwinding_as_error(|| step(sink.as_mut()));
-            outcome
-                .map_err(|error| self.first_error.get_or_insert(error))
-                .is_ok()
-        });
-    }
-
     #[inline(always)]
     fn encode_as_is(&mut self, event: Event<'_>) {
         if let Some((encoder, _)) = &mut self.trace
@@ -262,19 +223,9 @@ impl Sinks {
         }
     }
 
-    /// Notes the slice if it is a launch. False if it has an arrow from a launch that the file
-    /// lacks, or that has not returned and so may never get there.
     fn keeps_arrow(&mut self, slice: &Slice<'_>) -> bool {
         // A flight recorder's arrows are checked when it is written out.
-        if let Retention::Newest(_) = self.retention {
-            return true;
-        }
-        let launched = &mut self.file_state.launched;
-        if let Some(flow) = slice.flow_out {
-            launched.insert(flow);
-            launched.trim(MAX_LAUNCHES);
-        }
-        slice.flow_in.is_none_or(|flow| launched.contains(flow))
+        matches!(self.retention, Retention::Newest(_)) || self.file_state.keeps_arrow(slice)
     }
 
     /// Encodes an event for a file that holds only some of the run.
@@ -287,9 +238,8 @@ impl Sinks {
             }
             Event::TrackClosed(_) => self.encode_as_is(event),
             Event::Finished(process, report) => {
-                let news = self.since_last_part(report);
-                let has_left =
-                    self.file_state.report_at_last_part.is_some() && self.file_state.part.is_none();
+                let news = self.file_state.since_last_part(report);
+                let has_left = self.file_state.is_between_parts();
                 if !has_left || news != Report::default() {
                     self.has_marker = true;
                     self.encode_as_is(Event::Finished(process, &news));
@@ -317,13 +267,7 @@ impl Sinks {
     }
 }
 
-/// An embedder's code must not take the writer down with it.
-fn unwinding_as_error(step: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    catch_unwind(AssertUnwindSafe(step))
-        .unwrap_or_else(|_| Err(io::Error::other("a sink or writer panicked")))
-}
-
-impl Emit for Sinks {
+impl Emit for Outputs {
     #[inline(always)]
     fn emit(&mut self, event: Event<'_>) {
         self.has_news = true;
@@ -331,8 +275,9 @@ impl Emit for Sinks {
             Retention::Everything => self.encode_as_is(event),
             _ => self.encode(event),
         }
-        if !self.sinks.is_empty() {
-            self.each_sink(move |sink| sink.event(event));
+        if !self.sinks.0.is_empty() {
+            self.sinks
+                .each(&mut self.first_error, move |sink| sink.event(event));
         }
     }
 }
