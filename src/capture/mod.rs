@@ -25,7 +25,7 @@ fn catch_panic<T>(fallback: T, body: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or(fallback)
 }
 
-/// Our data stays usable after a panic, which the hook that had it has already survived.
+/// Ignores poisoning: a hook that panicked has caught that, and left our data usable.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -90,7 +90,8 @@ impl SpoolFolders {
                         "too little room",
                     ));
                 }
-                // Someone who clears out dead spools may have taken this one for such.
+                // Before we locked it, another process may have deleted it as a dead process's
+                // spool.
                 if !sys::try_lock(&file, OWNER)? || file.metadata()?.nlink() == 0 {
                     return Err(io::Error::other("the new spool was removed"));
                 }

@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::Spool;
 
-/// A process records while all its gates are open. Each has its own keeper, so that a program's
+/// A process records while all its gates are open. Each is opened and closed by one thing only, so
+/// that a program's
 /// `roctxProfilerResume` does not undo the user's `rocfetto stop`.
 #[derive(Clone, Copy)]
 pub(crate) enum Gate {
@@ -38,7 +39,7 @@ impl Spool {
         self.header().recording.load(Relaxed) == ALL_GATES
     }
 
-    /// Whether anything may have been launched unseen.
+    /// Whether recording has ever been paused, so that work may lack its launch.
     #[inline(always)]
     pub(crate) fn was_paused(&self) -> bool {
         self.header().was_paused.load(Relaxed) != 0

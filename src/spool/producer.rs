@@ -288,7 +288,9 @@ impl Producer<'_> {
         state.block.set(block.into());
         state.holds_block.set(true);
         state.used.set(0);
-        // Thousands of idle threads must not sit on the whole pool. Busy ones get some leeway.
+        // When blocks are scarce, a thread gives its block back after each call, so that thousands
+        // of idle threads cannot hold the whole pool. A thread that has leased many keeps its block
+        // longer.
         state.leases.set(state.leases.get().saturating_add(1));
         state.short_lease.set(
             pool.held()

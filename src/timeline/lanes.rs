@@ -54,7 +54,7 @@ impl Interval {
 }
 
 const RECENT_SPANS: usize = 128;
-/// How deep slices told after the fact can nest.
+/// How deep complete slices can nest.
 const MAX_SPANS: usize = 2048;
 
 /// What is on one row of nested slices, as far as it is needed to judge the next.

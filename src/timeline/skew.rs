@@ -25,7 +25,7 @@ impl Bounds {
     /// The range that the bounds leave, once those that contradict others are set aside.
     ///
     /// A stamp can be garbage, and a call can fail to wait. Of two bounds that cannot both hold,
-    /// the one further from the offset in use makes the bolder claim, and goes.
+    /// the one further from the offset in use is dropped.
     fn range(&mut self, in_use: i64) -> (i64, i64) {
         let tightest = |lower: Option<&i64>, upper: Option<&i64>| {
             (
@@ -82,7 +82,8 @@ impl Skew {
         bounds.upper.retain(|&high| high >= floor);
 
         let (low, high) = bounds.range(self.target);
-        // It stays at or below the resting offset, or one garbage stamp would silence every wait.
+        // It stays at or below the resting offset, or one garbage stamp would make us ignore the
+        // bound from every wait.
         self.floor = Some((low.max(floor).min(high).min(resting), time));
         let allows = |offset| (low..=high).contains(&offset);
         if !allows(resting) {

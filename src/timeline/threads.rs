@@ -1,7 +1,8 @@
 //! The slices of each thread, nested on its track.
 //!
 //! Live slices, which have a begin and an end, nest by themselves and are emitted as they end.
-//! Slices told after the fact may come in any order, so they are sorted in batches and checked.
+//! Complete slices, which are recorded with both their times, may come in any order, so they are
+//! sorted in batches and checked.
 //! One that cannot nest keeps its times and goes to a side lane.
 
 use std::cmp::Reverse;
@@ -17,7 +18,7 @@ use super::{Common, Emit, EventOutput};
 use crate::event::TrackId;
 use crate::spool::record::{Names, RawRecord, RecordKind, Records, SliceKey, StoredLabel, Time};
 
-/// Slices told after the fact wait this long for the ones around them.
+/// Complete slices wait this long for the ones around them.
 const SORT_NANOS: u64 = 300_000_000;
 /// What they may take meanwhile, over all threads.
 const MAX_COMPLETE_BYTES: usize = 1 << 20;
@@ -49,7 +50,7 @@ pub(super) struct ThreadSlices {
     last_time: u64,
     nest: Nest,
     complete: Vec<CompleteSlice>,
-    /// The latest end of a told slice on the track.
+    /// The latest end of a complete slice on the track.
     complete_until: u64,
     pub(super) ranges: RangeSet,
 }
@@ -269,7 +270,7 @@ impl ThreadSlices {
 pub(super) struct Threads {
     threads: FxHashMap<u32, ThreadSlices>,
     complete_bytes: usize,
-    /// When the oldest of the told slices was first seen waiting.
+    /// When the oldest of the complete slices was first seen waiting.
     complete_since: Option<u64>,
 }
 

@@ -80,7 +80,7 @@ impl Controller {
         }
     }
 
-    /// How long the writer may sleep.
+    /// The time until the next period begins or ends.
     pub(super) fn time_to_deadline(&self, now: u64) -> Duration {
         if self.periods.is_empty() {
             Duration::MAX
@@ -145,7 +145,7 @@ impl Controller {
         })
     }
 
-    /// Call it once the trace has ended, which answers every order.
+    /// Marks every order as carried out. Call it once the trace has ended.
     pub(super) fn close_orders(&self, writer: &mut Writer) {
         if let Some(series) = writer.outputs.series() {
             let _ = std::fs::remove_file(Tail::path(series.parts(), self.owner));

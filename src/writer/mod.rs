@@ -160,7 +160,8 @@ impl Writer {
 
     /// Reads at least all that was recorded before the call.
     fn read_all(&mut self) {
-        // Threads that go on must not keep us here, nor a recovery that cannot write.
+        // Stop after one spool's worth, as threads may record without end. Also stop if a recovery
+        // cannot write.
         let mut bytes = 0;
         while self.read_counting(&mut bytes) && bytes < SPOOL_BYTES && !self.must_stop() {
             self.commit();
@@ -276,7 +277,8 @@ impl Writer {
             self.leave_full_part();
             self.read_all();
             self.with_timeline(|timeline, out| timeline.finish(now, out));
-            // The marker goes alone: it must count this commit's loss, and may fit where this did not.
+            // The end marker gets a commit of its own. If this one fails, the marker then counts
+            // its events as lost, and is small enough that it may still be written.
             self.commit();
             self.timeline
                 .emit_end_marker(now, &self.progress.report, &mut self.outputs);

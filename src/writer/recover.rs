@@ -106,7 +106,7 @@ fn finish(
             SnapshotCause::Death.report_to(&survivor.spool);
         }
     }
-    // Whoever names the trace concludes it, once all its spools are finished.
+    // If the caller gave the trace, the caller concludes it once all its spools are finished.
     let file = writer.outputs.file().filter(|_| is_sweep);
     Ok(Some(Ending {
         kept: file.map_or(Kept::Whole, |file| conclude::conclude(file, folders)),

@@ -28,7 +28,8 @@ pub(super) enum Role {
     SetsContext,
     BeginsCapture,
     EndsCapture,
-    /// We call it too, and only a call with a role can be kept out of the trace.
+    /// rocfetto calls this function itself. Only a call with a role is checked for being ours, and
+    /// left out.
     SetsCaptureMode,
     /// The parameter points to where the handle goes.
     CreatesStream(Parameter),
@@ -185,7 +186,8 @@ fn role_of(name: &str, parameters: &[Parameter]) -> Role {
     }
 }
 
-/// A launch costs a few bytes for the start of its arrow, so calls that cannot launch get none.
+/// Marking a call as a launch costs a few bytes in the file, so only calls that may launch are
+/// marked.
 fn launches_of(name: &str, with_barriers: bool) -> Launches {
     const WORK: &str = "Launch Memcpy Memset Prefetch StreamWaitValue StreamWrite BatchMemOp GraphInstantiate GraphUpload";
     const BARRIERS: &str =

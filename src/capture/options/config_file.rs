@@ -64,7 +64,7 @@ pub(super) fn adopt(options: &mut Options, text: String) -> Result<&ConfigFile, 
     Ok(options.config.insert(ConfigFile { text, config }))
 }
 
-/// A program that embeds the library has categories of its own, and a traced one has not.
+/// A traced program has only our categories, so any other name in the config is a mistake.
 fn warnings(config: &TraceConfig) -> Vec<String> {
     let foreign = (config.categories.iter())
         .filter(|rule| !rule.matches_rocm() && rule.misspells().is_none())

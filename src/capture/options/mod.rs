@@ -9,7 +9,7 @@ pub(crate) mod handover;
 pub(crate) mod keep;
 mod omnitrace;
 mod output;
-mod place;
+mod output_path;
 mod rank;
 pub(crate) mod rocprofv3;
 mod template;
@@ -24,7 +24,7 @@ use std::fmt;
 
 pub(crate) use content::{Content, DeviceSource};
 pub(crate) use output::OutputOptions;
-pub(crate) use place::OutputPath;
+pub(crate) use output_path::OutputPath;
 
 use crate::tracer::{Builder, Tracer};
 

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::handover::Handover;
-use super::place::{EXTENSION, OutputPath};
+use super::output_path::{EXTENSION, OutputPath};
 use super::rank::{self, Job};
 use super::template::{Facts, Template};
 use super::units::Numbers;
@@ -64,7 +64,7 @@ impl OutputOptions {
         (self.template().into_iter().chain(&self.folder)).any(Template::uses_rank)
     }
 
-    /// Where the trace of `command` goes. The ranks of a job never get the same place.
+    /// Where the trace of `command` goes. The ranks of a job never get the same path.
     pub(crate) fn place(&self, command: &[OsString], lookup: Lookup) -> Result<OutputPath, String> {
         let facts = Facts {
             job: self.job,

@@ -105,7 +105,7 @@ impl Template {
         from_first_key.any(|part| *part == TemplatePart::Byte(b'/'))
     }
 
-    /// A value is never searched for keys, and cannot lead into another folder.
+    /// A key's value is not expanded again, and its slashes are replaced.
     pub(super) fn expand(&self, facts: &Facts) -> Result<PathBuf, String> {
         let mut path = Vec::new();
         for part in &self.0 {

@@ -1,4 +1,4 @@
-//! What rocfetto itself needs: its library, room for its files, and no rival.
+//! What rocfetto itself needs: its library, room for its files, and no other tracer.
 
 use std::env;
 use std::ffi::{CStr, CString, OsString};
@@ -18,7 +18,7 @@ use crate::sys;
 /// Less would be gone in moments.
 const MIN_FREE_BYTES: u64 = 1 << 20;
 /// The libraries of tools that take the same hooks.
-const RIVALS: &[&str] = &[
+const OTHER_TRACERS: &[&str] = &[
     "libroctracer",
     "librocprof",
     "libomnitrace",
@@ -75,7 +75,8 @@ pub(super) fn variables(findings: &mut Findings) {
     for name in ["LD_PRELOAD", "HSA_TOOLS_LIB", "ROCP_TOOL_LIBRARIES"] {
         let list = env::var(name).unwrap_or_default();
         for entry in list.split([':', ' ']).filter(|entry| !entry.is_empty()) {
-            let is_tool = name != "LD_PRELOAD" || RIVALS.iter().any(|rival| entry.contains(rival));
+            let is_tool =
+                name != "LD_PRELOAD" || OTHER_TRACERS.iter().any(|rival| entry.contains(rival));
             if is_tool && !is_tool_library(entry.as_bytes()) {
                 let text = format!(
                     "{name} loads {entry}; if that takes HIP's one tracer callback, HIP's calls are missing"

@@ -104,7 +104,7 @@ impl RunCollector {
     }
 }
 
-/// Whether the process is gone, or past saving.
+/// Whether the process is gone, or is being killed.
 fn is_dying(pid: u32) -> bool {
     fs::read(format!("/proc/{pid}/stat")).map_or(true, |stat| shows_death(&stat))
 }

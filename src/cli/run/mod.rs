@@ -113,7 +113,8 @@ fn start_trace(options: &Options, command: &[OsString]) -> anyhow::Result<(Outpu
             "%rank% is 0 here, and all processes share that file; for a file each, put mpirun or srun before rocfetto",
         );
     }
-    // A name that the user did not choose for this very run gives way to a run that has it.
+    // If another run is writing to a path that the user did not name for this one, this run takes
+    // another.
     let started = if output.names_a_file() && output.launcher.is_none() {
         place.start(TraceFile::create)
     } else {

@@ -173,7 +173,7 @@ pub(crate) enum RecordKind {
         ticks: u64,
         key: SliceKey,
     },
-    /// A slice of the recording thread, in `CLOCK_BOOTTIME`, told after the fact.
+    /// A slice of the recording thread, in `CLOCK_BOOTTIME`, recorded after its end.
     Complete {
         start: u64,
         end: u64,

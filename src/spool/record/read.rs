@@ -114,7 +114,7 @@ impl<'a> RawLabel<'a> {
         self.words.len()
     }
 
-    /// Appends what a launch leaves to its work: the arguments meant for it. Returns the launch's
+    /// Appends the arguments that the launch's work inherits. Returns the launch's
     /// title, for [`RawLabel::of_inherited_args`].
     #[inline(always)]
     pub(crate) fn append_inherited_args(self, out: &mut Vec<u64>) -> u64 {

@@ -1,6 +1,7 @@
 //! From a correlation id to the serial of the last launch that had it.
 //!
-//! One thread's ids rise, so its launches can be searched where they lie. A hash table is brought
+//! Launches are stored in order, and one thread's ids rise, so a lookup can search that list
+//! directly. A hash table is brought
 //! up to date only when that fails, as it does when threads take turns to launch.
 
 use std::cmp::Ordering;
@@ -93,7 +94,7 @@ impl Index {
         while low <= high {
             let serial = guess.clamp(low, high);
             let found = Launch::of(recent.find(serial)?)?.correlation();
-            // Two launches are no further apart than their ids.
+            // Ids rise by at least 1 a launch, so their difference bounds how far to search.
             let reach = found.abs_diff(id);
             (low, high) = match found.cmp(&id) {
                 Ordering::Equal => return Some(serial),

@@ -4,7 +4,7 @@
 //! ```text
 //! fixed      the words that `at` names
 //! optional   the stream's key, the external id, and a word for each range
-//! bequest    to the end
+//! inherited  the arguments that its work inherits, to the end
 //! ```
 
 use crate::spool::record::{Launches, Links, RawLabel, StreamKey, Synchronization};
@@ -47,7 +47,7 @@ pub(in crate::timeline) struct NewLaunch<'a> {
 }
 
 impl NewLaunch<'_> {
-    /// Returns how many of the words are the bequest's.
+    /// Returns how many of the words are inherited arguments.
     #[inline(always)]
     pub(super) fn append_to(self, serial: u64, words: &mut Vec<u64>) -> usize {
         let links = self.links;

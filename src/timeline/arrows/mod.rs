@@ -22,7 +22,7 @@ use queue::{LaunchQueue, PAGE_LAUNCHES};
 const RECENT: usize = 8192;
 /// Of older ones, this many may wait for work that they promised, and this many for other work.
 const OVERDUE: [usize; 2] = [12 << 10, 8 << 10];
-/// What the bequests may take. Past it, launches leave their work nothing.
+/// The memory for arguments that work inherits from its launch. Past it, work inherits none.
 const MAX_INHERITED_WORDS: usize = (1 << 20) / 8;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -145,7 +145,8 @@ impl LaunchTable {
     fn age_oldest(&mut self, names: &impl Names) {
         let mut page = self.recent.pop_page().unwrap_or_default();
 
-        // So it is whenever the host runs far ahead of the device.
+        // When the host runs far ahead of the device, a whole page still owes work, and moves as
+        // one.
         if page.launches().all(Launch::owes_work) {
             if self.overdue[0].len() >= OVERDUE[0] {
                 self.make_room(0, names);

@@ -80,7 +80,7 @@ impl Series {
         self.current.is_some()
     }
 
-    /// Enters the newest part, and gives its number. Only events are worth a new one.
+    /// Enters the newest part, and gives its number. An end marker alone does not start a new part.
     pub(crate) fn enter(&mut self, has_events: bool) -> io::Result<u32> {
         let full_at = self.full_at();
         let Self { parts, reached, .. } = &*self;

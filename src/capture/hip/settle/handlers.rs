@@ -129,7 +129,8 @@ impl WatchedHandler {
         }
     }
 
-    /// Starts where this thread last had luck, so that threads keep to their own entries.
+    /// Starts at the entry that this thread claimed last, so that threads keep to their own
+    /// entries.
     fn claim() -> Option<&'static Self> {
         let last = LAST_CLAIMED.get();
         let used = USED.load(Relaxed);

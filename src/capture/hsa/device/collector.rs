@@ -54,7 +54,7 @@ impl CompletionThread {
         lock(&self.rings).push(ring);
     }
 
-    /// Records what the lane has finished, and gives up on the rest.
+    /// Records what the ring has finished, and gives up on the rest.
     pub(super) fn remove(&self, ring: &Arc<WorkRing>) {
         ring.collect(Reach::Sweep);
         lock(&self.rings).retain(|other| !Arc::ptr_eq(other, ring));

@@ -111,7 +111,8 @@ pub(super) struct Copies {
     routes: Mutex<FxHashMap<Route, (Feeder, Transfer)>>,
     /// Whether the program has asked for the times of its copies.
     program_wants_times: AtomicBool,
-    /// By the program's signal, which lacks them: ROCr keeps them where we cannot write.
+    /// The times of copies, by the program's signal. The device stamped our signal instead, and
+    /// ROCr keeps a copy's stamps where we cannot write.
     times: Mutex<FxHashMap<u64, Range<u64>>>,
 }
 

@@ -1,8 +1,8 @@
-//! A lane: the work in flight on one queue or copy route, and the pool of signals that time it.
+//! The work in flight on one queue or copy route, and the pool of signals that time it.
 //!
 //! ```text
-//! Feeder ── entries ──> Lane ──> spool, then the program's signal
-//!    ^────── signals ─────┘
+//! Feeder ── entries ──> WorkRing ──> spool, then the program's signal
+//!    ^────── signals ───────┘
 //! ```
 //!
 //! Both ways are fixed rings, so the submitting thread takes no lock and allocates nothing.
@@ -74,7 +74,7 @@ pub(super) struct Feeder {
 }
 
 impl Feeder {
-    /// A lane for up to `depth` pieces of unfinished work, known to the collector.
+    /// A ring for up to `depth` pieces of unfinished work, known to the collector.
     pub(super) fn new(source: &'static DeviceTimer, place: QueueLocation, depth: usize) -> Self {
         let allowance = depth + BATCH as usize;
         let (entries, arrivals) = RingBuffer::new(RING_ENTRIES.min(allowance));
@@ -102,7 +102,7 @@ impl Feeder {
         }
     }
 
-    /// A signal for the next entry, or none if the lane is full of unfinished work.
+    /// A signal for the next entry, or none if the ring is full of unfinished work.
     #[inline]
     pub(super) fn take_signal(&mut self) -> Option<Signal> {
         self.free.pop().ok().or_else(|| self.find_signal())
@@ -143,7 +143,7 @@ impl Feeder {
 }
 
 impl WorkRing {
-    /// Records the work that has finished. True if the lane took or gave back a program's signal.
+    /// Records the work that has finished. True if the ring took or gave back a program's signal.
     pub(super) fn collect(&self, reach: Reach) -> bool {
         let flight = &mut *lock(&self.flight);
         let mut has_changed = flight.receive();

@@ -48,7 +48,8 @@ impl Interceptor {
             source,
             size,
             ring: Arc::clone(&feeder.ring),
-            // Writers reserve their places before there is room, so more than `size` can be taken.
+            // Writers reserve packet indices before the ring has room, so more than `size` can be
+            // reserved at once.
             launches: (0..2 * size).map(|_| AtomicU64::new(0)).collect(),
             rewriter: UnsafeCell::new(Rewriter {
                 feeder,
@@ -82,7 +83,7 @@ impl Interceptor {
 }
 
 impl Rewriter {
-    /// Adds to `out` what takes the packet's place.
+    /// Appends to `out` the packets that the device gets in place of this one.
     #[inline]
     fn rewrite(
         &mut self,
@@ -116,7 +117,7 @@ impl Rewriter {
         self.follow(source, packet, work);
     }
 
-    /// Sends the work down the lane, and passes the packet on with our signal in it.
+    /// Hands the work to the collector, and passes the packet on with our completion signal in it.
     #[inline]
     fn follow(&mut self, source: &DeviceTimer, packet: AqlPacket, mut work: TimedWork) {
         // SAFETY: the program has just submitted the packet.

@@ -349,7 +349,8 @@ unsafe extern "C" fn read_index<const ORDER: usize>(queue: *const hsa_queue_t) -
     };
     // SAFETY: as above.
     let reserved = unsafe { (source.runtime.queue_write_index)(queue) }.saturating_sub(read);
-    // A program may write many packets before it rings, and must not be kept from that. HIP does not.
+    // A program may write many packets before it rings the doorbell, and would hang if the ring
+    // looked full meanwhile. HIP rings for each.
     let has_rung =
         |interceptor: &Interceptor| crate::capture::hip::is_hooked() || !interceptor.ring.is_idle();
     let is_full = reserved > MAX_BACKLOG.min(u64::from(queue.size) / 2)

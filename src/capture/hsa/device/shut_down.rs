@@ -9,8 +9,8 @@ use super::DeviceTimer;
 use crate::capture::catch_panic;
 use crate::capture::tables::{Next, Tables, call_next, slot};
 
-/// The calls of `hsa_init` that are not yet undone. One that raced with the first is missed, so
-/// nothing that the program needs may end by this count.
+/// The calls of `hsa_init` that are not yet undone. One that raced with the first is missed, so the
+/// count may be too low. It may only decide when to gather our own results.
 static USERS: AtomicI64 = AtomicI64::new(0);
 static NEXT_INIT: Next<hsa_sys::hsa_init_fn> = Next::new();
 static NEXT_SHUT_DOWN: Next<hsa_sys::hsa_shut_down_fn> = Next::new();

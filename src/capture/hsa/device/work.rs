@@ -90,7 +90,7 @@ pub(super) fn submit_copy(source: &DeviceTimer) -> (CorrelationId, SliceGuard<'_
     submission(source, name, &[], Launches::Perhaps)
 }
 
-/// Where a lane's work runs.
+/// The GPU and queue that a ring's work runs on.
 pub(super) struct QueueLocation {
     pub(super) agent: hsa_agent_t,
     pub(super) gpu: u16,

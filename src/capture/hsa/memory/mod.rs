@@ -25,14 +25,14 @@ struct Agent {
 }
 
 #[derive(Default)]
-struct Books {
+struct MemoryState {
     /// By the handle of a pool or a region.
     owners: FxHashMap<u64, MemoryOwner>,
     agents: FxHashMap<MemoryOwner, Agent>,
     ledger: LiveAllocations,
 }
 
-impl Books {
+impl MemoryState {
     /// Done under the lock, so that samples are in the order of their values. So it cannot wait.
     fn show_total(&self, owner: MemoryOwner) {
         if let Some(agent) = self.agents.get(&owner) {
@@ -48,7 +48,7 @@ struct Memory {
     session: &'static Session,
     category: Category,
     /// Kept also during a pause, or the counters would be wrong after it.
-    books: Mutex<Books>,
+    state: Mutex<MemoryState>,
     warned_of_overflow: Once,
 }
 
@@ -56,7 +56,7 @@ pub(crate) fn source(session: &'static Arc<Session>) -> &'static dyn Source {
     MEMORY.install(Memory {
         session,
         category: session.recorder.category(category::MEMORY_ALLOCATION),
-        books: Mutex::default(),
+        state: Mutex::default(),
         warned_of_overflow: Once::new(),
     })
 }
@@ -94,8 +94,8 @@ struct Allocating<'m> {
     allocation: Option<Allocation>,
 }
 
-/// A call that gives up holds on allocations. They are off the books before the runtime has them
-/// back, since it may give the same address to another thread at once.
+/// A call that frees or unmaps memory. We forget the allocations before the runtime frees them,
+/// since it may give the same address to another thread at once.
 struct Freeing<'m> {
     memory: &'m Memory,
     function: &'static str,
@@ -115,18 +115,18 @@ impl Memory {
             name: recorder.spool.intern(&name),
             live_bytes: (self.category).counter_with(counter, CounterKey { device, unit }),
         };
-        let mut books = lock(&self.books);
-        books.agents.insert(owner, agent);
+        let mut state = lock(&self.state);
+        state.agents.insert(owner, agent);
         for pool in pools {
-            books.owners.entry(pool).or_insert(owner);
+            state.owners.entry(pool).or_insert(owner);
         }
     }
 
     pub(super) fn forget_all(&self) {
-        let mut books = lock(&self.books);
-        let ledger = std::mem::take(&mut books.ledger);
-        ledger.owners().for_each(|owner| books.show_total(owner));
-        books.owners.clear();
+        let mut state = lock(&self.state);
+        let ledger = std::mem::take(&mut state.ledger);
+        ledger.owners().for_each(|owner| state.show_total(owner));
+        state.owners.clear();
     }
 
     fn describe(
@@ -135,7 +135,7 @@ impl Memory {
         owner: Option<MemoryOwner>,
         size: Option<u64>,
     ) -> Args {
-        let agent = owner.and_then(|owner| Some(lock(&self.books).agents.get(&owner)?.name));
+        let agent = owner.and_then(|owner| Some(lock(&self.state).agents.get(&owner)?.name));
         let mut args = Args::new();
         args.extend(agent.map(|name| Arg::text(argument::AGENT, name)));
         args.extend(size.map(|size| Arg::new(argument::SIZE, size)));
@@ -149,7 +149,7 @@ impl Memory {
     }
 
     fn begin_allocation(&self, function: &'static str, pool: u64, size: u64) -> Allocating<'_> {
-        let owner = lock(&self.books).owners.get(&pool).copied();
+        let owner = lock(&self.state).owners.get(&pool).copied();
         Allocating {
             memory: self,
             slice: self.enter("allocate", &self.describe(function, owner, Some(size))),
@@ -178,16 +178,16 @@ impl Memory {
         function: &'static str,
         keys: impl Iterator<Item = AllocationKey>,
     ) -> Freeing<'_> {
-        let mut books = lock(&self.books);
+        let mut state = lock(&self.state);
         let release = |key| {
-            let release = books.ledger.release(key);
+            let release = state.ledger.release(key);
             if let Release::Freed(freed) = release {
-                books.show_total(freed.owner);
+                state.show_total(freed.owner);
             }
             (key, release)
         };
         let releases: SmallVec<_> = keys.map(release).collect();
-        drop(books);
+        drop(state);
         let first = releases.first();
         Freeing {
             memory: self,
@@ -198,7 +198,7 @@ impl Memory {
     }
 
     fn with_ledger<T>(&self, body: impl FnOnce(&mut LiveAllocations) -> T) -> T {
-        body(&mut lock(&self.books).ledger)
+        body(&mut lock(&self.state).ledger)
     }
 }
 
@@ -219,11 +219,11 @@ impl Allocating<'_> {
         let Some(allocation) = self.allocation else {
             return;
         };
-        let mut books = lock(&self.memory.books);
-        if books.ledger.add(key, allocation) {
-            books.show_total(allocation.owner);
+        let mut state = lock(&self.memory.state);
+        if state.ledger.add(key, allocation) {
+            state.show_total(allocation.owner);
         } else {
-            drop(books);
+            drop(state);
             self.memory.warned_of_overflow.call_once(|| {
                 crate::sys::say(&format!(
                     "over {} allocations are live; the memory counters leave out the rest",
@@ -247,11 +247,11 @@ impl Freeing<'_> {
         if let Some(slice) = self.slice {
             slice.end_with(&failure(status));
         }
-        let mut books = lock(&self.memory.books);
+        let mut state = lock(&self.memory.state);
         for &(key, release) in self.releases.iter().rev() {
-            books.ledger.undo(key, release);
+            state.ledger.undo(key, release);
             if let Release::Freed(freed) = release {
-                books.show_total(freed.owner);
+                state.show_total(freed.owner);
             }
         }
     }

@@ -31,7 +31,7 @@ pub(super) fn run(mut command: Command, mut tick: impl FnMut() + Send) -> io::Re
     unsafe { command.pre_exec(move || inherited.hand_on()) };
     let pid = command.spawn()?.id() as pid_t;
     inherited::close_descriptors();
-    // Only now, or it would vouch for a signal that came before the program was there.
+    // The witness starts after the program, or it could report a signal that the program never got.
     let witness = Witness::spawn(1 + command.get_args().len()).ok();
     let mut program = Program {
         pid,
@@ -41,7 +41,7 @@ pub(super) fn run(mut command: Command, mut tick: impl FnMut() + Send) -> io::Re
     };
     thread::scope(|scope| {
         let (_until_the_end, ended) = mpsc::channel::<()>();
-        // Without this thread, the dead are only collected later.
+        // If this thread cannot start, dead processes are recovered only at the end.
         let _ = thread::Builder::new().spawn_scoped(scope, move || {
             while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 tick();

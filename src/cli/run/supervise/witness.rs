@@ -59,13 +59,14 @@ impl Witness {
     /// Whether it has the same signal from the same sender.
     pub(super) fn saw(&mut self, received: Received) -> io::Result<bool> {
         if let (libc::SIGCONT, Some(pid)) = (received.signal, self.pid) {
-            // It may have been stopped with the group. If it has a SIGCONT, that one stands.
+            // The witness may have been stopped with the group. If it has a SIGCONT pending, ours
+            // does not replace it.
             signals::send(pid, libc::SIGCONT);
         }
         if self.sender_of(received.signal)? != received.sender {
             return Ok(false);
         }
-        // Two in a row may have become one for the witness, and not for us.
+        // The kernel merges pending signals, so the witness may have one where we got two.
         let same = SignalSet::of(&[received.signal]);
         if received.signal < libc::SIGRTMIN() && same.take(Some(Duration::ZERO)).is_some() {
             self.sender_of(received.signal)?;

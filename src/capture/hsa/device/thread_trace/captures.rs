@@ -7,7 +7,8 @@
 //! stop        completes `stopped`; we write the files, and only then let the kernel count as done
 //! ```
 //!
-//! Turns go by readiness. By order of submission, a capture could wait for one that depends on it.
+//! The next turn goes to a capture that is ready. In the order of submission, one could deadlock by
+//! waiting for a kernel that depends on it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,7 +21,8 @@ use super::files::CaptureFiles;
 
 /// The packets that a capture adds, without its markers.
 pub(super) const EXTRA_PACKETS: usize = 4;
-/// Two kernels that wait for each other would never end in turns. After this, both run uncaptured.
+/// Two kernels that wait for each other would deadlock if only one may run. After this long, both
+/// run uncaptured.
 const TURN_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +42,8 @@ struct Capture {
     ready: Signal,
     turn: Signal,
     stopped: Signal,
-    /// The lane's signal for the kernel, which has one count more than the device takes.
+    /// Our completion signal for the kernel. It starts one higher than usual, so that it reaches 0
+    /// only once the capture is written.
     kernel: Signal,
     _markers: Vec<Marker>,
 }
@@ -118,7 +121,7 @@ impl Captures {
             };
             if !self.0.iter().any(has_begun) {
                 self.0[index].stage = Stage::Running;
-                // The others' patience is with this one now.
+                // The waiting captures' timeout starts again with this turn.
                 for other in &mut self.0 {
                     if let Stage::ReadySince(since) = &mut other.stage {
                         *since = now;

@@ -26,7 +26,7 @@ impl CaptureFiles {
             .map_err(|error| format!("cannot create {}: {error}", folder.display()))
     }
 
-    /// Tells the user of the first trouble of each kind.
+    /// Prints a warning, unless one of this kind has been printed.
     pub(super) fn complain(&self, kind: &'static str, message: &str) {
         if lock(&self.said).insert(kind) {
             sys::say(&format!("thread trace: {message}"));

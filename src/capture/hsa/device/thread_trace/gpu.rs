@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hsa_sys::hsa_agent_t;
 
 use super::super::DeviceTimer;
-use super::aqlprofile::{Aqlprofile, Marker};
+use super::aqlprofile::{Aqlprofile, Commands, Marker};
 use super::loaded::LoadedCodeObject;
 use super::memory::BufferPools;
 use super::{captures, whole_device};
@@ -92,7 +92,7 @@ impl TracedGpu {
     }
 }
 
-/// Holds the options against the GPU, and gives the SIMD selection for it.
+/// Checks that the options suit this GPU, and gives the SIMD selection for it.
 fn check(options: &ThreadTrace, target: &str, engines: u64) -> Result<u32, String> {
     if u64::from(options.engine_mask.ilog2()) >= engines {
         return Err(format!(

@@ -286,7 +286,8 @@ impl ThreadTracer {
         remaining.count() > 0
     }
 
-    /// Writes what can still be had, and lets go of the devices. Later kernels run uncaptured.
+    /// Writes the captures that have finished, and releases the devices. Later kernels run
+    /// uncaptured.
     pub(super) fn end(&self, source: &DeviceTimer) {
         if self.is_ending.swap(true, SeqCst) {
             return;

@@ -90,7 +90,8 @@ impl WholeDevice {
             let index = (self.runtime.queue_reserve)(queue, 1);
             let ring = queue.base_address.cast::<[AtomicU64; 8]>();
             let slot = &*ring.add((index % u64::from(queue.size)) as usize);
-            // The first word hands the packet over, so it goes last.
+            // The device starts on a packet once its header is valid, so the first word is written
+            // last.
             for (place, word) in slot.iter().zip(words).rev() {
                 place.store(word, Release);
             }
