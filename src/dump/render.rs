@@ -170,7 +170,7 @@ impl<'a> DumpText<'a> {
         let name = Quoted(&branch.name);
         match &branch.track.kind {
             TrackKind::Process(process) => {
-                self.processes = self.processes + 1;
+                self.processes += 1;
                 self.threads = 0;
                 let next = self.hosts.len() + 1;
                 let host = self.hosts.entry(&process.host).or_insert(next);

@@ -31,8 +31,8 @@ impl Mapping {
     /// The file must have the layout's size.
     pub(super) fn new(file: Option<&File>) -> io::Result<Self> {
         static AT_FORK: Once = Once::new();
-        // SAFETY: the handler only calls mmap, which is safe in the child of a threaded process.
         AT_FORK.call_once(|| {
+            // SAFETY: the handler only calls mmap, which is safe in the child of a threaded process.
             unsafe { libc::pthread_atfork(None, None, Some(detach_all)) };
         });
 

@@ -292,14 +292,12 @@ impl Producer<'_> {
         // of idle threads cannot hold the whole pool. A thread that has leased many keeps its block
         // longer.
         state.leases.set(state.leases.get().saturating_add(1));
-        state.short_lease.set(
-            pool.held()
-                > if state.leases.get() > 16 {
-                    BLOCKS * 5 / 8
-                } else {
-                    BLOCKS / 2
-                },
-        );
+        let most_held = if state.leases.get() > 16 {
+            BLOCKS * 5 / 8
+        } else {
+            BLOCKS / 2
+        };
+        state.short_lease.set(pool.held() > most_held);
         true
     }
 

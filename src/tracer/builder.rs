@@ -216,7 +216,9 @@ impl Builder {
         });
         let (spool_path, spool_file) = backing.unzip();
         let fail = |error: io::Error| {
-            spool_path.iter().for_each(|path| sys::discard_file(path));
+            if let Some(path) = &spool_path {
+                sys::discard_file(path);
+            }
             Error::while_doing("cannot start the tracer", &error)
         };
         let spool = Arc::new(Spool::create(spool_file.as_ref(), clock, &manifest).map_err(fail)?);

@@ -163,3 +163,43 @@ fn bulky_arguments_go_unless_they_are_asked_for() {
         assert!(json.contains(args), "{json}");
     }
 }
+
+#[test]
+fn a_counter_keeps_its_unit() {
+    use rocfetto::Unit;
+    let run = Run::new();
+    let builder = rocfetto::Tracer::builder().spool_dir(run.path("spools"));
+    let tracer = builder.file(run.path("first")).build().unwrap();
+    for unit in [
+        Unit::Watts,
+        Unit::Hertz,
+        Unit::Celsius,
+        Unit::Percent,
+        Unit::Bytes,
+    ] {
+        tracer
+            .category("gpu")
+            .counter(&format!("{unit:?}"), unit)
+            .set(1.0);
+    }
+    tracer.finish().unwrap();
+    convert(&run, "first", "between.json");
+    convert(&run, "between.json", "second");
+    for file in ["first", "second"] {
+        let trace = Perfetto::load(run.path(file));
+        let units = trace
+            .check()
+            .lines("SELECT name || ' ' || unit AS line FROM counter_track");
+        assert_eq!(
+            units,
+            [
+                "Bytes bytes",
+                "Celsius °C",
+                "Hertz Hz",
+                "Percent %",
+                "Watts W"
+            ],
+            "{file}"
+        );
+    }
+}

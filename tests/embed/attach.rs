@@ -283,3 +283,21 @@ fn options_categories_and_external_ids_apply_to_hip() {
         assert!(log.all(name)[0].args.contains("external_id=77"));
     }
 }
+
+/// After a wait for an event, HIP keeps a stream's records until someone synchronises it.
+#[test]
+fn the_last_work_of_every_stream_is_waited_for() {
+    const STREAMS: usize = 100;
+    if !is_child() {
+        return on_each(&Rocm::RECENT);
+    }
+    let gpu = Gpu::on(0);
+    let streams = [(); STREAMS].map(|()| gpu.hip.create_stream().unwrap());
+    let (tracer, log) = attached(&Options::new());
+    for stream in streams {
+        gpu.launch(1, stream);
+        gpu.hip.wait_by_event(stream).unwrap();
+    }
+    assert_eq!(tracer.finish().unwrap().missing, []);
+    assert_eq!(log.all(KERNEL).len(), STREAMS);
+}

@@ -12,8 +12,8 @@ const MAX_NAMES_TRIED: u32 = 1000;
 pub(crate) struct OutputPath {
     /// What the user is to find in the end.
     pub(crate) path: PathBuf,
-    /// A missing folder is made only if its name came from a template. One that was typed in full
-    /// is more likely a typing error.
+    /// Whether a missing folder is made. In a file's path that was typed in full, it is more likely
+    /// a typing error.
     pub(super) creates_folder: bool,
 }
 

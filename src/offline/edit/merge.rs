@@ -124,7 +124,7 @@ impl Pids {
         if self.given.contains(&pid) {
             while self.real.contains(&pid) {
                 pid = FIRST_SPARE_PID + self.spares;
-                self.spares = self.spares + 1;
+                self.spares += 1;
             }
         }
         self.given.insert(pid);

@@ -176,7 +176,7 @@ fn leaf_depths(mut weights: Vec<u32>) -> Vec<u8> {
             let is_leaf = leaf < leaves && (joined == parent || weights[leaf] <= weights[joined]);
             let lightest = if is_leaf { &mut leaf } else { &mut joined };
             parents[*lightest] = parent;
-            sum = sum + weights[*lightest];
+            sum += weights[*lightest];
             *lightest += 1;
         }
         weights.push(sum);

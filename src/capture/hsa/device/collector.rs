@@ -63,10 +63,10 @@ impl CompletionThread {
     #[inline]
     pub(super) fn wake(&self) {
         fence(SeqCst);
-        if self.is_asleep.load(SeqCst) {
-            if let Some(thread) = self.thread.get() {
-                thread.unpark();
-            }
+        if self.is_asleep.load(SeqCst)
+            && let Some(thread) = self.thread.get()
+        {
+            thread.unpark();
         }
     }
 

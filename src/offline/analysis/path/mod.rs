@@ -127,7 +127,7 @@ impl CriticalPath {
             let step = PathNode::unpack(&self.steps.get(index)?);
             let duration = step.end - step.start;
             start_ns = step.start;
-            duration_ns = duration_ns + duration;
+            duration_ns += duration;
             if duration > 0 {
                 let process = self.table.get(step.track).process;
                 let name = step.name.map(|name| self.names[name].family);

@@ -5,8 +5,8 @@ fn scaled(number: u64, step: f64, units: &[&str]) -> String {
     let mut value = number as f64;
     let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
-        value = value / step;
-        unit = unit + 1;
+        value /= step;
+        unit += 1;
     }
     let decimals = match value {
         _ if unit == 0 => 0,

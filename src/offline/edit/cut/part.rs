@@ -170,8 +170,8 @@ impl KeptPart {
         Some(Slice { flow_in, ..*slice })
     }
 
-    /// A trace does not say when events were lost or moved, so the part gets the most that can be
-    /// true of it. It must not look more whole than it may be.
+    /// A trace does not say when events were lost or moved, so the part gets upper bounds: the
+    /// whole trace's counts, cut down to what fits the part.
     fn inherit(&mut self, whole: &Report) {
         let report = &mut self.report;
         if self.window.rule == Rule::Everything {

@@ -100,9 +100,9 @@ impl ThreadTracer {
             }
         }
         static AT_EXIT: Once = Once::new();
-        // SAFETY: the handler's code is never unloaded. As aqlprofile has just been used, it runs
-        // before that library's destructors.
         AT_EXIT.call_once(|| {
+            // SAFETY: the handler's code is never unloaded. As aqlprofile has just been used, it runs
+            // before that library's destructors.
             unsafe { libc::atexit(end_at_exit) };
         });
         let mut thread = lock(&self.thread);
