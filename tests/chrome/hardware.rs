@@ -56,7 +56,7 @@ fn expected(original: &PathBuf) -> (Vec<String>, Vec<String>) {
         })
         .collect();
     let calls: HashMap<_, _> = (events.iter())
-        .filter(|event| event.cat == "cuda_runtime")
+        .filter(|event| matches!(&event.cat[..], "cuda_runtime" | "cuda_driver"))
         .map(|call| (call.args.correlation, start(call)))
         .collect();
     let mut arrows: Vec<_> = (events.iter())

@@ -68,11 +68,14 @@ impl Sortable for ArrowEnd {
     }
 }
 
-/// The call of a process that work would now be joined to.
-struct LatestCall {
+/// What one process has shown so far of the correlation id in hand.
+#[derive(Clone, Default)]
+struct Join {
     id: u64,
-    position: Position,
-    /// Set at its first work.
+    has_work: bool,
+    /// The call that work would now be joined to.
+    call: Option<Position>,
+    /// That call's flow, once it is known to be a launch.
     flow: Option<FlowId>,
 }
 
@@ -86,7 +89,7 @@ pub(super) fn join(
 ) -> io::Result<Sorted<ArrowEnd>> {
     let mut ends = Sorter::new(run_bytes);
     let mut last_flows: Vec<_> = processes.iter().map(|track| track.0).collect();
-    let mut latest_calls: Vec<Option<LatestCall>> = processes.iter().map(|_| None).collect();
+    let mut joins = vec![Join::default(); processes.len()];
     while let Some(Correlated {
         id,
         position,
@@ -94,39 +97,33 @@ pub(super) fn join(
     }) = spans.next()?
     {
         let track = &layout.tracks[track];
-        let latest = &mut latest_calls[track.process];
-        latest.take_if(|call| call.id != id);
-        if position.is_work {
-            let Some(call) = latest else { continue };
-            let flow = match call.flow {
-                Some(flow) => flow,
-                None => {
-                    let last_flow = &mut last_flows[track.process];
-                    *last_flow = last_flow.wrapping_add(1);
-                    let flow = *call.flow.insert(FlowId(*last_flow));
-                    ends.push(ArrowEnd {
-                        span: call.position,
-                        flow,
-                    })?;
-                    flow
-                }
+        let join = &mut joins[track.process];
+        if join.id != id {
+            *join = Join {
+                id,
+                ..Join::default()
             };
+        }
+        // A driver's call inside the runtime's has the same id, and is not the launch.
+        let is_inner = join.call.is_some_and(|outer| position.start < outer.end);
+        if position.is_work {
+            join.has_work = true;
+        } else if matches!(track.kind, TrackKind::Thread(_)) && !is_inner {
+            join.call = Some(position);
+            join.flow = None;
+        }
+        // A call is a launch even if a skewed clock puts its work before it, with no arrow.
+        if let (Some(call), true, None) = (join.call, join.has_work, join.flow) {
+            let last_flow = &mut last_flows[track.process];
+            *last_flow = last_flow.wrapping_add(1);
+            let flow = *join.flow.insert(FlowId(*last_flow));
+            ends.push(ArrowEnd { span: call, flow })?;
+        }
+        if let Some(flow) = join.flow.filter(|_| position.is_work) {
             ends.push(ArrowEnd {
                 span: position,
                 flow,
             })?;
-        } else if matches!(track.kind, TrackKind::Thread(_)) {
-            // A driver's call inside the runtime's has the same id, and is not the launch.
-            let is_inner = latest
-                .as_ref()
-                .is_some_and(|outer| position.start < outer.position.end);
-            if !is_inner {
-                *latest = Some(LatestCall {
-                    id,
-                    position,
-                    flow: None,
-                });
-            }
         }
     }
     ends.finish()
