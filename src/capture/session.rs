@@ -7,7 +7,7 @@ use super::kernels::args::KernelKeys;
 use super::kernels::code_objects::CodeObjects;
 use super::kernels::names::KernelNames;
 use super::lock;
-use super::options::{DeviceSource, Options};
+use super::options::{DeviceSource, RunOptions};
 use super::tables::Tables;
 use crate::event::{argument, category};
 use crate::spool::record::Name;
@@ -16,7 +16,7 @@ use crate::tracer::{Category, Recorder};
 
 pub(crate) struct Session {
     pub(super) recorder: Recorder,
-    pub(super) options: Options,
+    pub(super) options: RunOptions,
     pub(super) process: ForkGuard,
     pub(super) kernels: Category,
     pub(super) copies: Category,
@@ -31,7 +31,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(recorder: Recorder, mut options: Options) -> Self {
+    pub(super) fn new(recorder: Recorder, mut options: RunOptions) -> Self {
         if options.thread_trace.is_on() {
             // Thread trace has to put packets around a kernel's.
             options.content.device_source = Some(DeviceSource::Hsa);

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::input::{self, RereadableFile};
 use super::output::write_trace;
 use super::progress;
-use super::report::{self, Format, Style};
+use super::report::{self, ReportFormat, Style};
 use crate::offline::analysis::path::{Annotator, CriticalPath};
 use crate::offline::analysis::{SpanCollector, render};
 use crate::offline::edit::Rereadable;
@@ -44,9 +44,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let summary = path.summary()?;
     let mut out = BufWriter::new(io::stdout().lock());
     match args.style.format {
-        Format::Text => render::path_text(&summary, report::layout(args.style.top), &mut out)?,
-        Format::Json => render::json(&summary, &mut out)?,
-        Format::Csv => render::path_csv(&summary, &mut out)?,
+        ReportFormat::Text => {
+            render::path_text(&summary, report::layout(args.style.top), &mut out)?
+        }
+        ReportFormat::Json => render::json(&summary, &mut out)?,
+        ReportFormat::Csv => render::path_csv(&summary, &mut out)?,
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)

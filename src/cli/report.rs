@@ -12,7 +12,7 @@ const DEFAULT_COLUMNS: usize = 100;
 const MIN_COLUMNS: usize = 40;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub(super) enum Format {
+pub(super) enum ReportFormat {
     /// Tables that fit the terminal
     Text,
     /// Every figure, with times in nanoseconds
@@ -24,8 +24,8 @@ pub(super) enum Format {
 #[derive(clap::Args)]
 pub(super) struct Style {
     /// How to print the result
-    #[arg(short, long, value_enum, default_value_t = Format::Text)]
-    pub(super) format: Format,
+    #[arg(short, long, value_enum, default_value_t = ReportFormat::Text)]
+    pub(super) format: ReportFormat,
     /// Show this many rows of each table in text, and of the summary's gaps in JSON
     #[arg(long, value_name = "N", default_value_t = DEFAULT_ROWS)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=100_000))]

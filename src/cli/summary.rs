@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use super::report::{self, DEFAULT_ROWS, Format, Style};
+use super::report::{self, DEFAULT_ROWS, ReportFormat, Style};
 use super::{input, progress};
 use crate::offline::analysis::summary::{Summary, SummaryOptions};
 use crate::offline::analysis::{SpanCollector, render};
@@ -36,9 +36,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let summary = summarize(&args.file, args.rank, options)?;
     let mut out = BufWriter::new(io::stdout().lock());
     match args.style.format {
-        Format::Text => render::summary_text(&summary, report::layout(args.style.top), &mut out)?,
-        Format::Json => render::json(&summary, &mut out)?,
-        Format::Csv => render::summary_csv(&summary, &mut out)?,
+        ReportFormat::Text => {
+            render::summary_text(&summary, report::layout(args.style.top), &mut out)?
+        }
+        ReportFormat::Json => render::json(&summary, &mut out)?,
+        ReportFormat::Csv => render::summary_csv(&summary, &mut out)?,
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)

@@ -1,6 +1,6 @@
 //! The fields of Perfetto's config messages, and the types of their values.
 
-use super::syntax::{Field, Value};
+use super::syntax::{ConfigField, ConfigValue};
 use super::{Error, Warning, spelling};
 
 /// The fields of one message, as names with spaces between.
@@ -84,7 +84,7 @@ impl Schema {
     /// Refuses unknown and doubled fields, and warns of those that we cannot honour.
     pub(super) fn check<'a>(
         &self,
-        fields: &'a [Field],
+        fields: &'a [ConfigField],
         warnings: &mut Vec<Warning>,
     ) -> Result<Message<'a>, Error> {
         let message = Message(fields);
@@ -105,7 +105,7 @@ impl Schema {
         Ok(message)
     }
 
-    fn unknown(&self, field: &Field) -> Error {
+    fn unknown(&self, field: &ConfigField) -> Error {
         let name = field.name.as_str();
         let home = ALL.iter().find(|own| own.honoured().any(|own| own == name));
         let known = self.honoured().chain(self.unsupported.split_whitespace());
@@ -122,14 +122,14 @@ impl Schema {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Message<'a>(pub(super) &'a [Field]);
+pub(super) struct Message<'a>(pub(super) &'a [ConfigField]);
 
 impl<'a> Message<'a> {
-    pub(super) fn all(self, name: &str) -> impl Iterator<Item = &'a Field> {
+    pub(super) fn all(self, name: &str) -> impl Iterator<Item = &'a ConfigField> {
         self.0.iter().filter(move |field| field.name == name)
     }
 
-    pub(super) fn get(self, name: &str) -> Option<&'a Field> {
+    pub(super) fn get(self, name: &str) -> Option<&'a ConfigField> {
         self.all(name).next()
     }
 
@@ -140,7 +140,7 @@ impl<'a> Message<'a> {
     }
 }
 
-impl Field {
+impl ConfigField {
     /// `complaint` follows the field's name.
     pub(super) fn error(&self, complaint: &str) -> Error {
         Error::at(self.line, format!("`{}` {complaint}", self.name))
@@ -153,30 +153,30 @@ impl Field {
 
     fn takes(&self, expected: &str) -> Error {
         let found = match &self.value {
-            Value::Word(word) => format!("`{word}`"),
-            Value::Text(text) => format!("the string {:?}", String::from_utf8_lossy(text)),
-            Value::Message(_) => "`{ ... }`".into(),
+            ConfigValue::Word(word) => format!("`{word}`"),
+            ConfigValue::Text(text) => format!("the string {:?}", String::from_utf8_lossy(text)),
+            ConfigValue::Message(_) => "`{ ... }`".into(),
         };
         self.error(&format!("takes {expected}, not {found}"))
     }
 
     fn word(&self) -> &str {
         match &self.value {
-            Value::Word(word) => word,
+            ConfigValue::Word(word) => word,
             _ => "",
         }
     }
 
-    pub(super) fn fields(&self) -> Result<&[Field], Error> {
+    pub(super) fn fields(&self) -> Result<&[ConfigField], Error> {
         match &self.value {
-            Value::Message(fields) => Ok(fields),
+            ConfigValue::Message(fields) => Ok(fields),
             _ => Err(self.takes("fields in braces")),
         }
     }
 
     pub(super) fn bytes(&self) -> Result<&[u8], Error> {
         match &self.value {
-            Value::Text(text) => Ok(text),
+            ConfigValue::Text(text) => Ok(text),
             _ => Err(self.takes("a string in quotes")),
         }
     }

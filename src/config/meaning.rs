@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use super::fields::{self, Message};
-use super::syntax::Field;
+use super::syntax::ConfigField;
 use super::{CategoryRule, Error, TraceConfig, Warning, spelling};
 use crate::writer::retention::plan::{MIN_BYTES, Period, Retention};
 
@@ -18,7 +18,7 @@ struct BufferConfig {
     line: usize,
 }
 
-pub(super) fn interpret(fields: &[Field]) -> Result<TraceConfig, Error> {
+pub(super) fn interpret(fields: &[ConfigField]) -> Result<TraceConfig, Error> {
     let mut config = TraceConfig::default();
     if fields.is_empty() {
         config.warnings.push(Warning {
@@ -53,7 +53,10 @@ pub(super) fn interpret(fields: &[Field]) -> Result<TraceConfig, Error> {
     let periods = [millis("flush_period_ms")?, millis("file_write_period_ms")?];
     config.flush_period = periods.into_iter().flatten().min();
     config.read_compression(trace)?;
-    let path = trace.get("output_path").map(Field::bytes).transpose()?;
+    let path = trace
+        .get("output_path")
+        .map(ConfigField::bytes)
+        .transpose()?;
     config.output_path =
         (path.filter(|path| !path.is_empty())).map(|path| OsStr::from_bytes(path).into());
     config.warnings.sort_by_key(|warning| warning.line);
@@ -62,7 +65,10 @@ pub(super) fn interpret(fields: &[Field]) -> Result<TraceConfig, Error> {
 
 /// As in Perfetto, the buffer is the whole trace unless it is drained into the file.
 fn retention(trace: Message, buffer: Option<&BufferConfig>) -> Result<Retention, Error> {
-    let streams = trace.get("write_into_file").map(Field::truth).transpose()?;
+    let streams = trace
+        .get("write_into_file")
+        .map(ConfigField::truth)
+        .transpose()?;
     let limit = trace.positive("max_file_size_bytes", u64::MAX)?;
     let Some(buffer) = buffer.filter(|_| streams != Some(true)) else {
         return Ok(limit.map_or(Retention::Everything, Retention::Oldest));
@@ -76,7 +82,7 @@ fn retention(trace: Message, buffer: Option<&BufferConfig>) -> Result<Retention,
 }
 
 impl TraceConfig {
-    fn read_buffer(&mut self, field: &Field) -> Result<BufferConfig, Error> {
+    fn read_buffer(&mut self, field: &ConfigField) -> Result<BufferConfig, Error> {
         let buffer = fields::BUFFER.check(field.fields()?, &mut self.warnings)?;
         let kilobytes = (buffer.positive("size_kb", MAX_U32)?)
             .ok_or_else(|| field.error("needs a `size_kb` above 0"))?;
@@ -91,7 +97,7 @@ impl TraceConfig {
     }
 
     /// Returns our data source's `target_buffer`.
-    fn read_sources<'a>(&mut self, trace: Message<'a>) -> Result<Option<&'a Field>, Error> {
+    fn read_sources<'a>(&mut self, trace: Message<'a>) -> Result<Option<&'a ConfigField>, Error> {
         let mut ours = None;
         for field in trace.all("data_sources") {
             let source = fields::DATA_SOURCE.check(field.fields()?, &mut self.warnings)?;
@@ -119,7 +125,7 @@ impl TraceConfig {
         Ok(ours.and_then(|source| source.get("target_buffer")))
     }
 
-    fn read_categories(&mut self, field: &Field) -> Result<(), Error> {
+    fn read_categories(&mut self, field: &ConfigField) -> Result<(), Error> {
         let lists = fields::TRACK_EVENT.check(field.fields()?, &mut self.warnings)?;
         for (list, enables) in [("enabled_categories", true), ("disabled_categories", false)] {
             for entry in lists.all(list) {
@@ -154,7 +160,10 @@ impl TraceConfig {
                 (self.warnings)
                     .push(zstd.warning("`zstd` is not supported; deflate is used".into()));
             }
-            for setting in codecs.get("deflate").map_or(Ok(&[][..]), Field::fields)? {
+            for setting in codecs
+                .get("deflate")
+                .map_or(Ok(&[][..]), ConfigField::fields)?
+            {
                 let message = format!("`{}` is not supported, and has no effect", setting.name);
                 self.warnings.push(setting.warning(message));
             }

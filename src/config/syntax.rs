@@ -6,20 +6,20 @@ const MAX_DEPTH: usize = 16;
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// Each element of a list `name: [a, b]` is a field of its own.
-pub(super) struct Field {
+pub(super) struct ConfigField {
     pub(super) name: String,
     pub(super) line: usize,
-    pub(super) value: Value,
+    pub(super) value: ConfigValue,
 }
 
-pub(super) enum Value {
+pub(super) enum ConfigValue {
     /// A number, a truth value or a name of an enum.
     Word(String),
     Text(Vec<u8>),
-    Message(Vec<Field>),
+    Message(Vec<ConfigField>),
 }
 
-pub(super) fn parse(text: &str) -> Result<Vec<Field>, Error> {
+pub(super) fn parse(text: &str) -> Result<Vec<ConfigField>, Error> {
     if text.contains('\0') {
         return Err(Error::whole(
             "it is not text; a config is read in Perfetto's text format, not the binary one",
@@ -94,7 +94,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads up to the end of the text or a closing bracket.
-    fn fields(&mut self, depth: usize) -> Result<Vec<Field>, Error> {
+    fn fields(&mut self, depth: usize) -> Result<Vec<ConfigField>, Error> {
         let mut fields = Vec::new();
         while let Some(first) = self.peek().filter(|c| !"}>".contains(*c)) {
             if !first.is_ascii_alphabetic() && first != '_' {
@@ -109,7 +109,7 @@ impl<'a> Parser<'a> {
             }
             let mut push = |line, value| {
                 let name = name.into();
-                fields.push(Field { name, line, value });
+                fields.push(ConfigField { name, line, value });
             };
             if self.eat('[') {
                 while !self.eat(']') {
@@ -126,7 +126,7 @@ impl<'a> Parser<'a> {
         Ok(fields)
     }
 
-    fn value(&mut self, name: &str, depth: usize) -> Result<Value, Error> {
+    fn value(&mut self, name: &str, depth: usize) -> Result<ConfigValue, Error> {
         match self.peek() {
             Some(opener @ ('{' | '<')) => {
                 if depth == MAX_DEPTH {
@@ -141,7 +141,7 @@ impl<'a> Parser<'a> {
                         line,
                         format!("the `{opener}` of `{name}` is never closed"),
                     )),
-                    _ if self.eat(closer) => Ok(Value::Message(fields)),
+                    _ if self.eat(closer) => Ok(ConfigValue::Message(fields)),
                     _ => Err(self.expected(&format!("`{closer}`"))),
                 }
             }
@@ -151,14 +151,14 @@ impl<'a> Parser<'a> {
                     self.next_char();
                     self.quoted(quote, &mut text)?;
                 }
-                Ok(Value::Text(text))
+                Ok(ConfigValue::Text(text))
             }
             _ => match self.word() {
                 "" => Err(self.expected(&format!("a value for `{name}`"))),
                 word if self.has_digit_groups() => Err(self.error(format!(
                     "the number that starts with `{word}` has a comma or space in it"
                 ))),
-                word => Ok(Value::Word(word.into())),
+                word => Ok(ConfigValue::Word(word.into())),
             },
         }
     }

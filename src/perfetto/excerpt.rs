@@ -12,7 +12,7 @@ use super::chunk::{self, ChunkHead, Chunker, Effort, TraceId};
 use super::field::{event, legacy_event, packet, trace};
 use super::inflate::Inflater;
 use super::metadata::{self, Bundle};
-use super::wire::{Damage, Field, Wire, take_field};
+use super::wire::{Damage, FieldValue, Wire, take_field};
 use crate::event::{FlowId, FlowSet, Report, TrackId};
 
 const NO_CHUNK: Damage = Damage("it is no chunk of ours");
@@ -74,7 +74,7 @@ impl<W: Write> Excerpt<W> {
         let mut may_dangle = false;
         for packet in messages(packets, trace::PACKET) {
             for (number, value, _) in messages(packet, packet::TRACK_EVENT).flat_map(fields) {
-                if let (event::FLOW_ID, Field::Fixed64(id)) = (number, value) {
+                if let (event::FLOW_ID, FieldValue::Fixed64(id)) = (number, value) {
                     self.launched.insert(FlowId(id));
                 }
                 may_dangle |= dangles(number, value, &self.launched);
@@ -102,7 +102,7 @@ impl<W: Write> Excerpt<W> {
         {
             mended.message(trace::PACKET, |out| {
                 for (number, value, bytes) in fields(packet) {
-                    let (packet::TRACK_EVENT, Field::Bytes(event)) = (number, value) else {
+                    let (packet::TRACK_EVENT, FieldValue::Bytes(event)) = (number, value) else {
                         out.extend_from_slice(bytes);
                         continue;
                     };
@@ -161,12 +161,12 @@ fn inflate(chunk: &[u8]) -> Result<(ChunkHead, Inflater), Damage> {
 }
 
 /// Whether this field of a track event ends an arrow that nothing starts.
-fn dangles(number: u32, value: Field<'_>, launched: &FlowSet) -> bool {
-    let (event::LEGACY_EVENT, Field::Bytes(legacy)) = (number, value) else {
+fn dangles(number: u32, value: FieldValue<'_>, launched: &FlowSet) -> bool {
+    let (event::LEGACY_EVENT, FieldValue::Bytes(legacy)) = (number, value) else {
         return false;
     };
     fields(legacy).any(|field| {
-        matches!(field, (legacy_event::BIND_ID, Field::Varint(id), _) if !launched.contains(FlowId(id)))
+        matches!(field, (legacy_event::BIND_ID, FieldValue::Varint(id), _) if !launched.contains(FlowId(id)))
     })
 }
 
@@ -180,7 +180,7 @@ fn report_in(packet: &[u8]) -> Option<Report> {
 
 /// Each field's number, its value, and its bytes with the tag. It ends early at bytes that make no
 /// sense, which a chunk's checksum has ruled out.
-fn fields(mut rest: &[u8]) -> impl Iterator<Item = (u32, Field<'_>, &[u8])> {
+fn fields(mut rest: &[u8]) -> impl Iterator<Item = (u32, FieldValue<'_>, &[u8])> {
     std::iter::from_fn(move || {
         let start = rest;
         let (number, value) = take_field(&mut rest).ok()?;
@@ -191,7 +191,7 @@ fn fields(mut rest: &[u8]) -> impl Iterator<Item = (u32, Field<'_>, &[u8])> {
 /// The messages in the fields with this number.
 fn messages(message: &[u8], wanted: u32) -> impl Iterator<Item = &[u8]> {
     fields(message).filter_map(move |field| match field {
-        (number, Field::Bytes(body), _) if number == wanted => Some(body),
+        (number, FieldValue::Bytes(body), _) if number == wanted => Some(body),
         _ => None,
     })
 }

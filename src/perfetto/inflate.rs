@@ -3,7 +3,7 @@
 use flate2::{Decompress, FlushDecompress, Status};
 
 use super::field;
-use super::wire::{Damage, Field, take_field};
+use super::wire::{Damage, FieldValue, take_field};
 
 /// One chunk, deflated or inflated. The encoder ends a chunk after 256 KiB.
 pub(crate) const MAX_CHUNK_BYTES: usize = 32 << 20;
@@ -55,7 +55,8 @@ impl Inflater {
 
 fn compressed_packets(mut body: &[u8]) -> Result<&[u8], Damage> {
     while !body.is_empty() {
-        if let (field::packet::COMPRESSED_PACKETS, Field::Bytes(deflated)) = take_field(&mut body)?
+        if let (field::packet::COMPRESSED_PACKETS, FieldValue::Bytes(deflated)) =
+            take_field(&mut body)?
         {
             return Ok(deflated);
         }

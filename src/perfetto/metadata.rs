@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::wire::{Damage, Field, Wire, take_field};
+use super::wire::{Damage, FieldValue, Wire, take_field};
 use super::{FORMAT_VERSION, field};
 use crate::event::{MissingWork, Process, Report, TrackId};
 
@@ -81,7 +81,7 @@ impl Bundle {
         let mut report = Report::default();
         let mut is_finished = false;
         while !bytes.is_empty() && bundle.format <= FORMAT_VERSION.into() {
-            let (field::bundle::ENTRY, Field::Bytes(entry)) = take_field(&mut bytes)? else {
+            let (field::bundle::ENTRY, FieldValue::Bytes(entry)) = take_field(&mut bytes)? else {
                 continue;
             };
             let (name, value) = read_entry(entry)?;
@@ -116,8 +116,8 @@ fn read_entry(mut entry: &[u8]) -> Result<(&str, &str), Damage> {
     let mut value = "";
     while !entry.is_empty() {
         match take_field(&mut entry)? {
-            (field::bundle_entry::NAME, Field::Bytes(bytes)) => name = text(bytes)?,
-            (field::bundle_entry::VALUE, Field::Bytes(bytes)) => value = text(bytes)?,
+            (field::bundle_entry::NAME, FieldValue::Bytes(bytes)) => name = text(bytes)?,
+            (field::bundle_entry::VALUE, FieldValue::Bytes(bytes)) => value = text(bytes)?,
             _ => {}
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arrows::Launch;
 use super::clock_map::ClockMap;
-use super::output::ArgList;
+use super::output::EventArgs;
 use super::skew::{Bounds, Skew};
 use super::{Common, Emit, EventOutput};
 use crate::event::{Argument, Event, Slice, argument, category};
@@ -273,7 +273,7 @@ fn emit<N: Names, E: Emit>(
     let stream = launch.and_then(Launch::stream_number);
 
     let (category, name, own_args) = held.label.raw().decode(out.names);
-    let mut args = ArgList::default();
+    let mut args = EventArgs::default();
     args.push_some(argument::CORR_ID, work.correlation);
     args.push(Argument::new(argument::DEVICE, work.queue.device));
     args.push(Argument::new(argument::QUEUE, work.queue.queue));

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::arrows::NewLaunch;
-use super::output::ArgList;
+use super::output::EventArgs;
 use super::projection::RangeSet;
 use super::{Common, Emit, EventOutput};
 use crate::event::{Argument, Event, Slice, TrackId, argument};
@@ -115,7 +115,7 @@ impl HostSlice {
         out: &mut EventOutput<'_, N, E>,
     ) {
         let (category, name, own_args) = label.decode(out.names);
-        let mut args = ArgList::default();
+        let mut args = EventArgs::default();
         args.push_some(argument::CORR_ID, self.links.correlation);
         args.push_some(argument::STREAM, self.stream_number);
         for (audience, arg) in own_args {

@@ -18,9 +18,9 @@ pub(crate) struct EventOutput<'a, N, E> {
 
 /// The arguments of one slice: those of two records, and the few that the timeline adds.
 #[derive(Default)]
-pub(super) struct ArgList<'a>(pub(super) ArrayVec<Argument<'a>, { 2 * MAX_ARGS + 8 }>);
+pub(super) struct EventArgs<'a>(pub(super) ArrayVec<Argument<'a>, { 2 * MAX_ARGS + 8 }>);
 
-impl<'a> ArgList<'a> {
+impl<'a> EventArgs<'a> {
     /// Only a damaged record has more than fit.
     #[inline(always)]
     pub(super) fn push(&mut self, arg: Argument<'a>) {

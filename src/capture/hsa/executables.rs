@@ -54,8 +54,8 @@ unsafe extern "C" fn freeze(executable: hsa_executable_t, options: *const c_char
             } else {
                 session.code_objects.add_by_symbol(kernels);
             }
-            if let Some((source, tracer)) = DeviceTimer::with_thread_trace() {
-                tracer.executable_frozen(source, executable);
+            if let Some((timer, tracer)) = DeviceTimer::with_thread_trace() {
+                tracer.executable_frozen(timer, executable);
             }
         });
     }

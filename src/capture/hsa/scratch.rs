@@ -23,7 +23,7 @@ use crate::tracer::{Category, OpenSlice, Source};
 const MAX_QUEUES: usize = 1 << 14;
 
 type EventHandler = unsafe extern "C" fn(hsa_amd_tool_event_t) -> hsa_status_t;
-type Flags = sys::hsa_amd_event_scratch_alloc_flag_t;
+type ScratchFlags = sys::hsa_amd_event_scratch_alloc_flag_t;
 
 const ALLOCATE: usize = 0;
 const FREE: usize = 1;
@@ -117,7 +117,7 @@ impl Scratch {
     }
 
     /// Sets a queue's scratch, and gives the size that it had.
-    fn resize(&self, address: usize, flags: Flags, size: u64) -> Option<u64> {
+    fn resize(&self, address: usize, flags: ScratchFlags, size: u64) -> Option<u64> {
         let mut queues = lock(&self.queues);
         let queue = queues.get_mut(&address)?;
         let is_second = flags & sys::HSA_AMD_EVENT_SCRATCH_ALLOC_FLAG_ALT != 0;
@@ -140,7 +140,7 @@ impl Scratch {
     }
 
     /// `allocated` is `None` for a free and a reclaim.
-    fn end(&self, operation: usize, address: usize, flags: Flags, allocated: Option<u64>) {
+    fn end(&self, operation: usize, address: usize, flags: ScratchFlags, allocated: Option<u64>) {
         let before = self.resize(address, flags, allocated.unwrap_or(0));
         let mut args = SmallVec::<[Arg<'_>; 2]>::new();
         args.extend(

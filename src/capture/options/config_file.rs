@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use super::template::Template;
-use super::{Options, Setting, Takes, setting};
+use super::{RunOptions, Setting, Takes, setting};
 use crate::config::{self, TraceConfig, spelling};
 
 /// A config that goes wrong on every line should not bury the program's output.
@@ -34,7 +34,7 @@ pub(super) const SETTINGS: &[Setting] = &[setting(
 )
 .short('c')];
 
-fn load(options: &mut Options, path: &OsStr) -> Result<(), String> {
+fn load(options: &mut RunOptions, path: &OsStr) -> Result<(), String> {
     let text = match SHIPPED.iter().find(|(name, _)| *name == path) {
         Some((_, text)) if !Path::new(path).is_file() => (*text).into(),
         _ => config::read_text(path.as_ref()).map_err(|error| {
@@ -54,7 +54,7 @@ fn load(options: &mut Options, path: &OsStr) -> Result<(), String> {
     Ok(())
 }
 
-pub(super) fn adopt(options: &mut Options, text: String) -> Result<&ConfigFile, String> {
+pub(super) fn adopt(options: &mut RunOptions, text: String) -> Result<&ConfigFile, String> {
     let config: TraceConfig = text.parse().map_err(|error| format!("{error}"))?;
     options.keep.plan = config.plan.clone();
     options.content.take_categories(&config);

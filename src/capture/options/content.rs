@@ -1,6 +1,6 @@
 //! What is traced, and how it is shown.
 
-use super::{Options, Setting, Takes, setting};
+use super::{RunOptions, Setting, Takes, setting};
 use crate::config::TraceConfig;
 use crate::event::category::{self, TRACED};
 use crate::tracer::{Filter, glob_matches};
@@ -11,7 +11,7 @@ fn off_by_default() -> impl Iterator<Item = &'static str> {
 }
 
 /// Turns on or off all that is on by default and has a flag, as `--runtime-trace` does.
-pub(super) fn set_runtime(options: &mut Options, on: bool) {
+pub(super) fn set_runtime(options: &mut RunOptions, on: bool) {
     for category in TRACED {
         if category.is_on_by_default && category.flag.is_some() {
             set(options, &[category.name], on);
@@ -46,7 +46,7 @@ impl HsaPart {
     }
 
     /// Asking for one part does not bring the others with it.
-    pub(super) fn set(self, options: &mut Options, on: bool) {
+    pub(super) fn set(self, options: &mut RunOptions, on: bool) {
         if on && !options.content.categories.admits(category::HSA_API) {
             set(options, &[category::HSA_API], true);
             options.content.untraced_hsa = vec![Self::Core, Self::Amd, Self::Image];
@@ -123,7 +123,7 @@ impl Content {
     }
 }
 
-pub(super) fn set(options: &mut Options, categories: &[&str], on: bool) {
+pub(super) fn set(options: &mut RunOptions, categories: &[&str], on: bool) {
     let Filter { enabled, disabled } = &mut options.content.categories;
     let (add_to, remove_from) = if on {
         (enabled, disabled)

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::units::{parse_duration, parse_size};
-use super::{Options, Setting, Takes, setting};
+use super::{RunOptions, Setting, Takes, setting};
 use crate::tracer::Builder;
 use crate::writer::retention::plan::{MIN_BYTES, Period, Plan, Retention};
 
@@ -62,7 +62,7 @@ impl Keep {
     }
 }
 
-fn set_periods(Options { keep, .. }: &mut Options, text: &str) -> Result<(), String> {
+fn set_periods(RunOptions { keep, .. }: &mut RunOptions, text: &str) -> Result<(), String> {
     if keep.start_paused {
         return Err(
             "it cannot be combined with --start-paused, as `rocfetto start` ends the periods"
@@ -114,7 +114,7 @@ fn parse_range(text: &str) -> Result<(String, RangeInclusive<u64>), String> {
     }
 }
 
-fn set_slow(Options { keep, .. }: &mut Options, text: &str) -> Result<(), String> {
+fn set_slow(RunOptions { keep, .. }: &mut RunOptions, text: &str) -> Result<(), String> {
     let split = text.rsplit_once(':').filter(|(name, _)| !name.is_empty());
     let (name, limit) = split.ok_or("expected NAME:TIME, such as request:250ms")?;
     keep.slow = Some((name.into(), parse_duration(limit, Duration::from_secs(1))?));
@@ -172,21 +172,21 @@ pub(super) const SETTINGS: &[Setting] = &[
     setting(
         "flight-recorder",
         "Keep only the newest SIZE of the trace, such as 64M, and write it at the end, at a crash, or on `rocfetto snapshot`",
-        Takes::Text("SIZE", |Options { keep, .. }, text| {
+        Takes::Text("SIZE", |RunOptions { keep, .. }, text| {
             keep.set_size("flight-recorder", text, Retention::Newest)
         }),
     ),
     setting(
         "rotate",
         "Write files of about this size, such as 200M, that each open alone",
-        Takes::Text("SIZE", |Options { keep, .. }, text| {
+        Takes::Text("SIZE", |RunOptions { keep, .. }, text| {
             keep.set_size("rotate", text, Retention::Rotate)
         }),
     ),
     setting(
         "max-files",
         "With --rotate, keep only the newest N files",
-        Takes::Text("N", |Options { keep, .. }, text| {
+        Takes::Text("N", |RunOptions { keep, .. }, text| {
             keep.max_files = Some(text.parse().map_err(|_| "expected a number above zero")?);
             match keep.plan.retention {
                 Retention::Rotate(_) => Ok(()),
@@ -197,7 +197,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     setting(
         "size-limit",
         "Stop writing when the trace has this size, and count the rest as lost",
-        Takes::Text("SIZE", |Options { keep, .. }, text| {
+        Takes::Text("SIZE", |RunOptions { keep, .. }, text| {
             keep.set_size("size-limit", text, Retention::Oldest)
         }),
     ),
@@ -209,7 +209,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     setting(
         "snapshot-interval",
         "The least time between two snapshots that a run takes by itself [default: 60s]",
-        Takes::Text("TIME", |Options { keep, .. }, text| {
+        Takes::Text("TIME", |RunOptions { keep, .. }, text| {
             keep.snapshot_interval = Some(parse_duration(text, Duration::from_secs(1))?);
             Ok(())
         }),
@@ -226,7 +226,7 @@ mod tests {
             let found = given.find(|(own, _)| name.strip_prefix("ROCFETTO_") == Some(own));
             found.map(|(_, value)| value.into())
         };
-        Options::read(lookup)
+        RunOptions::read(lookup)
             .map(|options| options.keep)
             .map_err(|refusal| refusal.reason)
     }

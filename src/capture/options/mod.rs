@@ -37,7 +37,7 @@ pub(crate) fn environment(name: &str) -> Option<OsString> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Options {
+pub(crate) struct RunOptions {
     pub(crate) output: OutputOptions,
     pub(crate) content: Content,
     pub(crate) keep: keep::Keep,
@@ -73,13 +73,19 @@ pub(crate) struct Setting {
 /// What follows a flag, and where it goes. An error says what was expected.
 pub(crate) enum Takes {
     /// `--flag`, or `--flag=no`.
-    Switch(fn(&mut Options, bool)),
+    Switch(fn(&mut RunOptions, bool)),
     /// The same, for the category of this name.
     Category(&'static str),
     /// Text, with its name in `--help`.
-    Text(&'static str, fn(&mut Options, &str) -> Result<(), String>),
+    Text(
+        &'static str,
+        fn(&mut RunOptions, &str) -> Result<(), String>,
+    ),
     /// A path, which need not be UTF-8.
-    Path(&'static str, fn(&mut Options, &OsStr) -> Result<(), String>),
+    Path(
+        &'static str,
+        fn(&mut RunOptions, &OsStr) -> Result<(), String>,
+    ),
 }
 
 const fn setting(flag: &'static str, help: &'static str, takes: Takes) -> Setting {
@@ -103,7 +109,7 @@ impl Setting {
         format!("ROCFETTO_{}", self.flag.to_uppercase().replace('-', "_"))
     }
 
-    fn apply(&self, options: &mut Options, value: &OsStr) -> Result<(), String> {
+    fn apply(&self, options: &mut RunOptions, value: &OsStr) -> Result<(), String> {
         let text = || value.to_str().map(str::trim).ok_or("expected UTF-8 text");
         match self.takes {
             Takes::Switch(set) => parse_switch(text()?).map(|on| set(options, on)),
@@ -143,7 +149,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl Options {
+impl RunOptions {
     /// Reads each setting's variable through `lookup`. An empty value counts as none.
     pub(crate) fn read(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self, Refusal> {
         let lookup = |name: &str| lookup(name).filter(|value| !value.is_empty());

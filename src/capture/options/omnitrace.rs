@@ -1,13 +1,13 @@
 //! The variables of omnitrace's roctracer backend, also under its later name, rocprof-sys.
 
 use super::content::{patterns, set};
-use super::{DeviceSource, Lookup, Options, parse_switch};
+use super::{DeviceSource, Lookup, RunOptions, parse_switch};
 use crate::event::category;
 
 const PREFIXES: [&str; 2] = ["ROCPROFSYS_", "OMNITRACE_"];
 const DEVICE_WORK: &[&str] = &[category::KERNEL_DISPATCH, category::MEMORY_COPY];
 
-type Switch = (&'static str, fn(&mut Options, bool));
+type Switch = (&'static str, fn(&mut RunOptions, bool));
 
 const SWITCHES: &[Switch] = &[
     ("ROCTRACER_HIP_API", |options, on| {
@@ -47,7 +47,7 @@ const SWITCHES: &[Switch] = &[
 ];
 
 /// They may be meant for that tool, so a bad value stops nothing.
-pub(super) fn apply(options: &mut Options, lookup: Lookup) {
+pub(super) fn apply(options: &mut RunOptions, lookup: Lookup) {
     let find = |suffix: &str| {
         PREFIXES.iter().find_map(|prefix| {
             let name = format!("{prefix}{suffix}");

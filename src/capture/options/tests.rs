@@ -13,13 +13,13 @@ fn lookup(variables: &str) -> impl Fn(&str) -> Option<OsString> {
     }
 }
 
-fn read(variables: &str) -> Options {
-    Options::read(lookup(variables)).unwrap_or_else(|refusal| panic!("{refusal}"))
+fn read(variables: &str) -> RunOptions {
+    RunOptions::read(lookup(variables)).unwrap_or_else(|refusal| panic!("{refusal}"))
 }
 
 fn path(output: &str, variables: &str) -> Result<PathBuf, String> {
     let variables = format!("ROCFETTO_OUTPUT={output} {variables}");
-    let options = Options::read(lookup(&variables)).map_err(|refusal| refusal.reason)?;
+    let options = RunOptions::read(lookup(&variables)).map_err(|refusal| refusal.reason)?;
     let command = ["./bin/solver", "-n", "in/a b"].map(OsString::from);
     Ok(options.output.place(&command, &lookup(&variables))?.path)
 }
@@ -136,7 +136,7 @@ fn shipped_configs_say_what_their_names_do() {
     let retention = |name| read(&config(name)).builder().plan.retention;
     assert_eq!(retention("default"), Retention::Everything);
     assert_eq!(retention("flight-recorder"), Retention::Newest(67_108_864));
-    let mistyped = Options::read(lookup(&config("kernels_only"))).unwrap_err();
+    let mistyped = RunOptions::read(lookup(&config("kernels_only"))).unwrap_err();
     assert!(mistyped.reason.ends_with("did you mean kernels-only?"));
 }
 

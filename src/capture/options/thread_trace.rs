@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use regex_lite::Regex;
 
 use super::units::{Numbers, parse_size};
-use super::{Options, Setting, Takes, setting};
+use super::{RunOptions, Setting, Takes, setting};
 
 const BUFFER_BYTES: RangeInclusive<u64> = 1 << 20..=2 << 30;
 /// The hardware takes the buffer's address and size in pages.
@@ -90,7 +90,7 @@ fn pattern(text: &str) -> Result<Option<Regex>, String> {
         .map_err(|error| format!("expected a regular expression: {error}"))
 }
 
-fn set_buffer(options: &mut Options, text: &str) -> Result<(), String> {
+fn set_buffer(options: &mut RunOptions, text: &str) -> Result<(), String> {
     let bytes = match text.strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(digits, 16).unwrap_or(0),
         None => parse_size(text, 1)?,
@@ -174,7 +174,7 @@ mod tests {
     use super::*;
 
     fn read(variable: &str, value: &str) -> Result<ThreadTrace, String> {
-        Options::read(|name| {
+        RunOptions::read(|name| {
             (name.strip_prefix("ROCFETTO_") == Some(variable)).then(|| value.into())
         })
         .map(|options| options.thread_trace)

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::{Arc, OnceLock};
 
 use crate::capture::Session;
-use crate::capture::options::{Options, OutputOptions, environment};
+use crate::capture::options::{OutputOptions, RunOptions, environment};
 use crate::capture::sources::Sources;
 use crate::sys;
 use crate::tracer::{Target, Tracer};
@@ -61,7 +61,7 @@ pub(super) fn running() -> Option<&'static Running> {
 
 /// `None` for a rank that is not to be traced.
 fn start() -> Result<Option<Running>, String> {
-    let mut options = Options::read(environment).map_err(|refusal| refusal.to_string())?;
+    let mut options = RunOptions::read(environment).map_err(|refusal| refusal.to_string())?;
     if !options.output.traces_this_rank() {
         return Ok(None);
     }

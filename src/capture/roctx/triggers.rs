@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::capture::lock;
-use crate::capture::options::Options;
+use crate::capture::options::RunOptions;
 use crate::spool::{Gate, Spool};
 use crate::sys::clock;
 use crate::tracer::glob_matches;
@@ -45,7 +45,7 @@ impl Holders {
 
 impl Triggers {
     /// Closes the gates that the program has to open.
-    pub(super) fn new(spool: &Spool, Options { keep, .. }: &Options) -> Self {
+    pub(super) fn new(spool: &Spool, RunOptions { keep, .. }: &RunOptions) -> Self {
         spool.set_gate(Gate::Range, keep.range.is_none());
         spool.set_gate(Gate::Region, !keep.selected_regions);
         let holders = |gate| Holders(gate, Mutex::new(0));

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use super::elf::Elf;
 use super::{Findings, Verdict};
 use crate::capture::hip::{STILL_SHOWN, layout_of};
-use crate::capture::options::{DeviceSource, Options};
+use crate::capture::options::{DeviceSource, RunOptions};
 use crate::cli::run::program;
 
 const HIP: &str = "libamdhip64";
@@ -25,7 +25,7 @@ const SYSTEM_FOLDERS: &[&str] = &[
 /// Where Python's packages bring a runtime of their own.
 const WHEEL_FOLDERS: &[&str] = &["torch/lib", "_rocm_sdk_core/lib"];
 
-pub(super) fn examine(findings: &mut Findings, program: Option<&OsString>, options: &Options) {
+pub(super) fn examine(findings: &mut Findings, program: Option<&OsString>, options: &RunOptions) {
     let path = program.and_then(|name| match program::find(name) {
         Ok(path) => Some(path),
         Err(unrunnable) => {

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Context, bail, ensure};
 
 use super::{Findings, Verdict};
-use crate::capture::options::{Options, environment};
+use crate::capture::options::{RunOptions, environment};
 use crate::capture::runtime::is_tool_library;
 use crate::cli::tool_library;
 use crate::perfetto::chunk::TraceId;
@@ -37,7 +37,7 @@ pub(super) fn tool_library() -> anyhow::Result<String> {
     Ok(path.display().to_string())
 }
 
-pub(super) fn spool(options: &Options) -> anyhow::Result<String> {
+pub(super) fn spool(options: &RunOptions) -> anyhow::Result<String> {
     let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
     let (path, file) = folders.create(&SpoolFolders::stem(TraceId(0))).context(
         "there is no place for one, so a killed process would lose its last second; see --spool-dir",
@@ -51,7 +51,7 @@ pub(super) fn spool(options: &Options) -> anyhow::Result<String> {
 }
 
 /// It makes no folder, and leaves an earlier trace as it is.
-pub(super) fn output(options: &Options, command: &[OsString]) -> anyhow::Result<String> {
+pub(super) fn output(options: &RunOptions, command: &[OsString]) -> anyhow::Result<String> {
     let place = (options.output.place(command, &environment)).map_err(anyhow::Error::msg)?;
     let free_bytes = || {
         place.check_folder()?;

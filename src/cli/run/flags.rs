@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use anyhow::{anyhow, bail};
 use clap::{Arg, ArgMatches, Command, value_parser};
 
-use crate::capture::options::{self, Options, Setting, Takes, environment, rocprofv3};
+use crate::capture::options::{self, RunOptions, Setting, Takes, environment, rocprofv3};
 
 pub(in crate::cli) struct Flags {
     /// The flags that were given, as the variables that stand for them.
@@ -21,11 +21,11 @@ impl Flags {
         (self.variables.get(variable).cloned()).or_else(|| environment(variable))
     }
 
-    pub(in crate::cli) fn options(&self) -> anyhow::Result<Options> {
+    pub(in crate::cli) fn options(&self) -> anyhow::Result<RunOptions> {
         if let Some(refusal) = &self.refusal {
             bail!("{refusal}");
         }
-        Options::read(|name| self.lookup(name)).map_err(|bad| {
+        RunOptions::read(|name| self.lookup(name)).map_err(|bad| {
             if self.variables.contains_key(&bad.setting.variable()) {
                 anyhow!(
                     "--{}={}: {}",

@@ -14,7 +14,7 @@ use anyhow::{Context, ensure};
 
 use super::tool_library;
 use crate::capture::options::handover::{self, Handover};
-use crate::capture::options::{self, Options, OutputPath, Takes, environment};
+use crate::capture::options::{self, OutputPath, RunOptions, Takes, environment};
 use crate::spool::directory::SpoolFolders;
 use crate::sys;
 use crate::writer::file::TraceFile;
@@ -101,7 +101,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(supervise::exit_like(status))
 }
 
-fn start_trace(options: &Options, command: &[OsString]) -> anyhow::Result<(OutputPath, TraceFile)> {
+fn start_trace(
+    options: &RunOptions,
+    command: &[OsString],
+) -> anyhow::Result<(OutputPath, TraceFile)> {
     let output = &options.output;
     let mut place = (output.place(command, &environment)).map_err(anyhow::Error::msg)?;
     ensure!(
@@ -130,7 +133,7 @@ fn start_trace(options: &Options, command: &[OsString]) -> anyhow::Result<(Outpu
 fn hand_over(
     command: &mut Command,
     flags: &Flags,
-    options: &Options,
+    options: &RunOptions,
     trace: &TraceFile,
 ) -> io::Result<()> {
     command.envs(&flags.variables);

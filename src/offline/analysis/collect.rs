@@ -3,7 +3,7 @@
 use std::io;
 
 use super::distribution::Distribution;
-use super::names::{Kind, Side, SliceNames};
+use super::names::{Side, SliceKind, SliceNames};
 use super::path;
 use super::span::{Span, Spans, tier};
 use crate::event::calls::CallEffect;
@@ -74,8 +74,8 @@ impl SpanCollector {
 
         let number = |key| slice.arg(key).and_then(Value::as_u64);
         let (tier, flow, detail) = match self.names[name].kind {
-            Kind::Barrier => return Ok(()),
-            Kind::Work(_) => {
+            SliceKind::Barrier => return Ok(()),
+            SliceKind::Work(_) => {
                 let (stream, queue) = match known.track.kind {
                     TrackKind::Stream(stream) => (Some(stream.into()), number(argument::QUEUE)),
                     TrackKind::Queue(queue) => (number(argument::STREAM), Some(queue.into())),
@@ -83,7 +83,7 @@ impl SpanCollector {
                 };
                 (tier::WORK, slice.flow_in, Span::detail(stream, queue))
             }
-            Kind::Call(call) => {
+            SliceKind::Call(call) => {
                 let tier = match slice.category {
                     category::HIP_API => tier::HIP_CALL,
                     _ => tier::HSA_CALL,
@@ -94,7 +94,7 @@ impl SpanCollector {
                 };
                 (tier, slice.flow_out, detail)
             }
-            Kind::Range => (tier::RANGE, slice.flow_out, 0),
+            SliceKind::Range => (tier::RANGE, slice.flow_out, 0),
             _ if slice.category == category::MEMORY_ALLOCATION => return self.memory(slice, track),
             _ if slice.flow_out.is_none() && known.thread_id().is_none() => return Ok(()),
             _ => (tier::HOST, slice.flow_out, 0),

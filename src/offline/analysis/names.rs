@@ -20,13 +20,13 @@ pub(super) struct NameId(pub u16);
 
 /// What a slice is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(super) enum SliceKind {
     /// A marker range.
     Range,
     /// Anything else on the host, such as an operator of PyTorch.
     Host,
     Call(CallEffect),
-    Work(Work),
+    Work(WorkKind),
     /// A barrier packet: the device only waits in it.
     Barrier,
     /// An allocation or a free. The name is that of the memory's agent.
@@ -34,13 +34,13 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Work {
+pub(super) enum WorkKind {
     Compute,
     Communication,
     Copy,
 }
 
-impl Kind {
+impl SliceKind {
     fn on_host(category: &str, name: &str) -> Self {
         match category::kind_of(category) {
             CategoryKind::Range => Self::Range,
@@ -56,10 +56,10 @@ impl Kind {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| bare.starts_with(prefix));
         match category::kind_of(category) {
             CategoryKind::Barrier => Self::Barrier,
-            CategoryKind::Copy => Self::Work(Work::Copy),
-            _ if starts(&COPIES) => Self::Work(Work::Copy),
-            _ if starts(&COLLECTIVES) => Self::Work(Work::Communication),
-            _ => Self::Work(Work::Compute),
+            CategoryKind::Copy => Self::Work(WorkKind::Copy),
+            _ if starts(&COPIES) => Self::Work(WorkKind::Copy),
+            _ if starts(&COLLECTIVES) => Self::Work(WorkKind::Communication),
+            _ => Self::Work(WorkKind::Compute),
         }
     }
 
@@ -70,7 +70,7 @@ impl Kind {
                 let prefixes = ["MPI_Barrier", "MPI_All", "gloo:"];
                 name == "barrier" || prefixes.iter().any(|prefix| name.starts_with(prefix))
             }
-            _ => self == Self::Work(Work::Communication),
+            _ => self == Self::Work(WorkKind::Communication),
         }
     }
 }
@@ -86,7 +86,7 @@ pub(super) enum Side {
 pub(super) struct KnownName {
     pub text: Rc<str>,
     pub category: Rc<str>,
-    pub kind: Kind,
+    pub kind: SliceKind,
     pub collective: bool,
     /// The first range whose name differs from this one only in a number at its end.
     pub family: NameId,
@@ -99,7 +99,7 @@ struct KnownCategory {
     side: Side,
     ids: FxHashMap<Rc<str>, NameId>,
     /// What stands for the names past the limits. They keep their kind.
-    others: FxHashMap<Kind, NameId>,
+    others: FxHashMap<SliceKind, NameId>,
 }
 
 #[derive(Default)]
@@ -143,9 +143,9 @@ impl SliceNames {
     fn add(&mut self, category: usize, text: &str) -> NameId {
         let category = &mut self.categories[category];
         let kind = match category.side {
-            Side::Host => Kind::on_host(&category.text, text),
-            Side::Device => Kind::on_device(&category.text, text),
-            Side::Memory => Kind::Memory,
+            Side::Host => SliceKind::on_host(&category.text, text),
+            Side::Device => SliceKind::on_device(&category.text, text),
+            Side::Memory => SliceKind::Memory,
         };
         let id = NameId(self.names.len() as u16);
         let fits = category.ids.len() < MAX_NAMES_IN_CATEGORY
@@ -165,7 +165,7 @@ impl SliceNames {
             OTHER_NAMES.into()
         };
         let mut family = id;
-        if let Some(stem) = stem(&text).filter(|_| kind == Kind::Range) {
+        if let Some(stem) = stem(&text).filter(|_| kind == SliceKind::Range) {
             family = *self.families.entry(stem.into()).or_insert(id);
         }
         if family != id {

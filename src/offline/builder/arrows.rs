@@ -4,14 +4,14 @@
 use std::io::{self, Read, Write};
 
 use super::Layout;
-use super::span::{Position, SpanOrder};
+use super::span::{SpanOrder, SpanPosition};
 use crate::event::{FlowId, TrackId, TrackKind};
 use crate::offline::sort::{Sortable, Sorted, Sorter, read_words, write_words};
 
 /// A span that has a correlation id.
 pub(super) struct Correlated {
     pub(super) id: u64,
-    pub(super) position: Position,
+    pub(super) position: SpanPosition,
     pub(super) track: usize,
 }
 
@@ -30,7 +30,7 @@ impl Sortable for Correlated {
     }
 
     fn read(input: &mut impl Read) -> io::Result<Self> {
-        let position = Position::read(input)?;
+        let position = SpanPosition::read(input)?;
         let [id, track] = read_words(input)?;
         Ok(Self {
             id,
@@ -42,7 +42,7 @@ impl Sortable for Correlated {
 
 /// Says that an arrow starts or ends at a span.
 pub(super) struct ArrowEnd {
-    span: Position,
+    span: SpanPosition,
     pub(super) flow: FlowId,
 }
 
@@ -59,7 +59,7 @@ impl Sortable for ArrowEnd {
     }
 
     fn read(input: &mut impl Read) -> io::Result<Self> {
-        let span = Position::read(input)?;
+        let span = SpanPosition::read(input)?;
         let [flow] = read_words(input)?;
         Ok(Self {
             span,
@@ -74,7 +74,7 @@ struct Join {
     id: u64,
     has_work: bool,
     /// The call that work would now be joined to.
-    call: Option<Position>,
+    call: Option<SpanPosition>,
     /// That call's flow, once it is known to be a launch.
     flow: Option<FlowId>,
 }

@@ -5,7 +5,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::Layout;
-use super::span::{InputSpan, Position, Shape};
+use super::span::{InputSpan, Shape, SpanPosition};
 use crate::event::{
     Argument, Event, FlowId, Report, Sample, Sink, Slice, Track, TrackId, TrackKind, Value,
     argument, category,
@@ -117,11 +117,11 @@ impl<'a> Emitter<'a> {
     /// `flow` ends at the span if that is work, and starts there otherwise.
     pub(super) fn span(
         &mut self,
-        position: Position,
+        position: SpanPosition,
         span: InputSpan,
         flow: Option<FlowId>,
     ) -> io::Result<()> {
-        let Position {
+        let SpanPosition {
             start,
             end,
             is_work,

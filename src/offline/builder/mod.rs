@@ -19,7 +19,7 @@ pub(super) use span::{InputSpan, Scalar, Shape, SpanArgs};
 use super::sort::Sorter;
 use crate::event::{Process, Sink, TrackId, TrackKind, argument};
 use arrows::Correlated;
-use span::{Position, StoredSpan};
+use span::{SpanPosition, StoredSpan};
 
 const SPAN_RUN_BYTES: usize = 16 << 20;
 const ARROW_RUN_BYTES: usize = 4 << 20;
@@ -76,7 +76,7 @@ impl TraceBuilder {
 
     /// The argument `corr_id` joins device work to the call that launched it.
     pub(super) fn add(&mut self, start: u64, end: u64, span: &InputSpan) -> io::Result<()> {
-        let position = Position {
+        let position = SpanPosition {
             start,
             end,
             is_work: span.shape == Shape::Work,

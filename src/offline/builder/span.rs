@@ -78,7 +78,7 @@ impl SpanArgs {
 
 /// Where a span is among all others.
 #[derive(Clone, Copy)]
-pub(super) struct Position {
+pub(super) struct SpanPosition {
     pub(super) start: u64,
     pub(super) end: u64,
     pub(super) is_work: bool,
@@ -88,7 +88,7 @@ pub(super) struct Position {
 
 pub(super) type SpanOrder = (u64, u64, u64);
 
-impl Position {
+impl SpanPosition {
     /// Of slices that start together the longest comes first, as it encloses the others. Work does
     /// not nest, and there the shortest does, so that work of no length needs no lane of its own.
     pub(super) fn order(self) -> SpanOrder {
@@ -123,12 +123,12 @@ impl Position {
 }
 
 pub(super) struct StoredSpan {
-    pub(super) position: Position,
+    pub(super) position: SpanPosition,
     pub(super) bytes: Box<[u8]>,
 }
 
 impl StoredSpan {
-    pub(super) fn new(position: Position, span: &InputSpan) -> io::Result<Self> {
+    pub(super) fn new(position: SpanPosition, span: &InputSpan) -> io::Result<Self> {
         let bytes = postcard::to_stdvec(span).map_err(io::Error::other)?.into();
         Ok(Self { position, bytes })
     }
@@ -152,7 +152,7 @@ impl Sortable for StoredSpan {
     }
 
     fn read(input: &mut impl Read) -> io::Result<Self> {
-        let position = Position::read(input)?;
+        let position = SpanPosition::read(input)?;
         let [length] = read_words(input)?;
         let mut bytes = vec![0; length as usize].into_boxed_slice();
         input.read_exact(&mut bytes)?;

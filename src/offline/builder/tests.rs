@@ -12,7 +12,7 @@ fn the_sorter_agrees_with_a_stable_sort() {
         let mut sorter = Sorter::new(rng.usize(1..50_000));
         let mut expected = Vec::new();
         for number in 0..500_u32 {
-            let position = Position {
+            let position = SpanPosition {
                 start: rng.u64(..20),
                 end: rng.u64(20..23),
                 is_work: false,

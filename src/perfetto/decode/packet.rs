@@ -5,7 +5,7 @@ use prost::Message;
 use super::{Fault, Result, limits};
 use crate::perfetto::field;
 use crate::perfetto::proto::TracePacket;
-use crate::perfetto::wire::{Field, take_field};
+use crate::perfetto::wire::{FieldValue, take_field};
 
 /// A `TracePacket` whose inner messages are not decoded yet.
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl<'a> Packet<'a> {
     /// Takes the first packet off the front of a chunk.
     #[inline(always)]
     pub(super) fn take(chunk: &mut &'a [u8]) -> Result<Self> {
-        let (field::trace::PACKET, Field::Bytes(mut bytes)) = take_field(chunk)? else {
+        let (field::trace::PACKET, FieldValue::Bytes(mut bytes)) = take_field(chunk)? else {
             return Err(Fault::Corrupt("it holds something that is no packet"));
         };
         let mut packet = Self {
@@ -32,20 +32,20 @@ impl<'a> Packet<'a> {
         };
         while !bytes.is_empty() {
             match take_field(&mut bytes)? {
-                (field::packet::TIMESTAMP, Field::Varint(timestamp)) => {
+                (field::packet::TIMESTAMP, FieldValue::Varint(timestamp)) => {
                     packet.timestamp = timestamp
                 }
                 (field::packet::SEQUENCE_ID, _) => {}
-                (field::packet::TRACK_EVENT, Field::Bytes(event)) => {
+                (field::packet::TRACK_EVENT, FieldValue::Bytes(event)) => {
                     packet.track_event = Some(event)
                 }
-                (field::packet::INTERNED_DATA, Field::Bytes(definitions)) => {
+                (field::packet::INTERNED_DATA, FieldValue::Bytes(definitions)) => {
                     packet.interned_data = Some(definitions)
                 }
                 (field::packet::COMPRESSED_PACKETS, _) => {
                     return Err(Fault::Corrupt("it holds another chunk"));
                 }
-                (field::packet::METADATA_BUNDLE, Field::Bytes(bundle)) => {
+                (field::packet::METADATA_BUNDLE, FieldValue::Bytes(bundle)) => {
                     packet.metadata_bundle = Some(bundle);
                     packet.has_rare_fields = true;
                 }

@@ -10,7 +10,7 @@ use crate::event::{Argument, Event, FlowId, Sample, Sink, Slice, Value};
 use crate::perfetto::field;
 use crate::perfetto::field::event_type::{BEGIN, COUNTER, END, INSTANT};
 use crate::perfetto::proto::TracePacket;
-use crate::perfetto::wire::{Field, take_field};
+use crate::perfetto::wire::{FieldValue, take_field};
 
 const DELTA_CLOCK: u32 = 64;
 
@@ -37,8 +37,8 @@ impl Strings {
         let mut text = &[][..];
         while !entry.is_empty() {
             match take_field(&mut entry)? {
-                (field::interned_entry::IID, Field::Varint(number)) => iid = number,
-                (field::interned_entry::TEXT, Field::Bytes(bytes)) => text = bytes,
+                (field::interned_entry::IID, FieldValue::Varint(number)) => iid = number,
+                (field::interned_entry::TEXT, FieldValue::Bytes(bytes)) => text = bytes,
                 _ => {}
             }
         }
@@ -90,14 +90,14 @@ impl Sequence {
     pub(super) fn define(&mut self, mut definitions: &[u8], budget: &mut Budget) -> Result<()> {
         while !definitions.is_empty() {
             let bytes = match take_field(&mut definitions)? {
-                (field::interned::CATEGORIES, Field::Bytes(entry)) => {
+                (field::interned::CATEGORIES, FieldValue::Bytes(entry)) => {
                     self.categories.define(entry)?
                 }
-                (field::interned::NAMES, Field::Bytes(entry)) => self.names.define(entry)?,
-                (field::interned::ANNOTATION_NAMES, Field::Bytes(entry)) => {
+                (field::interned::NAMES, FieldValue::Bytes(entry)) => self.names.define(entry)?,
+                (field::interned::ANNOTATION_NAMES, FieldValue::Bytes(entry)) => {
                     self.keys.define(entry)?
                 }
-                (field::interned::ANNOTATION_STRINGS, Field::Bytes(entry)) => {
+                (field::interned::ANNOTATION_STRINGS, FieldValue::Bytes(entry)) => {
                     self.texts.define(entry)?
                 }
                 _ => 0,
@@ -129,25 +129,31 @@ impl Sequence {
         let mut args = SmallVec::<[Argument<'_>; 24]>::new();
         while !event.is_empty() {
             match take_field(&mut event)? {
-                (field::event::CATEGORY_IID, Field::Varint(iid)) => category = iid,
-                (field::event::ANNOTATION, Field::Bytes(_)) if args.len() == limits::ARGUMENTS => {
+                (field::event::CATEGORY_IID, FieldValue::Varint(iid)) => category = iid,
+                (field::event::ANNOTATION, FieldValue::Bytes(_))
+                    if args.len() == limits::ARGUMENTS =>
+                {
                     return Err(Fault::refusal(format!(
                         "a slice has more than the limit of {} arguments",
                         limits::ARGUMENTS
                     )));
                 }
-                (field::event::ANNOTATION, Field::Bytes(annotation)) => {
+                (field::event::ANNOTATION, FieldValue::Bytes(annotation)) => {
                     args.push(self.argument(annotation)?)
                 }
-                (field::event::LEGACY_EVENT, Field::Bytes(legacy)) => flow_in = bound_flow(legacy)?,
-                (field::event::TYPE, Field::Varint(number)) => kind = number,
-                (field::event::NAME_IID, Field::Varint(iid)) => name = iid,
-                (field::event::TRACK_UUID, Field::Varint(number)) => uuid = number,
-                (field::event::COUNTER_VALUE, Field::Varint(whole)) => value = whole as i64 as f64,
-                (field::event::DOUBLE_COUNTER_VALUE, Field::Fixed64(bits)) => {
+                (field::event::LEGACY_EVENT, FieldValue::Bytes(legacy)) => {
+                    flow_in = bound_flow(legacy)?
+                }
+                (field::event::TYPE, FieldValue::Varint(number)) => kind = number,
+                (field::event::NAME_IID, FieldValue::Varint(iid)) => name = iid,
+                (field::event::TRACK_UUID, FieldValue::Varint(number)) => uuid = number,
+                (field::event::COUNTER_VALUE, FieldValue::Varint(whole)) => {
+                    value = whole as i64 as f64
+                }
+                (field::event::DOUBLE_COUNTER_VALUE, FieldValue::Fixed64(bits)) => {
                     value = f64::from_bits(bits)
                 }
-                (field::event::FLOW_ID, Field::Fixed64(id)) => flow_out = Some(FlowId(id)),
+                (field::event::FLOW_ID, FieldValue::Fixed64(id)) => flow_out = Some(FlowId(id)),
                 _ => {}
             }
         }
@@ -195,8 +201,8 @@ impl Sequence {
             let mut uuid = self.default_uuid;
             while !event.is_empty() {
                 match take_field(&mut event)? {
-                    (field::event::TYPE, Field::Varint(number)) => kind = number,
-                    (field::event::TRACK_UUID, Field::Varint(number)) => uuid = number,
+                    (field::event::TYPE, FieldValue::Varint(number)) => kind = number,
+                    (field::event::TRACK_UUID, FieldValue::Varint(number)) => uuid = number,
                     _ => {}
                 }
             }
@@ -213,23 +219,23 @@ impl Sequence {
         let mut value = None;
         while !annotation.is_empty() {
             match take_field(&mut annotation)? {
-                (field::annotation::NAME_IID, Field::Varint(iid)) => key = iid,
-                (field::annotation::BOOL, Field::Varint(number)) => {
+                (field::annotation::NAME_IID, FieldValue::Varint(iid)) => key = iid,
+                (field::annotation::BOOL, FieldValue::Varint(number)) => {
                     value = Some(Value::Bool(number != 0))
                 }
-                (field::annotation::UINT, Field::Varint(number)) => {
+                (field::annotation::UINT, FieldValue::Varint(number)) => {
                     value = Some(Value::Unsigned(number))
                 }
-                (field::annotation::INT, Field::Varint(number)) => {
+                (field::annotation::INT, FieldValue::Varint(number)) => {
                     value = Some(Value::Signed(number as i64))
                 }
-                (field::annotation::DOUBLE, Field::Fixed64(bits)) => {
+                (field::annotation::DOUBLE, FieldValue::Fixed64(bits)) => {
                     value = Some(Value::Float(f64::from_bits(bits)))
                 }
-                (field::annotation::POINTER, Field::Varint(number)) => {
+                (field::annotation::POINTER, FieldValue::Varint(number)) => {
                     value = Some(Value::Pointer(number))
                 }
-                (field::annotation::STRING_IID, Field::Varint(iid)) => {
+                (field::annotation::STRING_IID, FieldValue::Varint(iid)) => {
                     value = Some(Value::Text(self.texts.get(iid)?))
                 }
                 _ => {}
@@ -245,7 +251,7 @@ impl Sequence {
 #[inline(always)]
 fn bound_flow(mut legacy: &[u8]) -> Result<Option<FlowId>> {
     while !legacy.is_empty() {
-        if let (field::legacy_event::BIND_ID, Field::Varint(id)) = take_field(&mut legacy)? {
+        if let (field::legacy_event::BIND_ID, FieldValue::Varint(id)) = take_field(&mut legacy)? {
             return Ok(Some(FlowId(id)));
         }
     }

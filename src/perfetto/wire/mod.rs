@@ -3,7 +3,7 @@
 mod read;
 mod write;
 
-pub(super) use read::{Damage, Field, take_field, take_varint};
+pub(super) use read::{Damage, FieldValue, take_field, take_varint};
 pub(super) use write::{OpenMessage, Short, Wire};
 
 const VARINT: u32 = 0;

@@ -23,7 +23,7 @@ const TRUNCATED: Damage = Damage("a field runs past the end of its message");
 
 /// A field's value, by how it is written.
 #[derive(Clone, Copy)]
-pub(crate) enum Field<'a> {
+pub(crate) enum FieldValue<'a> {
     Varint(u64),
     Fixed64(u64),
     Bytes(&'a [u8]),
@@ -58,20 +58,20 @@ fn take_array<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N]> {
 
 /// Takes a field off the front of a message, and returns its number and value.
 #[inline(always)]
-pub(crate) fn take_field<'a>(bytes: &mut &'a [u8]) -> Result<(u32, Field<'a>)> {
+pub(crate) fn take_field<'a>(bytes: &mut &'a [u8]) -> Result<(u32, FieldValue<'a>)> {
     let tag = take_varint(bytes)?;
     let field = match tag as u32 & 7 {
-        VARINT => Field::Varint(take_varint(bytes)?),
-        FIXED64 => Field::Fixed64(u64::from_le_bytes(take_array(bytes)?)),
+        VARINT => FieldValue::Varint(take_varint(bytes)?),
+        FIXED64 => FieldValue::Fixed64(u64::from_le_bytes(take_array(bytes)?)),
         LENGTH_DELIMITED => {
             let length = usize::try_from(take_varint(bytes)?).unwrap_or(usize::MAX);
             let Some((value, rest)) = bytes.split_at_checked(length) else {
                 return Err(TRUNCATED);
             };
             *bytes = rest;
-            Field::Bytes(value)
+            FieldValue::Bytes(value)
         }
-        FIXED32 => take_array::<4>(bytes).map(|_| Field::Fixed32)?,
+        FIXED32 => take_array::<4>(bytes).map(|_| FieldValue::Fixed32)?,
         _ => return Err(Damage("a field has an unknown wire type")),
     };
     // No field of ours has a number that large.

@@ -13,7 +13,7 @@ pub(crate) use series::Series;
 
 /// A place in a series of parts.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Position {
+pub(crate) struct SeriesPosition {
     part: u32,
     offset: u64,
 }

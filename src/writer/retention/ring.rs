@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Parts, Position};
+use super::{Parts, SeriesPosition};
 use crate::event::{Report, TrackId};
 use crate::perfetto::MAX_CHUNK_BYTES;
 use crate::perfetto::chunk::{ChunkHead, TraceId};
@@ -21,7 +21,7 @@ use crate::writer::file::write_whole;
 pub(crate) struct Tail {
     pub(crate) process: TrackId,
     /// It takes the place of what the process has committed from here on.
-    pub(crate) from: Position,
+    pub(crate) from: SeriesPosition,
     pub(crate) chunks: Vec<u8>,
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn assemble(
             let part = *part;
             let at = offset;
             let replaces = |tail: &Tail, process| {
-                tail.process == process && tail.from <= Position { part, offset: at }
+                tail.process == process && tail.from <= SeriesPosition { part, offset: at }
             };
             let admits = |process| !tails.iter().any(|tail| replaces(tail, process));
             match excerpt.survey(&chunk, admits) {

@@ -8,7 +8,7 @@ use std::io;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use super::Position;
+use super::SeriesPosition;
 use super::parts::{Parts, SeriesKind};
 use crate::writer::file::{Receipt, TraceFile};
 
@@ -23,7 +23,7 @@ pub(crate) struct Series {
     max_files: Option<NonZeroU32>,
     current: Option<(u32, TraceFile)>,
     /// Where this process's last commit ended.
-    reached: Position,
+    reached: SeriesPosition,
 }
 
 impl Series {
@@ -39,7 +39,7 @@ impl Series {
             bytes,
             max_files,
             current: None,
-            reached: Position::default(),
+            reached: SeriesPosition::default(),
         }
     }
 
@@ -47,7 +47,7 @@ impl Series {
         &self.parts
     }
 
-    pub(crate) fn reached(&self) -> Position {
+    pub(crate) fn reached(&self) -> SeriesPosition {
         self.reached
     }
 
@@ -128,7 +128,7 @@ impl Series {
         let Some((number, part)) = &mut self.current else {
             return Err(io::Error::other("no part is open"));
         };
-        let mut end = Position {
+        let mut end = SeriesPosition {
             part: *number,
             offset: commit.len() as u64,
         };

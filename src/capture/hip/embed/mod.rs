@@ -55,7 +55,7 @@ pub fn attach(tracer: &Tracer, options: &Options) -> Result<(), AttachError> {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
-    all: crate::capture::options::Options,
+    all: crate::capture::options::RunOptions,
     barriers: bool,
 }
 

@@ -39,8 +39,8 @@ pub(super) struct CompletionThread {
     handle: Mutex<Option<JoinHandle<()>>>,
 }
 
-pub(super) fn start(source: &'static DeviceTimer, tables: Tables) -> Result<(), String> {
-    let collector = &source.collector;
+pub(super) fn start(timer: &'static DeviceTimer, tables: Tables) -> Result<(), String> {
+    let collector = &timer.collector;
     let handle = crate::sys::spawn_quiet_thread("rocfetto-device", || collector.run())
         .map_err(|error| format!("cannot start a thread: {error}"))?;
     collector.thread.get_or_init(|| handle.thread().clone());
@@ -166,8 +166,8 @@ static NEXT_DESTROY: Next<hsa_sys::hsa_signal_destroy_fn> = Next::new();
 /// waiters. It may even know from a kernel's output that the work is done, before we do.
 unsafe extern "C" fn destroy_signal(signal: hsa_signal_t) -> hsa_status_t {
     catch_panic((), || {
-        if let Some(source) = DeviceTimer::current().filter(|source| source.is_ours()) {
-            let rings = lock(&source.collector.rings);
+        if let Some(timer) = DeviceTimer::current().filter(|timer| timer.is_ours()) {
+            let rings = lock(&timer.collector.rings);
             for ring in rings.iter().filter(|ring| ring.is_holding()) {
                 ring.collect(Reach::Window);
             }

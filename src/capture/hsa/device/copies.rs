@@ -52,8 +52,8 @@ struct Route {
 }
 
 impl Route {
-    fn between(source: &DeviceTimer, agents: [hsa_agent_t; 2], engine: u32) -> Self {
-        let gpus = agents.map(|agent| source.session.gpus.of_agent(agent));
+    fn between(timer: &DeviceTimer, agents: [hsa_agent_t; 2], engine: u32) -> Self {
+        let gpus = agents.map(|agent| timer.session.gpus.of_agent(agent));
         Self {
             ends: gpus.map(|gpu| gpu.map_or(End::Host, End::Gpu)),
             gpu: gpus[0].or(gpus[1]).unwrap_or(0),
@@ -62,8 +62,8 @@ impl Route {
         }
     }
 
-    fn rectangular(source: &DeviceTimer, agent: hsa_agent_t, direction: u32) -> Option<Self> {
-        let gpu = source.session.gpus.of_agent(agent)?;
+    fn rectangular(timer: &DeviceTimer, agent: hsa_agent_t, direction: u32) -> Option<Self> {
+        let gpu = timer.session.gpus.of_agent(agent)?;
         let ends = match direction {
             hsa_sys::hsaHostToDevice => [End::Host, End::Gpu(gpu)],
             hsa_sys::hsaDeviceToHost => [End::Gpu(gpu), End::Host],
@@ -77,8 +77,8 @@ impl Route {
         })
     }
 
-    fn open(self, source: &'static DeviceTimer) -> (Feeder, Transfer) {
-        let session = source.session;
+    fn open(self, timer: &'static DeviceTimer) -> (Feeder, Transfer) {
+        let session = timer.session;
         let [from_gpu, to_gpu] = self.ends.map(|end| u32::from(end != End::Host));
         let direction = from_gpu * 2 + to_gpu;
         let (name, track) = DIRECTIONS[direction as usize];
@@ -102,7 +102,7 @@ impl Route {
             }),
             bytes: 0,
         };
-        (Feeder::new(source, place, DEPTH), transfer)
+        (Feeder::new(timer, place, DEPTH), transfer)
     }
 }
 
@@ -130,12 +130,12 @@ impl Copies {
 
     fn on_route<T>(
         &self,
-        source: &'static DeviceTimer,
+        timer: &'static DeviceTimer,
         route: Route,
         body: impl FnOnce(&mut Feeder, Transfer) -> T,
     ) -> T {
         let mut routes = lock(&self.routes);
-        let (feeder, transfer) = routes.entry(route).or_insert_with(|| route.open(source));
+        let (feeder, transfer) = routes.entry(route).or_insert_with(|| route.open(timer));
         body(feeder, *transfer)
     }
 }
@@ -148,9 +148,9 @@ fn trace(
     submit: impl FnOnce(hsa_signal_t) -> hsa_status_t,
 ) -> hsa_status_t {
     let prepare = || {
-        let source = DeviceTimer::current()?;
-        let session = source.session;
-        let copies = &source.copies;
+        let timer = DeviceTimer::current()?;
+        let session = timer.session;
+        let copies = &timer.copies;
         // The runtime accepts a copy of nothing, and never signals it.
         if bytes == 0 {
             return None;
@@ -164,16 +164,16 @@ fn trace(
         }
         // SAFETY: the program is submitting a copy with it.
         let held = unsafe { Signal::of_program(theirs) }?;
-        let route = route(source)?;
-        let Some(signal) = copies.on_route(source, route, |feeder, _| feeder.take_signal()) else {
+        let route = route(timer)?;
+        let Some(signal) = copies.on_route(timer, route, |feeder, _| feeder.take_signal()) else {
             session.recorder.spool.count_loss();
             return None;
         };
-        let (own_id, slice) = launch.is_none().then(|| work::submit_copy(source)).unzip();
+        let (own_id, slice) = launch.is_none().then(|| work::submit_copy(timer)).unzip();
         let launch = launch.or(own_id)?;
-        Some((source, route, held, signal, launch, slice))
+        Some((timer, route, held, signal, launch, slice))
     };
-    let Some((source, route, held, signal, launch, _slice)) = catch_panic(None, prepare) else {
+    let Some((timer, route, held, signal, launch, _slice)) = catch_panic(None, prepare) else {
         return submit(theirs);
     };
     // No lock is held, as the call waits when the engine's ring is full.
@@ -189,10 +189,10 @@ fn trace(
             work: TimedWork::Copy(launch, Transfer { bytes, ..transfer }),
         };
         if feeder.send(entry) {
-            source.collector.wake();
+            timer.collector.wake();
         }
     };
-    catch_panic((), || source.copies.on_route(source, route, send));
+    catch_panic((), || timer.copies.on_route(timer, route, send));
     status
 }
 
@@ -202,10 +202,10 @@ static NEXT_RECTANGLE: Next<hsa_sys::hsa_amd_memory_async_copy_rect_fn> = Next::
 static NEXT_STAMP: Next<hsa_sys::hsa_amd_profiling_async_copy_enable_fn> = Next::new();
 static NEXT_TIME: Next<hsa_sys::hsa_amd_profiling_get_async_copy_time_fn> = Next::new();
 
-pub(super) fn hook(source: &DeviceTimer, tables: Tables) {
+pub(super) fn hook(timer: &DeviceTimer, tables: Tables) {
     let amd = tables.amd;
     // SAFETY: it takes no pointers.
-    unsafe { (source.runtime.stamp_copies)(true) };
+    unsafe { (timer.runtime.stamp_copies)(true) };
     slot!(amd, hsa_amd_memory_async_copy_fn).hook(plain, &NEXT_PLAIN);
     slot!(amd, hsa_amd_memory_async_copy_on_engine_fn).hook(on_engine, &NEXT_ON_ENGINE);
     slot!(amd, hsa_amd_memory_async_copy_rect_fn).hook(rectangle, &NEXT_RECTANGLE);
@@ -223,7 +223,7 @@ unsafe extern "C" fn plain(
     after: *const hsa_signal_t,
     signal: hsa_signal_t,
 ) -> hsa_status_t {
-    let route = |source: &DeviceTimer| Some(Route::between(source, [from_agent, to_agent], 0));
+    let route = |timer: &DeviceTimer| Some(Route::between(timer, [from_agent, to_agent], 0));
     trace(signal, bytes as u64, route, |signal| {
         call_next!(NEXT_PLAIN(
             to, to_agent, from, from_agent, bytes, count, after, signal
@@ -244,10 +244,10 @@ unsafe extern "C" fn on_engine(
     force: bool,
 ) -> hsa_status_t {
     // An engine is one bit, and the runtime refuses anything else.
-    let route = |source: &DeviceTimer| {
+    let route = |timer: &DeviceTimer| {
         engine
             .is_power_of_two()
-            .then(|| Route::between(source, [from_agent, to_agent], engine))
+            .then(|| Route::between(timer, [from_agent, to_agent], engine))
     };
     trace(signal, bytes as u64, route, |signal| {
         call_next!(NEXT_ON_ENGINE(
@@ -270,7 +270,7 @@ unsafe extern "C" fn rectangle(
 ) -> hsa_status_t {
     // SAFETY: it is null, or the program's.
     let bytes = unsafe { range.as_ref() }.map_or(0, volume);
-    let route = |source: &DeviceTimer| Route::rectangular(source, agent, way);
+    let route = |timer: &DeviceTimer| Route::rectangular(timer, agent, way);
     trace(signal, bytes, route, |signal| {
         call_next!(NEXT_RECTANGLE(
             to,
@@ -293,11 +293,11 @@ fn volume(range: &hsa_dim3_t) -> u64 {
 
 /// The program cannot switch off the stamps that we need.
 unsafe extern "C" fn keep_stamping(enable: bool) -> hsa_status_t {
-    let source = DeviceTimer::current();
-    if let Some(source) = source {
-        source.copies.program_wants_times.store(enable, Relaxed);
+    let timer = DeviceTimer::current();
+    if let Some(timer) = timer {
+        timer.copies.program_wants_times.store(enable, Relaxed);
     }
-    call_next!(NEXT_STAMP(enable || source.is_some()))
+    call_next!(NEXT_STAMP(enable || timer.is_some()))
 }
 
 unsafe extern "C" fn time(
@@ -305,7 +305,7 @@ unsafe extern "C" fn time(
     out: *mut hsa_amd_profiling_async_copy_time_t,
 ) -> hsa_status_t {
     let known = DeviceTimer::current()
-        .and_then(|source| lock(&source.copies.times).get(&signal.handle).cloned());
+        .and_then(|timer| lock(&timer.copies.times).get(&signal.handle).cloned());
     // SAFETY: it is null, or where the program wants the times.
     let Some((Range { start, end }, out)) = known.zip(unsafe { out.as_mut() }) else {
         return call_next!(NEXT_TIME(signal, out));

@@ -54,7 +54,7 @@ struct Flight {
 }
 
 pub(super) struct WorkRing {
-    source: &'static DeviceTimer,
+    timer: &'static DeviceTimer,
     pub(super) place: QueueLocation,
     flight: Mutex<Flight>,
     signals: Mutex<Vec<Signal>>,
@@ -75,12 +75,12 @@ pub(super) struct Feeder {
 
 impl Feeder {
     /// A ring for up to `depth` pieces of unfinished work, known to the collector.
-    pub(super) fn new(source: &'static DeviceTimer, place: QueueLocation, depth: usize) -> Self {
+    pub(super) fn new(timer: &'static DeviceTimer, place: QueueLocation, depth: usize) -> Self {
         let allowance = depth + BATCH as usize;
         let (entries, arrivals) = RingBuffer::new(RING_ENTRIES.min(allowance));
         let (returns, free) = RingBuffer::new(allowance);
         let ring = Arc::new(WorkRing {
-            source,
+            timer,
             place,
             flight: Mutex::new(Flight {
                 arrivals,
@@ -93,7 +93,7 @@ impl Feeder {
             sent: CachePadded::default(),
             finished: 0.into(),
         });
-        source.collector.add(Arc::clone(&ring));
+        timer.collector.add(Arc::clone(&ring));
         Self {
             ring,
             entries,
@@ -111,7 +111,7 @@ impl Feeder {
     #[cold]
     fn find_signal(&mut self) -> Option<Signal> {
         if self.allowance > 0
-            && let Some(signal) = Signal::create(&self.ring.source.runtime)
+            && let Some(signal) = Signal::create(&self.ring.timer.runtime)
         {
             self.allowance -= 1;
             lock(&self.ring.signals).push(signal);
@@ -176,10 +176,10 @@ impl WorkRing {
         crate::capture::catch_panic((), || {
             entry
                 .work
-                .record(self.source, &self.place, entry.signal, entry.held)
+                .record(self.timer, &self.place, entry.signal, entry.held)
         });
         if let Some(held) = entry.held {
-            held.complete_like(entry.signal, &self.source.runtime);
+            held.complete_like(entry.signal, &self.timer.runtime);
             self.holding.fetch_sub(1, AcqRel);
         }
         flight.recycle(entry.signal);
@@ -239,7 +239,7 @@ impl Drop for WorkRing {
         for signal in lock(&self.signals).drain(..) {
             if !unfinished.contains(&signal) {
                 // SAFETY: it is ours, no work has it, and the collector has let go of the lane.
-                unsafe { signal.destroy(&self.source.runtime) };
+                unsafe { signal.destroy(&self.timer.runtime) };
             }
         }
     }

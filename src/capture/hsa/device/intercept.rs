@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::DeviceTimer;
 use super::in_flight::{Feeder, PendingWork, WorkRing};
-use super::packet::{AqlPacket, Kind};
+use super::packet::{AqlPacket, PacketKind};
 use super::signal::Signal;
 use super::thread_trace::CapturedKernel;
 use super::work::{self, QueueLocation, TimedWork};
@@ -18,7 +18,7 @@ use crate::tracer::CorrelationId;
 
 /// Our part of one intercepted queue.
 pub(super) struct Interceptor {
-    source: &'static DeviceTimer,
+    timer: &'static DeviceTimer,
     pub(super) ring: Arc<WorkRing>,
     size: usize,
     /// By packet index, the HIP call that wrote the packet. The thread that hands us a packet may
@@ -41,11 +41,11 @@ struct Rewriter {
 
 impl Interceptor {
     /// `size` is the queue's, in packets.
-    pub(super) fn new(source: &'static DeviceTimer, place: QueueLocation, size: u32) -> Self {
+    pub(super) fn new(timer: &'static DeviceTimer, place: QueueLocation, size: u32) -> Self {
         let size = (size as usize).next_power_of_two();
-        let feeder = Feeder::new(source, place, size);
+        let feeder = Feeder::new(timer, place, size);
         Self {
-            source,
+            timer,
             size,
             ring: Arc::clone(&feeder.ring),
             // Writers reserve packet indices before the ring has room, so more than `size` can be
@@ -87,18 +87,18 @@ impl Rewriter {
     #[inline]
     fn rewrite(
         &mut self,
-        source: &'static DeviceTimer,
+        timer: &'static DeviceTimer,
         packet: AqlPacket,
         launch: Option<CorrelationId>,
     ) {
-        let session = source.session;
+        let session = timer.session;
         let is_traced = launch.is_some() || session.recorder.spool.is_recording();
         let work = match packet.kind() {
-            Kind::Unknown => return self.out.push(packet),
-            Kind::Kernel(dispatch) if is_traced && session.kernels.is_admitted() => {
+            PacketKind::Unknown => return self.out.push(packet),
+            PacketKind::Kernel(dispatch) if is_traced && session.kernels.is_admitted() => {
                 let code_objects = &session.code_objects;
                 let kernel = self.kernels.get(code_objects, dispatch.kernel_object);
-                let launch = launch.unwrap_or_else(|| work::submit_kernel(source, &kernel));
+                let launch = launch.unwrap_or_else(|| work::submit_kernel(timer, &kernel));
                 TimedWork::Kernel {
                     launch,
                     kernel,
@@ -106,27 +106,27 @@ impl Rewriter {
                     capture: None,
                 }
             }
-            Kind::Barrier if is_traced && session.barriers.is_admitted() => {
-                TimedWork::Barrier(launch.unwrap_or_else(|| work::submit_barrier(source)))
+            PacketKind::Barrier if is_traced && session.barriers.is_admitted() => {
+                TimedWork::Barrier(launch.unwrap_or_else(|| work::submit_barrier(timer)))
             }
             _ if packet.completion().handle == 0 || self.feeder.ring.is_idle() => {
                 return self.out.push(packet);
             }
             _ => TimedWork::Untraced,
         };
-        self.follow(source, packet, work);
+        self.follow(timer, packet, work);
     }
 
     /// Hands the work to the collector, and passes the packet on with our completion signal in it.
     #[inline]
-    fn follow(&mut self, source: &DeviceTimer, packet: AqlPacket, mut work: TimedWork) {
+    fn follow(&mut self, timer: &DeviceTimer, packet: AqlPacket, mut work: TimedWork) {
         // SAFETY: the program has just submitted the packet.
         let held = unsafe { Signal::of_program(packet.completion()) };
         let can_replace = held.is_some() || packet.completion().handle == 0;
         let signal = can_replace.then(|| self.feeder.take_signal());
         let Some(signal) = signal.flatten() else {
             if !matches!(work, TimedWork::Untraced) {
-                source.session.recorder.spool.count_loss();
+                timer.session.recorder.spool.count_loss();
             }
             return self.out.push(packet);
         };
@@ -136,7 +136,7 @@ impl Rewriter {
             TimedWork::Kernel {
                 kernel, capture, ..
             },
-        ) = (&source.thread_trace, &mut work)
+        ) = (&timer.thread_trace, &mut work)
         {
             let place = &self.feeder.ring.place;
             let before = self.out.len();
@@ -147,7 +147,7 @@ impl Rewriter {
                 room: self.room,
                 out: &mut self.out,
             };
-            *capture = tracer.launch(source, place.agent, kernel, launch);
+            *capture = tracer.launch(timer, place.agent, kernel, launch);
             self.room = self.room.saturating_sub(self.out.len() - before - 1);
         } else {
             self.out.push(packet);
@@ -178,12 +178,12 @@ pub(super) unsafe extern "C" fn handle_packets(
     // SAFETY: the runtime lends that many packets.
     let packets =
         unsafe { std::slice::from_raw_parts(packets.cast::<AqlPacket>(), count as usize) };
-    let source = interceptor.source;
+    let timer = interceptor.timer;
     rewriter.room = interceptor.size.saturating_sub(packets.len() + 1);
     for (index, &packet) in (first_index..).zip(packets) {
         let launch = interceptor.take_launch(index);
         let before = rewriter.out.len();
-        catch_panic((), || rewriter.rewrite(source, packet, launch));
+        catch_panic((), || rewriter.rewrite(timer, packet, launch));
         if rewriter.out.len() == before {
             rewriter.out.push(packet);
         }
@@ -194,6 +194,6 @@ pub(super) unsafe extern "C" fn handle_packets(
     }
     rewriter.out.clear();
     if std::mem::take(&mut rewriter.wakes_collector) {
-        source.collector.wake();
+        timer.collector.wake();
     }
 }

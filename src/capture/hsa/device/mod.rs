@@ -103,7 +103,7 @@ impl DeviceTimer {
             let say_why = |reason: &String| sys::say(&format!("no thread trace: {reason}"));
             ThreadTracer::new(options).inspect_err(say_why).ok()
         });
-        let source: &Self = Box::leak(Box::new(Self {
+        let timer: &Self = Box::leak(Box::new(Self {
             session,
             collector: collector::CompletionThread::default(),
             vocabulary: work::Vocabulary::new(&session.recorder),
@@ -112,12 +112,12 @@ impl DeviceTimer {
             thread_trace,
             runtime,
         }));
-        collector::start(source, tables)?;
-        TIMER.set(source);
+        collector::start(timer, tables)?;
+        TIMER.set(timer);
         queues::hook(tables);
         shut_down::hook(tables);
         if session.copies.is_admitted() {
-            copies::hook(source, tables);
+            copies::hook(timer, tables);
         }
         Ok(())
     }

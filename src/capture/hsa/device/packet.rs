@@ -12,7 +12,7 @@ const PM4: u32 = 1;
 #[repr(C)]
 pub(super) struct AqlPacket([u64; 8]);
 
-pub(super) enum Kind {
+pub(super) enum PacketKind {
     Kernel(DispatchPacket),
     Barrier,
     /// Commands of which we only know that they complete a signal.
@@ -64,22 +64,22 @@ impl AqlPacket {
     }
 
     #[inline]
-    pub(super) fn kind(&self) -> Kind {
+    pub(super) fn kind(&self) -> PacketKind {
         let [kind, _, format, ..] = self.0[0].to_le_bytes().map(u32::from);
         match (kind, format) {
-            (hsa_sys::HSA_PACKET_TYPE_KERNEL_DISPATCH, _) => Kind::Kernel(self.dispatch()),
+            (hsa_sys::HSA_PACKET_TYPE_KERNEL_DISPATCH, _) => PacketKind::Kernel(self.dispatch()),
             (hsa_sys::HSA_PACKET_TYPE_BARRIER_AND | hsa_sys::HSA_PACKET_TYPE_BARRIER_OR, _)
             | (
                 hsa_sys::HSA_PACKET_TYPE_VENDOR_SPECIFIC,
                 hsa_sys::HSA_AMD_PACKET_TYPE_BARRIER_VALUE,
-            ) => Kind::Barrier,
-            (hsa_sys::HSA_PACKET_TYPE_VENDOR_SPECIFIC, PM4) => Kind::Commands,
+            ) => PacketKind::Barrier,
+            (hsa_sys::HSA_PACKET_TYPE_VENDOR_SPECIFIC, PM4) => PacketKind::Commands,
             (hsa_sys::HSA_PACKET_TYPE_VENDOR_SPECIFIC, _)
                 if format == u32::from(next::HSA_AMD_PACKET_TYPE_EXT_KERNEL_DISPATCH) =>
             {
-                Kind::Kernel(self.dispatch_of_clusters())
+                PacketKind::Kernel(self.dispatch_of_clusters())
             }
-            _ => Kind::Unknown,
+            _ => PacketKind::Unknown,
         }
     }
 
@@ -152,7 +152,7 @@ mod tests {
             0,
             0,
         ];
-        let Kind::Kernel(dispatch) = AqlPacket(words).kind() else {
+        let PacketKind::Kernel(dispatch) = AqlPacket(words).kind() else {
             panic!("not taken for a kernel");
         };
         assert_eq!(dispatch.grid, [2560, 12, 1]);

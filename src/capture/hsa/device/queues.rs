@@ -70,7 +70,7 @@ impl InterceptedQueues {
     /// Gives the queue the lowest number that is free on its GPU, so that tracks are reused.
     fn add(
         &self,
-        source: &'static DeviceTimer,
+        timer: &'static DeviceTimer,
         queue: &hsa_queue_t,
         agent: hsa_agent_t,
         gpu: u16,
@@ -85,7 +85,7 @@ impl InterceptedQueues {
             gpu,
             queue: (0..u32::MAX).find(|number| !is_taken(number)).unwrap_or(0),
         };
-        let interceptor = Arc::new(Interceptor::new(source, place, queue.size));
+        let interceptor = Arc::new(Interceptor::new(timer, place, queue.size));
         let pointer = std::ptr::from_ref(queue).cast_mut();
         all.push((pointer.addr(), Arc::clone(&interceptor)));
         if let Some(slot) = (self.probes(queue)).find(|slot| slot.queue.load(Relaxed).is_null()) {
@@ -163,13 +163,13 @@ struct QueueRequest {
 
 /// `None` leaves it to the runtime, which either makes a plain queue or says what is wrong.
 fn create_intercepted(request: &QueueRequest) -> Option<*mut hsa_queue_t> {
-    let source = DeviceTimer::current().filter(|source| source.is_ours())?;
-    let gpu = source.session.gpus.of_agent(request.agent)?;
+    let timer = DeviceTimer::current().filter(|timer| timer.is_ours())?;
+    let gpu = timer.session.gpus.of_agent(request.agent)?;
     // A GPU has one cooperative queue, which the proxy would take for its own and delete.
     if request.kind == hsa_sys::HSA_QUEUE_TYPE_COOPERATIVE {
         return None;
     }
-    let runtime = &source.runtime;
+    let runtime = &timer.runtime;
     let mut queue = std::ptr::null_mut();
     // SAFETY: it takes what `hsa_queue_create` does.
     let status = unsafe {
@@ -186,7 +186,7 @@ fn create_intercepted(request: &QueueRequest) -> Option<*mut hsa_queue_t> {
     };
     // SAFETY: after a success it is a live queue.
     let created = unsafe { queue.as_ref() }.filter(|_| status == HSA_STATUS_SUCCESS)?;
-    let interceptor = source.queues.add(source, created, request.agent, gpu);
+    let interceptor = timer.queues.add(timer, created, request.agent, gpu);
     let data = Arc::as_ptr(&interceptor).cast_mut().cast();
     // SAFETY: the queue is live, and `queues` keeps the handler's data until it is destroyed.
     unsafe {
@@ -300,16 +300,16 @@ unsafe extern "C" fn create_many(
 }
 
 unsafe extern "C" fn destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
-    let source = DeviceTimer::current().filter(|source| source.is_ours());
+    let timer = DeviceTimer::current().filter(|timer| timer.is_ours());
     // Forget it first, since another thread's new queue may take its address.
-    let interceptor = catch_panic(None, || source?.queues.remove(queue));
+    let interceptor = catch_panic(None, || timer?.queues.remove(queue));
     let status = call_next!(NEXT_DESTROY(queue));
-    if let Some((source, interceptor)) = source.zip(interceptor) {
+    if let Some((timer, interceptor)) = timer.zip(interceptor) {
         catch_panic((), || {
-            if let Some(tracer) = &source.thread_trace {
+            if let Some(tracer) = &timer.thread_trace {
                 tracer.queue_destroyed(&interceptor.ring.place);
             }
-            source.collector.remove(&interceptor.ring);
+            timer.collector.remove(&interceptor.ring);
             drop(interceptor);
         });
     }
@@ -318,8 +318,8 @@ unsafe extern "C" fn destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
 
 /// The program cannot switch off the stamps that we need.
 unsafe extern "C" fn keep_stamping(queue: *mut hsa_queue_t, enable: i32) -> hsa_status_t {
-    let source = DeviceTimer::current().filter(|source| source.is_ours());
-    let is_ours = source.is_some_and(|source| source.queues.contains(queue));
+    let timer = DeviceTimer::current().filter(|timer| timer.is_ours());
+    let is_ours = timer.is_some_and(|timer| timer.queues.contains(queue));
     call_next!(NEXT_STAMP(queue, if is_ours { 1 } else { enable }))
 }
 
@@ -328,11 +328,11 @@ unsafe extern "C" fn reserve<const ORDER: usize>(queue: *const hsa_queue_t, coun
     // SAFETY: this stands in for that function.
     let first = (NEXT_RESERVE[ORDER].get()).map_or(0, |next| unsafe { next(queue, count) });
     // SAFETY: the runtime has just used the queue.
-    if let (Some(source), Some(queue)) = (DeviceTimer::current(), unsafe { queue.as_ref() }) {
-        match (source.queues.find(queue), current_launch()) {
+    if let (Some(timer), Some(queue)) = (DeviceTimer::current(), unsafe { queue.as_ref() }) {
+        match (timer.queues.find(queue), current_launch()) {
             (Some(interceptor), Some(launch)) => interceptor.attribute(first, count, launch),
             (Some(_), None) => {}
-            (None, _) => source.queues.warn_of_foreign_queue(queue),
+            (None, _) => timer.queues.warn_of_foreign_queue(queue),
         }
     }
     first
@@ -344,17 +344,17 @@ unsafe extern "C" fn read_index<const ORDER: usize>(queue: *const hsa_queue_t) -
     // SAFETY: this stands in for that function.
     let read = (NEXT_READ_INDEX[ORDER].get()).map_or(0, |next| unsafe { next(queue) });
     // SAFETY: the runtime has just used the queue.
-    let (Some(source), Some(queue)) = (DeviceTimer::current(), unsafe { queue.as_ref() }) else {
+    let (Some(timer), Some(queue)) = (DeviceTimer::current(), unsafe { queue.as_ref() }) else {
         return read;
     };
     // SAFETY: as above.
-    let reserved = unsafe { (source.runtime.queue_write_index)(queue) }.saturating_sub(read);
+    let reserved = unsafe { (timer.runtime.queue_write_index)(queue) }.saturating_sub(read);
     // A program may write many packets before it rings the doorbell, and would hang if the ring
     // looked full meanwhile. HIP rings for each.
     let has_rung =
         |interceptor: &Interceptor| crate::capture::hip::is_hooked() || !interceptor.ring.is_idle();
     let is_full = reserved > MAX_BACKLOG.min(u64::from(queue.size) / 2)
-        && source.queues.find(queue).is_some_and(has_rung)
+        && timer.queues.find(queue).is_some_and(has_rung)
         && holds_packet(queue, read);
     read.saturating_sub(if is_full { queue.size.into() } else { 0 })
 }

@@ -29,13 +29,13 @@ unsafe extern "C" fn init() -> hsa_status_t {
 
 unsafe extern "C" fn shut_down() -> hsa_status_t {
     if USERS.fetch_sub(1, SeqCst) <= 1
-        && let Some(source) = DeviceTimer::current().filter(|source| source.is_ours())
+        && let Some(timer) = DeviceTimer::current().filter(|timer| timer.is_ours())
     {
         catch_panic((), || {
-            if let Some(tracer) = &source.thread_trace {
-                tracer.end(source);
+            if let Some(tracer) = &timer.thread_trace {
+                tracer.end(timer);
             }
-            source.collector.flush();
+            timer.collector.flush();
         });
     }
     call_next!(NEXT_SHUT_DOWN())

@@ -52,18 +52,18 @@ impl Vocabulary {
 
 /// Begins a slice on this thread for an arrow to start from.
 fn submission<'s>(
-    source: &'s DeviceTimer,
+    timer: &'s DeviceTimer,
     name: Name,
     args: &[Arg<'_>],
     launches: Launches,
 ) -> (CorrelationId, SliceGuard<'s>) {
-    let id = source.session.recorder.correlation_id();
+    let id = timer.session.recorder.correlation_id();
     let links = Links {
         correlation: Some(id.get()),
         launches,
         ..Links::default()
     };
-    let slice = source.vocabulary.submissions.slice(name);
+    let slice = timer.vocabulary.submissions.slice(name);
     let slice = slice
         .args(args)
         .links(links)
@@ -72,22 +72,22 @@ fn submission<'s>(
 }
 
 /// If the kernel never ends, the report names it.
-pub(super) fn submit_kernel(source: &DeviceTimer, kernel: &Kernel) -> CorrelationId {
-    let words = &source.vocabulary;
-    let title = Arg::text(words.kernel, kernel.name(&source.session.kernel_names))
+pub(super) fn submit_kernel(timer: &DeviceTimer, kernel: &Kernel) -> CorrelationId {
+    let words = &timer.vocabulary;
+    let title = Arg::text(words.kernel, kernel.name(&timer.session.kernel_names))
         .meant_for(Audience::Title);
-    submission(source, words.submit_kernel, &[title], Launches::Surely).0
+    submission(timer, words.submit_kernel, &[title], Launches::Surely).0
 }
 
-pub(super) fn submit_barrier(source: &DeviceTimer) -> CorrelationId {
-    let name = source.vocabulary.submit_barrier;
-    submission(source, name, &[], Launches::Perhaps).0
+pub(super) fn submit_barrier(timer: &DeviceTimer) -> CorrelationId {
+    let name = timer.vocabulary.submit_barrier;
+    submission(timer, name, &[], Launches::Perhaps).0
 }
 
 /// The slice is to cover the call, which may yet fail.
-pub(super) fn submit_copy(source: &DeviceTimer) -> (CorrelationId, SliceGuard<'_>) {
-    let name = source.vocabulary.submit_copy;
-    submission(source, name, &[], Launches::Perhaps)
+pub(super) fn submit_copy(timer: &DeviceTimer) -> (CorrelationId, SliceGuard<'_>) {
+    let name = timer.vocabulary.submit_copy;
+    submission(timer, name, &[], Launches::Perhaps)
 }
 
 /// The GPU and queue that a ring's work runs on.
@@ -124,14 +124,14 @@ impl TimedWork {
     /// `ours` is the signal that timed the work, which has finished. `held` is the program's.
     pub(super) fn record(
         &self,
-        source: &DeviceTimer,
+        timer: &DeviceTimer,
         place: &QueueLocation,
         ours: Signal,
         held: Option<Signal>,
     ) {
-        let session = source.session;
-        let runtime = &source.runtime;
-        let words = &source.vocabulary;
+        let session = timer.session;
+        let runtime = &timer.runtime;
+        let words = &timer.vocabulary;
         let signal = ours.handle();
         let time = match self {
             Self::Untraced => return,
@@ -153,7 +153,7 @@ impl TimedWork {
                 dispatch,
                 capture,
             } => {
-                describe_kernel(source, kernel, dispatch, &mut args);
+                describe_kernel(timer, kernel, dispatch, &mut args);
                 args.extend(
                     capture
                         .as_deref()
@@ -163,7 +163,7 @@ impl TimedWork {
             }
             Self::Barrier(launch) => (&session.barriers, words.barrier.into(), launch),
             Self::Copy(launch, transfer) => {
-                source.copies.remember_time(held, ticks);
+                timer.copies.remember_time(held, ticks);
                 describe_copy(words, transfer, &time, &mut args);
                 (&session.copies, transfer.name.into(), launch)
             }
@@ -179,12 +179,12 @@ impl TimedWork {
 }
 
 fn describe_kernel(
-    source: &DeviceTimer,
+    timer: &DeviceTimer,
     kernel: &Kernel,
     dispatch: &DispatchPacket,
     args: &mut Args<'_>,
 ) {
-    let keys = &source.session.kernel_keys;
+    let keys = &timer.session.kernel_keys;
     keys.add_shape(
         dispatch.grid.map(u64::from),
         dispatch.workgroup.map(u64::from),

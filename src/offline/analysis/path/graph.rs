@@ -8,7 +8,7 @@ use super::store::Store;
 use crate::event::calls::CallEffect;
 use crate::event::track_table::TrackTable;
 use crate::offline::analysis::RecentLaunches;
-use crate::offline::analysis::names::{Kind, SliceNames};
+use crate::offline::analysis::names::{SliceKind, SliceNames};
 use crate::offline::analysis::span::Span;
 use crate::offline::analysis::stack::Stack;
 
@@ -77,8 +77,8 @@ impl<'a> Graph<'a> {
     pub fn visit(&mut self, span: &Span) -> io::Result<()> {
         let known = self.table.get(span.track);
         match (self.names[span.name].kind, known.device) {
-            (Kind::Work(_), Some(device)) => self.work(span, known.process, device),
-            (Kind::Memory, _) => Ok(()),
+            (SliceKind::Work(_), Some(device)) => self.work(span, known.process, device),
+            (SliceKind::Memory, _) => Ok(()),
             _ if known.thread_id().is_none() && !span.linked => Ok(()),
             _ => self.host(span, known.process),
         }
@@ -135,7 +135,7 @@ impl<'a> Graph<'a> {
         let name = &self.names[span.name];
         let track = span.track as usize;
         let call = match name.kind {
-            Kind::Call(call) => Some(call),
+            SliceKind::Call(call) => Some(call),
             _ => None,
         };
         let mut own_node = None;
@@ -182,7 +182,7 @@ impl<'a> Graph<'a> {
             return;
         };
         let silent_since = thread.stack.end().max(thread.tail.map(|(end, _)| end));
-        let is_framework = self.names[span.name].kind == Kind::Host;
+        let is_framework = self.names[span.name].kind == SliceKind::Host;
         if track != span.track && silent_since.is_none_or(|end| is_framework && end < launched) {
             self.processes[process].order.take_wait(span.track);
             let time = launched.min(span.start);

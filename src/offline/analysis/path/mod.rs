@@ -42,7 +42,7 @@ pub(crate) struct PathSummary {
     pub duration_ns: u64,
     /// They add up to the duration.
     pub rows: Vec<PathRow>,
-    pub synchronizations: Vec<Synchronization>,
+    pub synchronizations: Vec<SynchronizationCost>,
 }
 
 #[derive(Debug, Serialize)]
@@ -57,7 +57,7 @@ pub(crate) struct PathRow {
 
 /// A call at which the path leaves the GPU for the host, and later returns.
 #[derive(Debug, PartialEq, Serialize)]
-pub(crate) struct Synchronization {
+pub(crate) struct SynchronizationCost {
     pub name: String,
     pub count: u64,
     /// The time until the path is on a GPU again, as far as it would have fitted into the wait.
@@ -152,7 +152,7 @@ impl CriticalPath {
                 steps,
                 total_ns,
             };
-        let synchronization = |(name, (cost_ns, count))| Synchronization {
+        let synchronization = |(name, (cost_ns, count))| SynchronizationCost {
             name: self.names.text(name),
             count,
             cost_ns,

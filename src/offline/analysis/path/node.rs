@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::store::{self, PackedNode};
-use crate::offline::analysis::names::{Kind, NameId, Work};
+use crate::offline::analysis::names::{NameId, SliceKind, WorkKind};
 
 /// An index into the store of nodes.
 pub(super) type NodeId = u64;
@@ -39,14 +39,14 @@ impl Activity {
         Self::Untraced,
     ];
 
-    pub(super) fn of(kind: Kind) -> Self {
+    pub(super) fn of(kind: SliceKind) -> Self {
         match kind {
-            Kind::Work(Work::Compute) => Self::Kernel,
-            Kind::Work(Work::Communication) => Self::Communication,
-            Kind::Work(Work::Copy) => Self::Copy,
-            Kind::Call(_) => Self::Call,
-            Kind::Range => Self::Range,
-            Kind::Host | Kind::Barrier | Kind::Memory => Self::Host,
+            SliceKind::Work(WorkKind::Compute) => Self::Kernel,
+            SliceKind::Work(WorkKind::Communication) => Self::Communication,
+            SliceKind::Work(WorkKind::Copy) => Self::Copy,
+            SliceKind::Call(_) => Self::Call,
+            SliceKind::Range => Self::Range,
+            SliceKind::Host | SliceKind::Barrier | SliceKind::Memory => Self::Host,
         }
     }
 

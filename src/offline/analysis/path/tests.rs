@@ -54,7 +54,7 @@ fn a_synchronising_call_takes_the_path_to_the_host_at_a_cost() {
     let expected = "hipLaunchKernel 4, a 99, b 200, hipDeviceSynchronize 203, prepare 250, \
                     hipLaunchKernel 255, c 300, hipStreamSynchronize 302";
     assert_path(&trace, expected);
-    let cost = Synchronization {
+    let cost = SynchronizationCost {
         name: "hipDeviceSynchronize".to_owned(),
         count: 1,
         cost_ns: 55 * US,

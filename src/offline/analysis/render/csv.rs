@@ -14,9 +14,9 @@ const STATISTICS: &str = r#""Name","Calls","TotalDurationNs","AverageNs","Percen
 
 /// Text that stays text, even in a spreadsheet. It is always in quotes, while a number or a missing
 /// value never is. The crate has no such style for a whole row.
-struct Quoted<'a>(&'a str);
+struct CsvText<'a>(&'a str);
 
-impl fmt::Display for Quoted<'_> {
+impl fmt::Display for CsvText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_formula = self.0.starts_with(['=', '+', '-', '@', '\t', '\r']);
         let guard = if is_formula { "'" } else { "" };
@@ -42,7 +42,7 @@ fn statistics(
     write!(
         out,
         "{},{},{},{:.6},{:.6},{},{},{:.6},{},{},{}",
-        Quoted(name),
+        CsvText(name),
         of.count,
         of.total_ns,
         of.mean_ns,
@@ -52,7 +52,7 @@ fn statistics(
         of.stddev_ns,
         of.median_ns,
         of.p99_ns,
-        Quoted(category)
+        CsvText(category)
     )
 }
 
@@ -65,7 +65,12 @@ fn branches(
     for branch in level {
         let names = (&*branch.name, &*branch.category);
         statistics(summary, names, &branch.statistics, out)?;
-        writeln!(out, ",{},{}", branch.device_ns, Quoted(&ranges.join(" > ")))?;
+        writeln!(
+            out,
+            ",{},{}",
+            branch.device_ns,
+            CsvText(&ranges.join(" > "))
+        )?;
         ranges.push(branch.name.to_string());
         branches(summary, &branch.children, ranges, out)?;
         ranges.pop();
@@ -96,8 +101,8 @@ pub(crate) fn path_csv(path: &PathSummary, out: &mut dyn Write) -> io::Result<()
         writeln!(
             out,
             "{},{},{},{},{:.6},{},{}",
-            Quoted(row.name.as_deref().unwrap_or_default()),
-            Quoted(row.kind.label()),
+            CsvText(row.name.as_deref().unwrap_or_default()),
+            CsvText(row.kind.label()),
             row.steps,
             row.total_ns,
             percentage(row.total_ns, path.duration_ns),

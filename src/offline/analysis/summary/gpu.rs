@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::idle::{IdleCause, Share};
 use crate::event::track_table::{KnownDevice, TrackTable};
 use crate::offline::analysis::distribution::{Distribution, Statistics};
-use crate::offline::analysis::names::Work;
+use crate::offline::analysis::names::WorkKind;
 use crate::offline::analysis::process_name::ProcessName;
 use crate::offline::analysis::span::Span;
 
@@ -60,7 +60,7 @@ pub(crate) struct GpuSummary {
 
 impl GpuSweep {
     /// Takes work, and when its launch began. If the GPU was idle before it, returns since when.
-    pub fn add(&mut self, span: &Span, work: Work, launched: Option<u64>) -> Option<u64> {
+    pub fn add(&mut self, span: &Span, work: WorkKind, launched: Option<u64>) -> Option<u64> {
         let busy_until = self.busy.end;
         let was_idle = self.start.is_some() && busy_until < span.start;
         self.start.get_or_insert(span.start);
@@ -71,10 +71,10 @@ impl GpuSweep {
             }
         }
         self.busy.add(span);
-        if work != Work::Copy {
+        if work != WorkKind::Copy {
             self.kernels.add(span);
         }
-        if work == Work::Compute {
+        if work == WorkKind::Compute {
             self.compute.add(span);
         }
         was_idle.then_some(busy_until)

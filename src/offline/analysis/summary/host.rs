@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::tables::{BranchId, ROOT, Tree};
 use crate::event::calls::CallEffect;
-use crate::offline::analysis::names::{Kind, NameId, SliceNames};
+use crate::offline::analysis::names::{NameId, SliceKind, SliceNames};
 use crate::offline::analysis::span::Span;
 use crate::offline::analysis::stack::Stack;
 
@@ -33,7 +33,7 @@ pub(super) struct HostLaunch {
 
 /// The time before one launch, back to the last.
 #[derive(Clone, Copy)]
-struct Interval {
+struct HostInterval {
     end: u64,
     held: Spent,
     busiest: Spent,
@@ -82,7 +82,7 @@ pub(super) struct HostThread {
     held: Tally,
     /// All other time since the last launch.
     busy: Tally,
-    intervals: VecDeque<Interval>,
+    intervals: VecDeque<HostInterval>,
     /// The start of the last asynchronous copy that was found to block.
     blocked_copy: Option<u64>,
 }
@@ -92,8 +92,10 @@ impl HostThread {
         self.stack.advance(time, |start, end, frame| {
             let activity = frame.map(|frame| frame.data.activity).unwrap_or_default();
             match frame.map(|frame| names[frame.name].kind) {
-                Some(Kind::Call(call)) if call.blocks() => self.held.add((end - start, activity)),
-                Some(Kind::Call(_)) if frame.is_some_and(|frame| frame.data.is_launch) => {}
+                Some(SliceKind::Call(call)) if call.blocks() => {
+                    self.held.add((end - start, activity))
+                }
+                Some(SliceKind::Call(_)) if frame.is_some_and(|frame| frame.data.is_launch) => {}
                 _ => self.busy.add((end - start, activity)),
             }
         });
@@ -117,7 +119,7 @@ impl HostThread {
         // These can have an arrow too, but only to a barrier.
         let only_orders = matches!(
             kind,
-            Kind::Call(call) if call.synchronizes() || matches!(call, CallEffect::RecordsEvent | CallEffect::StreamWaitsForEvent)
+            SliceKind::Call(call) if call.synchronizes() || matches!(call, CallEffect::RecordsEvent | CallEffect::StreamWaitsForEvent)
         );
         let mut scope = Scope {
             is_launch: span.linked && !only_orders,
@@ -129,21 +131,23 @@ impl HostThread {
             branch: around.map_or(ROOT, |around| around.branch),
         };
         let branch = tree
-            .filter(|_| kind != Kind::Host)
+            .filter(|_| kind != SliceKind::Host)
             .map_or(ROOT, |tree| tree.add(scope.branch, span));
-        if kind == Kind::Range {
+        if kind == SliceKind::Range {
             scope.range = Some(span.name);
             scope.branch = branch;
         }
         match around.filter(|_| self.stack.is_inside_opaque(span.start)) {
             Some(call) => scope.activity = call.activity,
-            None => self.stack.push(span, matches!(kind, Kind::Call(_)), scope),
+            None => self
+                .stack
+                .push(span, matches!(kind, SliceKind::Call(_)), scope),
         }
         if scope.is_launch {
             self.end_interval(
                 span,
                 scope.activity,
-                kind == Kind::Call(CallEffect::BlockingCopy),
+                kind == SliceKind::Call(CallEffect::BlockingCopy),
             );
         }
         HostLaunch {
@@ -159,7 +163,7 @@ impl HostThread {
         if self.intervals.len() == REMEMBERED_INTERVALS {
             self.intervals.pop_front();
         }
-        self.intervals.push_back(Interval {
+        self.intervals.push_back(HostInterval {
             end: launch.start,
             call: (if still_held { 0 } else { launch.duration() }, activity),
             held: (self.held.total(), self.held.largest().1),
@@ -173,7 +177,7 @@ impl HostThread {
 
     /// An asynchronous copy that ends before its call returns has held the thread after all.
     pub fn saw_work(&mut self, launch: &HostLaunch, work: &Span, names: &SliceNames) {
-        let is_copy = |name| names[name].kind == Kind::Call(CallEffect::AsyncCopy);
+        let is_copy = |name| names[name].kind == SliceKind::Call(CallEffect::AsyncCopy);
         if work.end <= launch.end
             && launch.activity.name.is_some_and(is_copy)
             && self.blocked_copy.replace(launch.start) != Some(launch.start)

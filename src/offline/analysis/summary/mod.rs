@@ -13,7 +13,7 @@ use std::io;
 
 use serde::Serialize;
 
-use super::names::{Kind, SliceNames, Work};
+use super::names::{SliceKind, SliceNames, WorkKind};
 use super::process_name::ProcessName;
 use super::span::{Span, tier};
 use super::{JSON_VERSION, RecentLaunches, SpanCollector};
@@ -90,14 +90,14 @@ impl Sweep<'_> {
         }
         let thread = &mut self.threads[span.track as usize];
         match (name.kind, known.device) {
-            (Kind::Work(work), Some(device)) => self.work(span, work, device),
-            (Kind::Memory, _) if span.tier == tier::ALLOCATE => {
+            (SliceKind::Work(work), Some(device)) => self.work(span, work, device),
+            (SliceKind::Memory, _) if span.tier == tier::ALLOCATE => {
                 let range = thread.range_at(span.start, self.names);
                 self.memory.allocate(known.process, span, range);
             }
-            (Kind::Memory, _) => self.memory.free(known.process, span),
+            (SliceKind::Memory, _) => self.memory.free(known.process, span),
             // Ranges that cross threads overlap at will, so nothing is under them.
-            (Kind::Range, _) if known.thread_id().is_none() && !span.linked => {
+            (SliceKind::Range, _) if known.thread_id().is_none() && !span.linked => {
                 if let Some(tree) = &mut self.tree {
                     tree.add(ROOT, span);
                 }
@@ -111,7 +111,7 @@ impl Sweep<'_> {
         }
     }
 
-    fn work(&mut self, span: &Span, work: Work, device: usize) {
+    fn work(&mut self, span: &Span, work: WorkKind, device: usize) {
         let launch = span.flow().and_then(|flow| self.launches.get(flow));
         self.launches_not_found += u64::from(span.linked && launch.is_none());
         if let Some(tree) = &mut self.tree {

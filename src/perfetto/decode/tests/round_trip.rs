@@ -8,7 +8,7 @@ use super::script::{slice, trace};
 use crate::event::{Event, Process, Report, TrackKind};
 use crate::perfetto::decode::{ReadOutcome, read};
 use crate::perfetto::proto::{InternedData, TracePacket};
-use crate::perfetto::wire::{Field, take_field};
+use crate::perfetto::wire::{FieldValue, take_field};
 
 #[test]
 fn events_come_back_as_they_were_written() {
@@ -33,7 +33,7 @@ fn values(mut message: &[u8], number: u32) -> Vec<&[u8]> {
     let mut found = Vec::new();
     while !message.is_empty() {
         match take_field(&mut message).unwrap() {
-            (field, Field::Bytes(bytes)) if field == number => found.push(bytes),
+            (field, FieldValue::Bytes(bytes)) if field == number => found.push(bytes),
             _ => {}
         }
     }

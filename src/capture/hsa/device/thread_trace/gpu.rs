@@ -32,13 +32,13 @@ pub(super) struct TracedGpu {
 
 impl TracedGpu {
     pub(super) fn new(
-        source: &'static DeviceTimer,
+        timer: &'static DeviceTimer,
         library: &'static Aqlprofile,
         options: &ThreadTrace,
         agent: hsa_agent_t,
         number: u16,
     ) -> Result<Self, String> {
-        let runtime = &source.runtime;
+        let runtime = &timer.runtime;
         let target = target_of(agent);
         let engines = runtime.agent_number(agent, hsa_sys::HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES);
         let simd_select = check(options, &target, engines)?;

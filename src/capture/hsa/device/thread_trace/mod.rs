@@ -72,7 +72,7 @@ impl ThreadTracer {
     /// The GPU of this agent, prepared on first use.
     fn gpu<'s>(
         &'static self,
-        source: &'static DeviceTimer,
+        timer: &'static DeviceTimer,
         state: &'s mut CaptureState,
         agent: hsa_agent_t,
     ) -> Option<&'s mut TracedGpu> {
@@ -80,10 +80,10 @@ impl ThreadTracer {
             return None;
         }
         let prepare = || {
-            let number = source.session.gpus.of_agent(agent);
+            let number = timer.session.gpus.of_agent(agent);
             let number = number.filter(|&number| self.options.chooses_gpu(number))?;
-            let gpu = TracedGpu::new(source, &self.library, self.options, agent, number);
-            gpu.and_then(|gpu| self.start_thread(source).map(|()| gpu))
+            let gpu = TracedGpu::new(timer, &self.library, self.options, agent, number);
+            gpu.and_then(|gpu| self.start_thread(timer).map(|()| gpu))
                 .inspect_err(|reason| {
                     crate::sys::say(&format!("no thread trace on GPU {number}: {reason}"))
                 })
@@ -93,10 +93,10 @@ impl ThreadTracer {
         gpu.or_insert_with(prepare).as_mut()
     }
 
-    fn start_thread(&'static self, source: &'static DeviceTimer) -> Result<(), String> {
+    fn start_thread(&'static self, timer: &'static DeviceTimer) -> Result<(), String> {
         extern "C" fn end_at_exit() {
-            if let Some((source, tracer)) = DeviceTimer::with_thread_trace() {
-                catch_panic((), || tracer.end(source));
+            if let Some((timer, tracer)) = DeviceTimer::with_thread_trace() {
+                catch_panic((), || tracer.end(timer));
             }
         }
         static AT_EXIT: Once = Once::new();
@@ -109,7 +109,7 @@ impl ThreadTracer {
         if thread.is_none() {
             let spawned = crate::sys::spawn_quiet_thread("rocfetto-att", move || {
                 while !self.is_ending.load(SeqCst) {
-                    catch_panic(false, || self.advance(source));
+                    catch_panic(false, || self.advance(timer));
                     std::thread::sleep(POLL_EVERY);
                 }
             });
@@ -120,14 +120,14 @@ impl ThreadTracer {
 
     pub(crate) fn executable_frozen(
         &'static self,
-        source: &'static DeviceTimer,
+        timer: &'static DeviceTimer,
         executable: hsa_executable_t,
     ) {
         let state = &mut *lock(&self.state);
         loaded::for_each(executable, |loaded| {
             state.code_objects += 1;
             let id = state.code_objects;
-            let Some(gpu) = self.gpu(source, state, loaded.agent) else {
+            let Some(gpu) = self.gpu(timer, state, loaded.agent) else {
                 return;
             };
             self.files.write_code_object(&gpu.target, id, loaded.image);
@@ -178,7 +178,7 @@ impl ThreadTracer {
     /// the files that it will be in.
     pub(super) fn launch(
         &self,
-        source: &DeviceTimer,
+        timer: &DeviceTimer,
         agent: hsa_agent_t,
         kernel: &Kernel,
         launch: CapturedKernel<'_>,
@@ -186,7 +186,7 @@ impl ThreadTracer {
         let packet = launch.packet;
         let before = launch.out.len();
         let out = launch.out;
-        let pattern = self.capture(source, agent, kernel, CapturedKernel { out, ..launch });
+        let pattern = self.capture(timer, agent, kernel, CapturedKernel { out, ..launch });
         if out.len() == before {
             out.push(packet);
         }
@@ -195,7 +195,7 @@ impl ThreadTracer {
 
     fn capture(
         &self,
-        source: &DeviceTimer,
+        timer: &DeviceTimer,
         agent: hsa_agent_t,
         kernel: &Kernel,
         launch: CapturedKernel<'_>,
@@ -222,7 +222,7 @@ impl ThreadTracer {
         }
         state.captures += 1;
         let pattern: Arc<str> = CaptureFiles::pattern(gpu.number, state.captures).into();
-        let runtime = &source.runtime;
+        let runtime = &timer.runtime;
         let markers = gpu.markers();
         (gpu.captures)
             .add(
@@ -260,7 +260,7 @@ impl ThreadTracer {
     }
 
     /// Does what is due. True if captures remain.
-    fn advance(&self, source: &DeviceTimer) -> bool {
+    fn advance(&self, timer: &DeviceTimer) -> bool {
         let agents: Vec<u64> = lock(&self.state).gpus.keys().copied().collect();
         let remaining = agents.into_iter().filter(|agent| {
             let take_stopped = || {
@@ -270,15 +270,15 @@ impl ThreadTracer {
             };
             // Files are written without the lock, which every launch takes.
             while let Some((stopped, controls)) = take_stopped() {
-                stopped.finish(&source.runtime, &controls, &self.files);
-                source.collector.wake();
+                stopped.finish(&timer.runtime, &controls, &self.files);
+                timer.collector.wake();
             }
             let state = &mut *lock(&self.state);
             let Some(Some(gpu)) = state.gpus.get_mut(agent) else {
                 return false;
             };
             let is_recording =
-                source.session.recorder.spool.is_recording() && !self.is_ending.load(SeqCst);
+                timer.session.recorder.spool.is_recording() && !self.is_ending.load(SeqCst);
             self.follow_recording(gpu, &mut state.captures, is_recording);
             gpu.captures.give_turn(&self.files);
             !gpu.captures.is_empty()
@@ -288,7 +288,7 @@ impl ThreadTracer {
 
     /// Writes the captures that have finished, and releases the devices. Later kernels run
     /// uncaptured.
-    pub(super) fn end(&self, source: &DeviceTimer) {
+    pub(super) fn end(&self, timer: &DeviceTimer) {
         if self.is_ending.swap(true, SeqCst) {
             return;
         }
@@ -296,7 +296,7 @@ impl ThreadTracer {
         // All of its waits are bounded.
         thread.map(JoinHandle::join);
         let deadline = Instant::now() + END_PATIENCE;
-        while self.advance(source) && Instant::now() < deadline {
+        while self.advance(timer) && Instant::now() < deadline {
             std::thread::sleep(POLL_EVERY);
         }
         let gpus = std::mem::take(&mut lock(&self.state).gpus);
