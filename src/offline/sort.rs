@@ -1,8 +1,8 @@
 //! Sorts more items than fit in memory: in runs on a temporary file, merged as they are read.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::collections::{BinaryHeap, VecDeque};
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
@@ -136,34 +136,31 @@ impl<T: Sortable> Sorter<T> {
             for (unread, left) in stored {
                 let file = Rc::clone(&file);
                 let input = BufReader::with_capacity(buffer, FileRange { file, unread });
-                runs.push(SortedRun::Stored { input, left });
+                runs.push(SortedRun {
+                    ahead: VecDeque::new(),
+                    stored: Some((input, left)),
+                });
             }
         }
-        runs.push(SortedRun::InMemory(self.unsorted.into_iter()));
+        runs.push(SortedRun {
+            ahead: self.unsorted.into(),
+            stored: None,
+        });
         if T::LATER_FIRST {
             runs.reverse();
         }
-        let mut sorted = Sorted {
-            runs: Vec::new(),
-            order: BinaryHeap::new(),
-        };
-        for mut run in runs {
-            let head = run.next()?;
-            let index = sorted.runs.len();
-            sorted
-                .order
-                .extend(head.as_ref().map(|item| Reverse((item.key(), index))));
-            sorted.runs.push((head, run));
+        let mut order = BinaryHeap::new();
+        for (index, run) in runs.iter_mut().enumerate() {
+            order.extend(run.next_key()?.map(|key| Reverse((key, index))));
         }
-        Ok(sorted)
+        Ok(Sorted { runs, order })
     }
 }
 
 /// The items of a [`Sorter`], in order.
 pub(super) struct Sorted<T: Sortable> {
-    /// Each with its next item.
-    runs: Vec<(Option<T>, SortedRun<T>)>,
-    /// The keys of those items, with the indices of their runs.
+    runs: Vec<SortedRun<T>>,
+    /// The key of each run's next item, with the run's index.
     order: BinaryHeap<Reverse<(T::Key, usize)>>,
 }
 
@@ -174,10 +171,10 @@ impl<T: Sortable> Sorted<T> {
             return Ok(None);
         };
         let Reverse((_, index)) = *first;
-        let (head, run) = &mut self.runs[index];
-        let item = std::mem::replace(head, run.next()?);
-        match head {
-            Some(next) => *first = Reverse((next.key(), index)),
+        let run = &mut self.runs[index];
+        let item = run.ahead.pop_front();
+        match run.next_key()? {
+            Some(key) => *first = Reverse((key, index)),
             None => {
                 PeekMut::pop(first);
             }
@@ -194,25 +191,35 @@ impl<T: Sortable> Sorted<T> {
     }
 }
 
-enum SortedRun<T> {
-    Stored {
-        input: BufReader<FileRange>,
-        left: usize,
-    },
-    InMemory(std::vec::IntoIter<T>),
+struct SortedRun<T> {
+    /// The next items. The last run is never stored, and has all of its items here.
+    ahead: VecDeque<T>,
+    /// The rest, and how many items that is.
+    stored: Option<(BufReader<FileRange>, usize)>,
 }
 
 impl<T: Sortable> SortedRun<T> {
     #[inline]
-    fn next(&mut self) -> io::Result<Option<T>> {
-        match self {
-            Self::Stored { left: 0, .. } => Ok(None),
-            Self::Stored { input, left } => {
-                *left -= 1;
-                T::read(input).map(Some).map_err(explain)
-            }
-            Self::InMemory(items) => Ok(items.next()),
+    fn next_key(&mut self) -> io::Result<Option<T::Key>> {
+        if self.ahead.is_empty() {
+            self.read_ahead().map_err(explain)?;
         }
+        Ok(self.ahead.front().map(T::key))
+    }
+
+    #[inline(never)]
+    fn read_ahead(&mut self) -> io::Result<()> {
+        let Some((input, left)) = &mut self.stored else {
+            return Ok(());
+        };
+        let mut bytes = 0;
+        while *left > 0 && bytes < MIN_BUFFER_BYTES {
+            let item = T::read(input)?;
+            bytes += size_of::<T>() + item.heap_bytes();
+            *left -= 1;
+            self.ahead.push_back(item);
+        }
+        Ok(())
     }
 }
 
