@@ -1,4 +1,4 @@
-//! Generates the trace types from `proto/`, and builds the tool library that the command carries.
+//! Builds the tool library that the command carries.
 
 use std::env;
 use std::error::Error;
@@ -14,19 +14,10 @@ const NOT_IN_THE_TOOL: &[&str] = &["cli", "dump", "layer", "main.rs", "offline"]
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
-    #[cfg(feature = "read")]
-    generate_trace_types()?;
     if cfg!(feature = "cli") {
         provide_tool_library(&PathBuf::from(env::var("OUT_DIR")?))?;
     }
     Ok(())
-}
-
-#[cfg(feature = "read")]
-fn generate_trace_types() -> Result<()> {
-    println!("cargo::rerun-if-changed=proto");
-    let schema = protox::compile(["trace.proto"], ["proto"])?;
-    Ok(prost_build::Config::new().compile_fds(schema)?)
 }
 
 /// `cargo install` installs no libraries, so the command embeds this one and unpacks it.
@@ -67,8 +58,10 @@ fn build_tool_library(target_dir: &Path) -> Result<PathBuf> {
     }
 
     let target = env::var("TARGET")?;
+    let has_debug_info = env::var("DEBUG")? != "false";
     let (profile, folder) = match env::var("PROFILE")?.as_str() {
         "release" => ("tool", "tool"),
+        _ if !has_debug_info => ("demo", "demo"),
         _ => ("dev", "debug"),
     };
     let mut cargo = Command::new(env::var("CARGO")?);

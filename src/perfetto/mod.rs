@@ -10,7 +10,8 @@ pub(crate) mod metadata;
 #[cfg(feature = "read")]
 pub(crate) mod proto {
     #![allow(dead_code, clippy::enum_variant_names)]
-    include!(concat!(env!("OUT_DIR"), "/rocfetto.trace.rs"));
+    // Written from proto/trace.proto by tests/schema.rs.
+    include!("generated/trace.rs");
 }
 mod field;
 mod inflate;

@@ -26,7 +26,7 @@ fn run(arguments: &[String]) -> Outcome {
         });
         let failed = |_| Err(format!("cannot build {SOURCE}"));
         (
-            crate::build_rocfetto(Profile::Debug),
+            crate::build_rocfetto(Profile::Demo),
             program.join().unwrap_or_else(failed),
         )
     });

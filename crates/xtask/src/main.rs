@@ -108,14 +108,14 @@ fn target_dir() -> PathBuf {
 #[derive(Clone, Copy)]
 enum Profile {
     /// It builds in a fraction of the time, and traces several times slower.
-    Debug,
+    Demo,
     Release,
 }
 
 /// Builds the `rocfetto` command, and returns its path.
 fn build_rocfetto(profile: Profile) -> Result<PathBuf, String> {
     let (profile, folder) = match profile {
-        Profile::Debug => ("dev", "debug"),
+        Profile::Demo => ("demo", "demo"),
         Profile::Release => ("release", "release"),
     };
     let target = target_dir();
