@@ -182,6 +182,7 @@ fn a_counter_keeps_its_unit() {
             .counter(&format!("{unit:?}"), unit)
             .set(1.0);
     }
+    tracer.category("host").slice("sample").enter().end();
     tracer.finish().unwrap();
     convert(&run, "first", "between.json");
     convert(&run, "between.json", "second");
