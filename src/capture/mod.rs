@@ -7,6 +7,7 @@ pub(crate) mod hip;
 mod hsa;
 mod kernels;
 pub(crate) mod options;
+pub(crate) mod pointers;
 mod preload;
 mod roctx;
 pub(crate) mod runtime;

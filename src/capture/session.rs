@@ -73,10 +73,10 @@ impl Session {
     }
 
     /// A run has one source of device times, so the first choice stands.
-    pub(super) fn choose_device_source(&self, hip_is_loaded: bool) {
+    pub(super) fn choose_device_source(&self, hip_is_traceable: bool) {
         let content = &self.options.content;
         // HIP's records cannot be grouped by queue: they name a queue of their own for each stream.
-        let by_default = if hip_is_loaded && !content.group_by_queue {
+        let by_default = if hip_is_traceable && !content.group_by_queue {
             DeviceSource::Hip
         } else {
             DeviceSource::Hsa

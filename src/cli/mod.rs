@@ -48,7 +48,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let words = run::loose_values::join_loose_values(std::env::args_os().collect());
+    let outcome = match Command::parse_from(words) {
         Command::Run(args) => run::run(args),
         Command::Recover(args) => recover::run(args),
         Command::LibPath(args) => lib_path::run(args),

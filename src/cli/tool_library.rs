@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Context;
+use rustix::fs::StatVfsMountFlags;
 
 use crate::capture::runtime::is_tool_library;
 use crate::spool::directory::SpoolFolders;
@@ -53,7 +54,7 @@ pub(super) fn path() -> anyhow::Result<PathBuf> {
             Ok,
         )
         .context(
-            "cannot unpack the tool library; set XDG_CACHE_HOME to a folder that you can write to",
+            "cannot unpack the tool library; set XDG_CACHE_HOME to a folder that you can write to and run programs from",
         )
 }
 
@@ -67,11 +68,17 @@ fn is_ours(path: &Path) -> io::Result<bool> {
 }
 
 fn unpack(folder: &Path) -> io::Result<PathBuf> {
+    fs::create_dir_all(folder)?;
+    if rustix::fs::statvfs(folder)?
+        .f_flag
+        .contains(StatVfsMountFlags::NOEXEC)
+    {
+        return Err(io::Error::other("it is mounted noexec"));
+    }
     let path = folder.join(FILE_NAME);
     // Its name is its hash, and it is renamed into place whole.
     if !fs::metadata(&path).is_ok_and(|file| file.len() == LIBRARY.len() as u64) {
         crate::sys::check_file_size(LIBRARY.len() as u64)?;
-        fs::create_dir_all(folder)?;
         let mut draft = tempfile::Builder::new()
             .permissions(fs::Permissions::from_mode(0o755))
             .tempfile_in(folder)?;

@@ -19,3 +19,5 @@ pub(crate) const SIZE: &str = "size";
 pub(crate) const FAILED: &str = "failed";
 /// An `hsa_status_t`.
 pub(crate) const STATUS: &str = "status";
+/// On a call that failed, the name of its error. Such a call launched nothing and waited for nothing.
+pub(crate) const ERROR: &str = "error";

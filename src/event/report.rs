@@ -30,6 +30,10 @@ pub struct Report {
     pub max_shift_ns: u64,
     /// Device slices that were moved alone, to start after their launch.
     pub clamped: u64,
+    /// Launches that were given up at a limit while they waited for work. If it came, it has no arrow.
+    pub evicted_launches: u64,
+    /// Ranges that were given up at a limit, and so are cut short or absent on their device.
+    pub evicted_ranges: u64,
     /// Launches whose work was never reported, the most frequent first. After a hang, look here.
     pub missing: Vec<MissingWork>,
 }
@@ -48,7 +52,7 @@ pub struct MissingWork {
 
 impl Report {
     /// Every number, under the name that it has in a trace.
-    pub(crate) fn fields(&mut self) -> [(&'static str, &mut u64); 11] {
+    pub(crate) fn fields(&mut self) -> [(&'static str, &mut u64); 13] {
         [
             ("host_slices", &mut self.host_slices),
             ("kernels", &mut self.kernels),
@@ -61,6 +65,8 @@ impl Report {
             ("shifted", &mut self.shifted),
             ("max_shift_ns", &mut self.max_shift_ns),
             ("clamped", &mut self.clamped),
+            ("evicted_launches", &mut self.evicted_launches),
+            ("evicted_ranges", &mut self.evicted_ranges),
         ]
     }
 
@@ -144,6 +150,8 @@ impl fmt::Display for Report {
                 "launches without a record",
             ),
             Counted(self.unlinked, "without an arrow", "without an arrow"),
+            Counted(self.evicted_launches, "launch evicted", "launches evicted"),
+            Counted(self.evicted_ranges, "range evicted", "ranges evicted"),
             Counted(
                 self.clamped,
                 "clamped to its launch",

@@ -77,7 +77,8 @@ impl SpoolFolders {
                 .write(true)
                 .create_new(true)
                 .mode(0o600)
-                .open(&path)?;
+                .open(&path)
+                .and_then(sys::above_standard_descriptors)?;
             let to_leave = if folder.parent() == Some(SHARED_MEMORY.as_ref()) {
                 SHARED_MEMORY_TO_LEAVE
             } else {
@@ -154,7 +155,11 @@ impl SpoolFile {
     }
 
     pub(crate) fn open(&self) -> io::Result<File> {
-        OpenOptions::new().read(true).write(true).open(&self.path)
+        OpenOptions::new()
+            .read(true)
+            .write(true)
+            .open(&self.path)
+            .and_then(sys::above_standard_descriptors)
     }
 
     /// Whether its owner lives, or someone is recovering it.

@@ -27,6 +27,11 @@ fn for_each_loaded(mut visit: impl FnMut(&libc::dl_phdr_info)) {
     unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
 }
 
+fn headers_of(info: &libc::dl_phdr_info) -> &[libc::Elf64_Phdr] {
+    // SAFETY: the entry has this many headers.
+    unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) }
+}
+
 /// The paths of the loaded libraries whose file name starts with `prefix`.
 pub(crate) fn loaded_paths(prefix: &str) -> Vec<CString> {
     let mut paths = Vec::new();
@@ -47,11 +52,11 @@ pub(crate) fn loaded_paths(prefix: &str) -> Vec<CString> {
 pub(crate) fn bss_of_library_at(address: usize) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     for_each_loaded(|info| {
-        // SAFETY: the entry has this many headers.
-        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
         let start = |it: &libc::Elf64_Phdr| info.dlpi_addr.wrapping_add(it.p_vaddr) as usize;
         let end = |it: &libc::Elf64_Phdr| start(it) + it.p_memsz as usize;
-        let segments = headers.iter().filter(|it| it.p_type == libc::PT_LOAD);
+        let segments = headers_of(info)
+            .iter()
+            .filter(|it| it.p_type == libc::PT_LOAD);
         if (segments.clone()).any(|it| (start(it)..end(it)).contains(&address)) {
             found.extend(segments.map(|it| start(it) + it.p_filesz as usize..end(it)));
         }
@@ -77,6 +82,25 @@ pub(crate) fn file_name(path: &[u8]) -> &[u8] {
 pub(crate) fn clear_error() {
     // SAFETY: the call takes no arguments.
     unsafe { libc::dlerror() };
+}
+
+/// A library's thread-local variables.
+#[derive(Clone, Copy)]
+pub(crate) struct ThreadLocals {
+    module: usize,
+    pub(crate) bytes: usize,
+}
+
+impl ThreadLocals {
+    /// Where the calling thread has the byte at `offset`.
+    #[inline(always)]
+    pub(crate) fn at(self, offset: usize) -> *mut c_void {
+        unsafe extern "C" {
+            fn __tls_get_addr(module_and_offset: *const [usize; 2]) -> *mut c_void;
+        }
+        // SAFETY: this is how compiled code asks, and the library is never unloaded.
+        unsafe { __tls_get_addr(&[self.module, offset]) }
+    }
 }
 
 impl Library {
@@ -110,6 +134,29 @@ impl Library {
         clear_error();
         // SAFETY: the caller vouches for the type.
         unsafe { std::mem::transmute_copy(&address) }
+    }
+
+    pub(crate) fn thread_locals(&self) -> Option<ThreadLocals> {
+        let mut module = 0usize;
+        // SAFETY: the handle is open, and this request stores one `size_t`.
+        unsafe {
+            libc::dlinfo(
+                self.handle.as_ptr(),
+                libc::RTLD_DI_TLS_MODID,
+                (&raw mut module).cast(),
+            )
+        };
+        let mut found = None;
+        for_each_loaded(|info| {
+            if info.dlpi_tls_modid == module {
+                let segment = headers_of(info).iter().find(|it| it.p_type == libc::PT_TLS);
+                found = segment.map(|segment| ThreadLocals {
+                    module,
+                    bytes: segment.p_memsz as usize,
+                });
+            }
+        });
+        found
     }
 
     /// The name that the library gives itself, which has its ABI version whatever its file is called.

@@ -27,6 +27,15 @@ pub(crate) fn say(message: &str) {
     let _ = quiet::without_write_signals(|| io::stderr().write_all(line.as_bytes()));
 }
 
+/// If the program runs with a standard descriptor closed, our file takes its number, and the
+/// program's output would go into it. Call this before locking the file.
+pub(crate) fn above_standard_descriptors(file: File) -> io::Result<File> {
+    match file.as_raw_fd() {
+        ..=libc::STDERR_FILENO => Ok(rustix::io::fcntl_dupfd_cloexec(&file, 3)?.into()),
+        _ => Ok(file),
+    }
+}
+
 /// This process's program and arguments. A library cannot count on `std::env::args`.
 pub(crate) fn command_line() -> Vec<OsString> {
     let line = fs::read("/proc/self/cmdline").unwrap_or_default();

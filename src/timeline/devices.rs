@@ -45,9 +45,11 @@ impl Held {
                 .and_then(|id| common.launches.claim(id))
         {
             self.launch = Some(serial);
-            common
-                .projections
-                .work_arrived(&launch.ranges(), first && launch.promises_work());
+            let ranges = launch.ranges();
+            common.projections.work_arrived(&ranges);
+            if first {
+                common.projections.settled(&ranges, launch.promises_work());
+            }
         }
     }
 }
@@ -144,6 +146,8 @@ impl Devices {
         let batch = &mut self.held.make_contiguous()[..count];
         for held in &mut *batch {
             held.find_launch(common);
+            common.launches.has_stray_work |=
+                held.launch.is_none() && held.work.correlation.is_some();
             let clock = &mut self
                 .devices
                 .entry(held.work.queue.device)
@@ -160,14 +164,12 @@ impl Devices {
         while let Some(first) = rest.first().map(|held| held.work) {
             let (piece, later) = rest.split_at(piece_length(first, rest));
             let device = self.devices.entry(first.queue.device).or_default();
-            if self.correct_skew {
-                device.settle(piece, common);
-            }
+            let are_copies_apart = self.correct_skew && device.settle(piece, common);
             for held in piece
                 .iter()
                 .filter(|held| held.launch.is_some() || !held.work.needs_launch)
             {
-                let skew = if held.is_copy {
+                let skew = if held.is_copy && are_copies_apart {
                     &mut device.copies
                 } else {
                     &mut device.compute
@@ -201,7 +203,8 @@ fn piece_length(first: Work, sorted: &[Held]) -> usize {
 }
 
 impl DeviceClocks {
-    fn settle(&mut self, piece: &[Held], common: &mut Common) {
+    /// Returns whether the copies need an offset of their own.
+    fn settle(&mut self, piece: &[Held], common: &mut Common) -> bool {
         let mut compute = Bounds::default();
         let mut copies = Bounds::default();
         let mut time = piece[0].work.start;
@@ -235,9 +238,15 @@ impl DeviceClocks {
                 .or(launch.map(|launch| launch.began()))
                 .unwrap_or(time);
         }
+        // One offset keeps kernels and copies in their order, so two are the last resort.
+        let are_apart = !compute.agree_with(&copies);
+        if !are_apart {
+            compute.lower.append(&mut copies.lower);
+            compute.upper.append(&mut copies.upper);
+        }
         self.compute.settle(&mut compute, time, 0);
-        // Copies follow the kernels unless their own bounds forbid it, which keeps their order.
         self.copies.settle(&mut copies, time, self.compute.target());
+        are_apart
     }
 }
 

@@ -38,7 +38,6 @@ impl HostSlice {
         label: RawLabel<'_>,
         ranges: &mut RangeSet,
         common: &mut Common,
-        names: &impl Names,
     ) -> Self {
         let mut slice = Self {
             start,
@@ -48,19 +47,13 @@ impl HostSlice {
             projection: None,
         };
         if links.stream.is_some() || links.launches != Launches::Nothing || links.projected {
-            slice.link(label, ranges, common, names);
+            slice.link(label, ranges, common);
         }
         slice
     }
 
     #[inline(always)]
-    fn link(
-        &mut self,
-        label: RawLabel<'_>,
-        ranges: &mut RangeSet,
-        common: &mut Common,
-        names: &impl Names,
-    ) {
+    fn link(&mut self, label: RawLabel<'_>, ranges: &mut RangeSet, common: &mut Common) {
         let Self { start, links, .. } = *self;
         self.stream_number = links
             .stream
@@ -78,15 +71,40 @@ impl HostSlice {
                     ranges,
                     label,
                 };
-                self.launch = Some(common.launches.add(launch, names));
-            }
-            if links.launches == Launches::Surely {
-                common.projections.work_promised(ranges);
+                self.launch = Some(common.launches.add(launch));
+                (common.projections).launched(ranges, links.launches == Launches::Surely);
+                while let Some((ranges, was_promised)) = common.launches.abandoned.pop() {
+                    common.projections.settled(&ranges, was_promised);
+                }
             }
         }
         if links.projected {
             self.projection = common.projections.open(label, ranges.len());
             ranges.extend(self.projection);
+        }
+    }
+
+    /// Takes back what a call promised, if its end says that it failed.
+    pub(super) fn check_result(
+        &mut self,
+        end: RawLabel<'_>,
+        common: &mut Common,
+        names: &impl Names,
+    ) {
+        if !end
+            .decode(names)
+            .2
+            .any(|(_, arg)| arg.key == argument::ERROR)
+        {
+            return;
+        }
+        self.links.sync = None;
+        if let Some(ranges) = self
+            .launch
+            .and_then(|serial| common.launches.withdraw(serial))
+        {
+            common.projections.settled(&ranges, true);
+            common.projections.launched(&ranges, false);
         }
     }
 

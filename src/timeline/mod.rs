@@ -154,7 +154,7 @@ impl Timeline {
             RecordKind::RangeStart { time, id, links } => {
                 let start = common.nanos(time);
                 let around = &mut threads.get(tid).ranges;
-                let slice = HostSlice::begin(start, links, label, around, common, out.names);
+                let slice = HostSlice::begin(start, links, label, around, common);
                 ranges.start(id, slice, label, common, out);
             }
             RecordKind::RangeEnd { time, id } => {
@@ -249,20 +249,14 @@ impl Timeline {
 
     /// The counts of what was emitted since the last call.
     pub(crate) fn take_report(&mut self) -> Report {
-        std::mem::take(&mut self.common.report)
+        let common = &mut self.common;
+        common.report.evicted_launches += std::mem::take(&mut common.launches.evicted);
+        common.report.evicted_ranges += std::mem::take(&mut common.projections.evicted);
+        std::mem::take(&mut common.report)
     }
 
     /// Draws no more arrows from the launches emitted so far, because the trace has lost them.
     pub(crate) fn forget_emitted_launches(&mut self) {
         self.common.launches.forget_emitted();
-    }
-
-    /// Emits or forgets all that can go, to make a checkpoint small.
-    pub(crate) fn shed<N: Names, E: Emit>(&mut self, out: &mut EventOutput<'_, N, E>) {
-        self.flush(out);
-        self.common
-            .projections
-            .emit_all(&mut self.common.tracks, out);
-        self.common.launches.shed(out.names);
     }
 }

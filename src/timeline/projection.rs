@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
 use super::tracks::{TrackKey, Tracks};
@@ -14,7 +14,14 @@ use crate::spool::record::{Names, RawLabel, StoredLabel};
 pub(super) const MAX_DEPTH: usize = 8;
 /// A range that has closed waits this long for more of a graph's kernels.
 const QUIET_NANOS: u64 = 1_000_000_000;
-const MAX_RANGES: usize = 8192;
+/// It waits this long for a launch that may bring no work, if it has other work to show.
+const PATIENCE_NANOS: u64 = 10_000_000_000;
+/// From this many ranges on, those whose work is all in go at once.
+const FIRST_CROWD: usize = 8192;
+/// What the ranges may take. Past it, the oldest that have closed are evicted.
+const MAX_BYTES: usize = 64 << 20;
+/// A checkpoint takes the oldest ranges, up to about this much of that.
+const MAX_SAVED_BYTES: usize = 1 << 20;
 
 /// The ranges around a launch, outermost first.
 pub(super) type RangeSet = SmallVec<[u32; 4]>;
@@ -27,21 +34,74 @@ struct Projection {
     closed: Option<u64>,
     /// Launches that owe work, and work that is not yet emitted.
     awaited: u32,
+    /// Launches that promised nothing, and have had no work yet.
+    hoped_for: u32,
+    /// It has a launch that promised nothing, and such a one may bring many pieces of work.
+    is_open_ended: bool,
     last_news: u64,
     /// For each device, from its first work to its last.
     spans: SmallVec<[(u16, u64, u64); 1]>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+impl Projection {
+    /// With the map's spare room.
+    fn bytes(&self) -> usize {
+        2 * size_of::<Self>() + self.label.heap_bytes()
+    }
+
+    fn is_due(&self, now: u64, is_crowded: bool) -> bool {
+        let quiet_for = now.saturating_sub(self.last_news);
+        let has_all = if self.hoped_for > 0 {
+            !self.spans.is_empty() && quiet_for >= PATIENCE_NANOS
+        } else {
+            quiet_for >= QUIET_NANOS || (is_crowded && !self.is_open_ended)
+        };
+        self.closed.is_some() && self.awaited == 0 && has_all
+    }
+}
+
+#[derive(Default, Deserialize)]
 pub(super) struct Projections {
     ranges: BTreeMap<u32, Projection>,
+    bytes: usize,
     next_id: u32,
     next_check: u64,
+    /// How many were left after the last check.
+    checked_to: usize,
+    /// Ranges that were given up before all their work had come.
+    pub(super) evicted: u64,
+}
+
+impl Serialize for Projections {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut bytes = 0;
+        let fits = |(_, range): &(&u32, &Projection)| {
+            let fits = bytes < MAX_SAVED_BYTES;
+            bytes += if fits { range.bytes() } else { 0 };
+            fits
+        };
+        // A list of pairs is stored as a map is.
+        let saved: Vec<_> = self.ranges.iter().take_while(fits).collect();
+        let evicted = self.evicted + (self.ranges.len() - saved.len()) as u64;
+        (
+            saved,
+            bytes,
+            self.next_id,
+            self.next_check,
+            self.checked_to,
+            evicted,
+        )
+            .serialize(serializer)
+    }
 }
 
 impl Projections {
     pub(super) fn open(&mut self, label: RawLabel<'_>, depth: usize) -> Option<u32> {
-        if depth >= MAX_DEPTH || self.ranges.len() >= 2 * MAX_RANGES {
+        if depth >= MAX_DEPTH {
+            return None;
+        }
+        if self.bytes >= 2 * MAX_BYTES {
+            self.evicted += 1;
             return None;
         }
         self.next_id = self.next_id.wrapping_add(1);
@@ -50,9 +110,12 @@ impl Projections {
             depth: depth as u8,
             closed: None,
             awaited: 0,
+            hoped_for: 0,
+            is_open_ended: false,
             last_news: 0,
             spans: SmallVec::new(),
         };
+        self.bytes += range.bytes();
         self.ranges.insert(self.next_id, range);
         Some(self.next_id)
     }
@@ -78,14 +141,24 @@ impl Projections {
     }
 
     #[inline(always)]
-    pub(super) fn work_promised(&mut self, ids: &[u32]) {
-        self.update(ids, |range| range.awaited += 1);
+    pub(super) fn launched(&mut self, ids: &[u32], is_promised: bool) {
+        self.update(ids, |range| {
+            range.awaited += u32::from(is_promised);
+            range.hoped_for += u32::from(!is_promised);
+            range.is_open_ended |= !is_promised;
+        });
     }
 
-    pub(super) fn work_arrived(&mut self, ids: &[u32], was_promised: bool) {
-        if !was_promised {
-            self.work_promised(ids);
-        }
+    /// A launch has had its first work, or will have none.
+    pub(super) fn settled(&mut self, ids: &[u32], was_promised: bool) {
+        self.update(ids, |range| {
+            range.awaited = range.awaited.saturating_sub(was_promised.into());
+            range.hoped_for = range.hoped_for.saturating_sub((!was_promised).into());
+        });
+    }
+
+    pub(super) fn work_arrived(&mut self, ids: &[u32]) {
+        self.update(ids, |range| range.awaited += 1);
     }
 
     pub(super) fn work_emitted(
@@ -107,7 +180,7 @@ impl Projections {
     }
 
     pub(super) fn is_crowded(&self) -> bool {
-        self.ranges.len() > MAX_RANGES
+        self.ranges.len() > FIRST_CROWD.max(2 * self.checked_to) || self.bytes > MAX_BYTES
     }
 
     pub(super) fn emit_due<N: Names, E: Emit>(
@@ -116,27 +189,27 @@ impl Projections {
         tracks: &mut Tracks,
         out: &mut EventOutput<'_, N, E>,
     ) {
-        let crowded = self.is_crowded();
-        if now < self.next_check && !crowded {
+        if now < self.next_check && !self.is_crowded() {
             return;
         }
         self.next_check = now + QUIET_NANOS / 4;
-        self.emit_where(tracks, out, |range| {
-            range.closed.is_some()
-                && range.awaited == 0
-                && (crowded || now >= range.last_news + QUIET_NANOS)
-        });
-        // Work that never comes must not hold up the ranges after it.
-        let mut excess = if self.is_crowded() {
-            self.ranges.len() - MAX_RANGES * 3 / 4
-        } else {
-            0
-        };
-        self.emit_where(tracks, out, |_| {
-            let goes = excess > 0;
-            excess = excess.saturating_sub(1);
-            goes
-        });
+        let is_crowded = self.ranges.len() > FIRST_CROWD;
+        self.emit_where(tracks, out, |range| range.is_due(now, is_crowded));
+        // A quarter goes, so that the next time is far off.
+        if self.bytes > MAX_BYTES {
+            let mut excess = self.bytes - MAX_BYTES * 3 / 4;
+            let mut evicted = 0;
+            self.emit_where(tracks, out, |range| {
+                let goes = excess > 0 && range.closed.is_some();
+                if goes {
+                    excess = excess.saturating_sub(range.bytes());
+                    evicted += u64::from(range.awaited + range.hoped_for > 0);
+                }
+                goes
+            });
+            self.evicted += evicted;
+        }
+        self.checked_to = self.ranges.len();
     }
 
     pub(super) fn emit_all<N: Names, E: Emit>(
@@ -154,6 +227,7 @@ impl Projections {
         mut goes: impl FnMut(&Projection) -> bool,
     ) {
         for (_, range) in self.ranges.extract_if(.., |_, range| goes(range)) {
+            self.bytes = self.bytes.saturating_sub(range.bytes());
             for &(device, start, end) in &range.spans {
                 let row = tracks.get(
                     TrackKey::Projection {

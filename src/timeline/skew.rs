@@ -22,6 +22,15 @@ pub(super) struct Bounds {
 }
 
 impl Bounds {
+    /// Whether no bound of either contradicts one of the other.
+    pub(super) fn agree_with(&self, other: &Self) -> bool {
+        let allows = |a: &Self, b: &Self| {
+            let tightest = a.lower.iter().max().zip(b.upper.iter().min());
+            tightest.is_none_or(|(low, high)| low <= high)
+        };
+        allows(self, other) && allows(other, self)
+    }
+
     /// The range that the bounds leave, once those that contradict others are set aside.
     ///
     /// A stamp can be garbage, and a call can fail to wait. Of two bounds that cannot both hold,
@@ -112,7 +121,9 @@ impl Skew {
         };
         // No work lasts a window, so such an end is garbage and must not hold the offset up.
         if end - start < WINDOW_NANOS {
-            self.busy_until = end.saturating_add_signed(self.applied);
+            // Work can be reported after work that ran later.
+            let earlier = if is_leap { 0 } else { self.busy_until };
+            self.busy_until = earlier.max(end.saturating_add_signed(self.applied));
         }
         self.applied
     }

@@ -70,8 +70,7 @@ impl ThreadSlices {
             let (start, end, links, is_instant) = match kind {
                 RecordKind::Begin { ticks, links } => {
                     let start = self.begin_time(common.host_clock.nanos(ticks));
-                    let slice =
-                        HostSlice::begin(start, links, label, &mut self.ranges, common, out.names);
+                    let slice = HostSlice::begin(start, links, label, &mut self.ranges, common);
                     self.open.push(Open {
                         slice,
                         label: label.store(),
@@ -87,6 +86,9 @@ impl ThreadSlices {
                 RecordKind::End { ticks, key } => {
                     if let Some(index) = self.open.iter().rposition(|open| open.key == key) {
                         let end = common.host_clock.nanos(ticks);
+                        self.open[index]
+                            .slice
+                            .check_result(label, common, out.names);
                         self.close(index, end, SliceEnd::WithArgs(label), common, out);
                     }
                     continue;
@@ -96,8 +98,7 @@ impl ThreadSlices {
                     links,
                 } => {
                     let time = self.begin_time(common.host_clock.nanos(ticks));
-                    let slice =
-                        HostSlice::begin(time, links, label, &mut self.ranges, common, out.names);
+                    let slice = HostSlice::begin(time, links, label, &mut self.ranges, common);
                     slice.returned(time, common);
                     let row = self.row(time, time, time >= self.complete_until, common, out.sink);
                     slice.emit(row, time, label, SliceEnd::Instant, common, out);
@@ -112,7 +113,7 @@ impl ThreadSlices {
                 }
                 _ => return Some(RawRecord { kind, label }),
             };
-            let slice = HostSlice::begin(start, links, label, &mut self.ranges, common, out.names);
+            let slice = HostSlice::begin(start, links, label, &mut self.ranges, common);
             slice.returned(end, common);
             let label = label.store();
             *complete_bytes += size_of::<CompleteSlice>() + label.heap_bytes();
@@ -138,7 +139,7 @@ impl ThreadSlices {
             let end = self.end_time(common.host_clock.nanos(leaf.ended));
             let label = leaf.label;
             let ranges = &mut self.ranges;
-            let slice = HostSlice::begin(start, leaf.links, label, ranges, common, out.names);
+            let slice = HostSlice::begin(start, leaf.links, label, ranges, common);
             slice.returned(end, common);
             let row = self.row(start, end, start >= self.complete_until, common, out.sink);
             slice.emit(row, end, label, SliceEnd::Plain, common, out);

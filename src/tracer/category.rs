@@ -45,6 +45,11 @@ impl Category {
         self.admitted
     }
 
+    /// Another category, which is on whenever this one is.
+    pub(crate) fn renamed(&self, name: &str) -> Self {
+        Self::new(&self.spool, name, self.admitted)
+    }
+
     /// Turns the category off for this handle alone.
     pub(crate) fn exclude(&mut self) {
         self.admitted = false;

@@ -245,7 +245,7 @@ impl Writer {
             return None;
         }
         self.save(spool, Some(&self.timeline)).or_else(|| {
-            self.with_timeline(|timeline, out| timeline.shed(out));
+            self.with_timeline(|timeline, out| timeline.flush(out));
             self.update_report();
             self.save(spool, Some(&self.timeline))
                 .or_else(|| self.save(spool, None))

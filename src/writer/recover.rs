@@ -4,6 +4,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::control::run::{self, Run};
@@ -13,6 +14,7 @@ use super::destination::Destination;
 use super::file::{Receipt, TraceFile};
 use super::retention::plan::Retention;
 use super::{Ending, Kept, Manifest, Outputs, Writer};
+use crate::perfetto::chunk::TraceId;
 use crate::spool::Spool;
 use crate::spool::directory::{Claim, SPOOL_EXTENSION, SpoolFile, SpoolFolders};
 use crate::sys;
@@ -117,9 +119,25 @@ fn finish(
 
 /// Keeps spools from piling up: finishes those of other runs' dead processes, and removes those
 /// that no longer have a trace.
-pub(crate) fn sweep(folders: &SpoolFolders) {
+///
+/// Another run's file may be slow, so those get a thread, which is returned. The spools of `own`
+/// trace are finished here, as a file's lock does not keep two threads of one process apart.
+pub(super) fn sweep(folders: &SpoolFolders, own: Option<TraceId>) -> Option<JoinHandle<()>> {
+    let (ours, others): (Vec<_>, Vec<_>) =
+        (folders.list(SPOOL_EXTENSION).into_iter()).partition(|entry| Some(entry.trace) == own);
+    sweep_spools(ours, folders);
+    reports::sweep(folders);
+    run::sweep(folders);
+    if others.is_empty() {
+        return None;
+    }
+    let folders = folders.clone();
+    sys::spawn_quiet_thread("rocfetto-sweep", move || sweep_spools(others, &folders)).ok()
+}
+
+fn sweep_spools(spools: Vec<SpoolFile>, folders: &SpoolFolders) {
     let mut orphans = Vec::new();
-    for entry in folders.list(SPOOL_EXTENSION) {
+    for entry in spools {
         // A spool that is being made has no size yet, and for a moment no lock.
         let is_being_made = fs::metadata(&entry.path).is_ok_and(|spool| spool.len() == 0)
             && entry.age().as_secs() < 60;
@@ -141,6 +159,4 @@ pub(crate) fn sweep(folders: &SpoolFolders) {
             let _ = fs::remove_file(path);
         }
     }
-    reports::sweep(folders);
-    run::sweep(folders);
 }

@@ -5,7 +5,7 @@ use std::os::unix::thread::JoinHandleExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::control::conclude::conclude_with;
 use super::control::run::Run;
@@ -21,6 +21,8 @@ use crate::sys::clock::{self, FastClock};
 const POLL: Duration = Duration::from_millis(10);
 /// A thread that records at full speed from the start would take the whole pool's page faults.
 const FIRST_POLL: Duration = Duration::from_micros(500);
+/// How long the end of a trace waits for the sweep of other runs' spools.
+const MAX_SWEEP_WAIT: Duration = Duration::from_secs(2);
 const CLOCK_PAIR_NANOS: u64 = 8_000_000;
 /// A request is given up when the writer has shown no life for this long.
 const MAX_STALL: Duration = Duration::from_secs(10);
@@ -230,9 +232,10 @@ fn run(
 ) -> (Ending, Option<io::Error>) {
     writer.announce();
     writer.drain.prefault(&writer.spool);
-    if writer.durable {
-        super::recover::sweep(&schedule.folders);
-    }
+    let own = writer.outputs.file().map(|file| file.id());
+    let sweeper = (writer.durable)
+        .then(|| super::recover::sweep(&schedule.folders, own))
+        .flatten();
     let mut last_pair = 0;
     let mut last_commit = clock::boottime();
     let mut is_behind = false;
@@ -303,6 +306,11 @@ fn run(
     let kept = file.map_or(Kept::Whole, |file| {
         conclude_with(file, &schedule.folders, alive)
     });
+    // A sweep that is cut off is taken up by the next run.
+    let deadline = Instant::now() + MAX_SWEEP_WAIT;
+    while sweeper.as_ref().is_some_and(|it| !it.is_finished()) && Instant::now() < deadline {
+        std::thread::sleep(FIRST_POLL);
+    }
     if let Kept::Failed(cause) = &kept {
         error.get_or_insert(io::Error::other(cause.clone()));
     }

@@ -129,6 +129,18 @@ fn with_small_disk(run: &Run, size: &str, script: &str) -> Option<Output> {
 }
 
 #[test]
+fn a_home_that_is_mounted_noexec_is_passed_over() {
+    let run = Run::new();
+    let script = format!(
+        "mount -o remount,noexec small; unset XDG_CACHE_HOME; \
+         HOME=$PWD/small \"$@\" -o {TRACE} -- \"$0\" calls 10 exit"
+    );
+    if let Some(output) = with_small_disk(&run, "200m", &script) {
+        output.assert_says(" 0 lost");
+    }
+}
+
+#[test]
 fn a_disk_that_really_fills_up_keeps_a_loadable_file() {
     let run = Run::new();
     let script = format!("\"$@\" -o small/{TRACE} -- \"$0\" calls 60000 exit; cp small/* .");

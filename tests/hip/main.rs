@@ -1,6 +1,7 @@
 //! Real HIP programs on AMD's runtimes, held against the virtual GPU's ground truth.
 
 mod command;
+mod habits;
 mod kernels;
 mod skew;
 

@@ -1,101 +1,40 @@
 //! HIP's records of finished kernels, copies and barriers, as device slices.
 
 use std::ffi::CStr;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use roctracer_sys::activity_record_t;
 use roctracer_sys::hip as sys;
 
 use super::Hip;
-use super::arguments::Arguments;
-use super::functions::Function;
 use crate::capture::Session;
 use crate::capture::kernels::args::ArgList;
 use crate::capture::kernels::names::Symbol;
 use crate::capture::options::DeviceSource;
-use crate::spool::record::{Arg, Audience, Name, Text};
+use crate::event::category;
+use crate::spool::record::{Arg, Name, Text};
 use crate::sys::clock::Timestamp;
 use crate::tracer::{Category, CorrelationId, Queue};
 
-const RECTANGLES: u64 = 4096;
+const UPDATED_KERNEL: &str = "(kernel of an updated graph)";
+/// HIP after 7.2 reports these kinds as dispatches, though they run no kernel.
+const STREAM_OPERATIONS: [(u32, &str); 3] = [
+    (0x4501, "StreamWaitValue"),
+    (0x4502, "StreamWriteValue"),
+    (0x4503, "StreamBatchMemOp"),
+];
 
-pub(super) struct CopyNames {
-    by_kind: Vec<(u32, Name)>,
-    other: Name,
+pub(super) struct WorkNames {
     barrier: Name,
-    /// By correlation id, the id and the `hipMemcpyKind` of recent rectangular copies.
-    rectangles: Box<[AtomicU64]>,
+    /// The category `barrier`, but shown whenever kernels are.
+    stream_operations: Category,
 }
 
-impl CopyNames {
+impl WorkNames {
     pub(super) fn new(session: &Session) -> Self {
-        let names = [
-            (sys::COMMAND_COPY_HOST_TO_DEVICE, "CopyHostToDevice"),
-            (sys::COMMAND_COPY_DEVICE_TO_HOST, "CopyDeviceToHost"),
-            (sys::COMMAND_COPY_DEVICE_TO_DEVICE, "CopyDeviceToDevice"),
-            (sys::COMMAND_FILL_BUFFER, "FillBuffer"),
-            (sys::COMMAND_COPY_HOST_TO_DEVICE_2D, "CopyHostToDevice2D"),
-            (sys::COMMAND_COPY_DEVICE_TO_HOST_2D, "CopyDeviceToHost2D"),
-            (
-                sys::COMMAND_COPY_DEVICE_TO_DEVICE_2D,
-                "CopyDeviceToDevice2D",
-            ),
-            (sys::COMMAND_READ_IMAGE, "ReadImage"),
-            (sys::COMMAND_WRITE_IMAGE, "WriteImage"),
-            (sys::COMMAND_COPY_IMAGE, "CopyImage"),
-            (sys::COMMAND_COPY_IMAGE_TO_BUFFER, "CopyImageToBuffer"),
-            (sys::COMMAND_COPY_BUFFER_TO_IMAGE, "CopyBufferToImage"),
-            (sys::COMMAND_FILL_IMAGE, "FillImage"),
-        ];
         Self {
-            by_kind: names.map(|(kind, name)| (kind, session.name(name))).into(),
-            other: session.name("Copy"),
             barrier: session.name("Barrier"),
-            rectangles: (0..RECTANGLES).map(|_| AtomicU64::new(0)).collect(),
+            stream_operations: session.kernels.renamed(category::BARRIER),
         }
-    }
-
-    fn rectangle(&self, id: u64) -> &AtomicU64 {
-        &self.rectangles[(id % RECTANGLES) as usize]
-    }
-
-    fn of_copy(&self, record: &activity_record_t) -> Name {
-        let id = record.correlation_id;
-        let noted = self.rectangle(id).load(Relaxed) ^ id << 8;
-        let kind = match (record.kind, u32::try_from(noted)) {
-            (sys::COMMAND_COPY_DEVICE_TO_DEVICE_2D, Ok(sys::hipMemcpyHostToDevice)) => {
-                sys::COMMAND_COPY_HOST_TO_DEVICE_2D
-            }
-            (sys::COMMAND_COPY_DEVICE_TO_DEVICE_2D, Ok(sys::hipMemcpyDeviceToHost)) => {
-                sys::COMMAND_COPY_DEVICE_TO_HOST_2D
-            }
-            (kind, _) => kind,
-        };
-        self.by_kind
-            .iter()
-            .find(|(known, _)| *known == kind)
-            .map_or(self.other, |(_, name)| *name)
-    }
-}
-
-/// Keeps what HIP's record of a copy from or to pinned memory will lack: a plain one has no size,
-/// and a rectangular one is said to stay on the device.
-#[inline]
-pub(super) fn note_copy(
-    hip: &Hip,
-    function: &Function,
-    arguments: Arguments,
-    id: CorrelationId,
-    list: &mut ArgList,
-) {
-    let size = function.shown.iter().find(|(key, _)| *key == hip.keys.size);
-    if let Some(&(_, size)) = size {
-        list.push(Arg::new(hip.session.copy_bytes, arguments.word(size)).meant_for(Audience::Work));
-    } else if let Some(kind) = arguments.shown_word(function, sys::Class::MemcpyKind) {
-        hip.copy_names
-            .rectangle(id.get())
-            .store(id.get() << 8 | kind & 0xff, Relaxed);
     }
 }
 
@@ -120,7 +59,11 @@ pub(super) fn is_wanted(session: &Session, op: u32) -> bool {
 /// The record must be one of HIP's device work, with its kernel's name still alive.
 pub(super) unsafe fn record(hip: &Hip, record: &activity_record_t, is_buffered: bool) {
     let session = &*hip.session;
-    let names = &hip.copy_names;
+    let names = &hip.work_names;
+    // Work that got no stamps has no true place on the timeline.
+    if record.op != sys::OP_BARRIER && (record.begin_ns == 0 || record.end_ns == 0) {
+        return session.recorder.spool.count_loss();
+    }
     if let Some(late_start) = &hip.late_start {
         late_start.learn_gpus(session);
     }
@@ -144,7 +87,21 @@ pub(super) unsafe fn record(hip: &Hip, record: &activity_record_t, is_buffered: 
         };
         work.record(Timestamp::from_nanos(record.begin_ns)..Timestamp::from_nanos(record.end_ns));
     };
+    let operation = STREAM_OPERATIONS
+        .iter()
+        .find(|(kind, _)| *kind == record.kind);
+    if let Some(&(_, name)) = operation {
+        return slice(&names.stream_operations, name.into(), &[]);
+    }
+    let is_overtaken = || {
+        let replay = hip
+            .graphs
+            .as_ref()
+            .zip(CorrelationId::new(record.correlation_id));
+        replay.is_some_and(|(graphs, replay)| graphs.is_overtaken(replay))
+    };
     match record.op {
+        sys::OP_DISPATCH if is_overtaken() => slice(&session.kernels, UPDATED_KERNEL.into(), &[]),
         sys::OP_DISPATCH => {
             // SAFETY: a dispatch has a name, which is null or a C string.
             let symbol = unsafe {
@@ -167,7 +124,7 @@ pub(super) unsafe fn record(hip: &Hip, record: &activity_record_t, is_buffered: 
             let bytes = unsafe { record.detail.bytes };
             slice(
                 &session.copies,
-                names.of_copy(record).into(),
+                hip.copies.name_of(record).into(),
                 (bytes != 0)
                     .then(|| Arg::new(session.copy_bytes, bytes))
                     .as_slice(),

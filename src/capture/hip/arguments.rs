@@ -7,8 +7,19 @@ use roctracer_sys::hip::{self as sys, ApiLayout, Class, Parameter};
 use super::functions::{Dispatch, Function};
 use crate::capture::Session;
 use crate::capture::kernels::args::{ArgList, KernelKeys};
-use crate::event::Value;
+use crate::event::{Value, argument};
 use crate::spool::record::{Arg, Audience, Name};
+
+/// How both `hipLaunchConfig_t` and `HIP_LAUNCH_CONFIG` begin.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct LaunchConfiguration {
+    workgroups: [u32; 3],
+    workgroup: [u32; 3],
+    /// The first has 64 bits here, of which these are the low ones.
+    shared_bytes: u32,
+    stream: u64,
+}
 
 /// The arguments of a call in progress.
 #[derive(Clone, Copy)]
@@ -38,13 +49,32 @@ impl Arguments {
         }
     }
 
+    /// The pointer or handle at this offset.
+    pub(super) fn word_at(self, offset: u16) -> u64 {
+        self.at(offset)
+    }
+
     /// The `hipStream_t` that the call works on, if any.
     #[inline]
     pub(super) fn stream(self, function: &Function) -> Option<u64> {
-        match function.stream {
-            Some(stream) => Some(self.word(stream)),
-            None => function.on_default_stream.then_some(0),
+        match (function.stream, self.configuration(function)) {
+            (Some(stream), _) => Some(self.word(stream)),
+            (None, Some(configuration)) => Some(configuration.stream),
+            (None, None) => function.on_default_stream.then_some(0),
         }
+    }
+
+    #[inline]
+    fn configuration(self, function: &Function) -> Option<LaunchConfiguration> {
+        let pointer = self.word(function.configuration?) as *const LaunchConfiguration;
+        // SAFETY: it is null, or the configuration that HIP is about to read.
+        unsafe { pointer.as_ref() }.copied()
+    }
+
+    /// The argument that the function's slice shows under this key.
+    pub(super) fn shown_as(self, function: &Function, key: Name) -> Option<u64> {
+        let shown = function.shown.iter().find(|(shown, _)| *shown == key);
+        shown.map(|&(_, parameter)| self.word(parameter))
     }
 
     /// The first argument of this class that the function's slice shows.
@@ -62,6 +92,9 @@ pub(super) struct Keys {
     pub(super) kernel: Name,
     pub(super) ptr: Name,
     pub(super) size: Name,
+    pub(super) src: Name,
+    pub(super) dst: Name,
+    pub(super) error: Name,
     copy_kinds: [(u32, Name); 6],
 }
 
@@ -79,6 +112,9 @@ impl Keys {
             kernel: session.name("kernel"),
             ptr: session.name("ptr"),
             size: session.name("size"),
+            src: session.name("src"),
+            dst: session.name("dst"),
+            error: session.name(argument::ERROR),
             copy_kinds: copy_kinds.map(|(kind, name)| (kind, session.name(name))),
         }
     }
@@ -108,24 +144,31 @@ impl Keys {
 #[inline]
 pub(super) fn add_shape(
     keys: &KernelKeys,
+    function: &Function,
     dispatch: &Dispatch,
     arguments: Arguments,
     list: &mut ArgList,
 ) {
     let first = list.len();
-    if let Some((grid, workgroup)) = dispatch.shape {
-        let sizes = |offset| arguments.at::<[u32; 3]>(offset).map(u64::from);
-        let mut grid = sizes(grid);
-        let workgroup = sizes(workgroup);
+    let (shape, shared_bytes) = match arguments.configuration(function) {
+        Some(given) => (
+            Some((given.workgroups, given.workgroup)),
+            Some(given.shared_bytes.into()),
+        ),
+        None => (
+            (dispatch.shape).map(|(grid, workgroup)| (arguments.at(grid), arguments.at(workgroup))),
+            (dispatch.shared_bytes).map(|parameter| arguments.word(parameter)),
+        ),
+    };
+    if let Some((grid, workgroup)) = shape {
+        let mut grid = grid.map(u64::from);
+        let workgroup = workgroup.map(u64::from);
         if !dispatch.grid_is_global {
             grid = [0, 1, 2].map(|axis| grid[axis] * workgroup[axis]);
         }
         keys.add_shape(grid, workgroup, list);
     }
-    if let Some(bytes @ 1..) = dispatch
-        .shared_bytes
-        .map(|parameter| arguments.word(parameter))
-    {
+    if let Some(bytes @ 1..) = shared_bytes {
         list.push(Arg::new(keys.dynamic_lds_bytes, bytes));
     }
     for arg in &mut list[first..] {

@@ -158,15 +158,18 @@ pub(super) unsafe extern "C" fn callback<H: Holder>(
 #[inline(always)]
 fn announce<H: Holder>(function: &Function, call: CallData<'_>) -> Option<()> {
     let hip = call.hip;
-    if !hip.shows(function) {
-        if function.is_plain {
-            return None;
-        }
+    let is_shown = hip.shows(function);
+    // Accepting a call of our own would also clear the id of the program's call around it.
+    if (function.is_plain && !is_shown) || STATE.with(|state| state.is_ours.get()) {
+        return None;
+    }
+    if !is_shown {
         return announce_without_slice::<H>(function, call);
     }
     let id = hip.session.recorder.correlation_id();
     if function.is_plain {
         call.accept(Some(id), None, Some(exit_plain::<H>));
+        STATE.with(|state| hip.await_result(state, function));
         let slice = hip.category.slice(function.name).correlation(id).begin();
         call.keep(OpenCall {
             slice: slice.into_key(),
@@ -181,20 +184,20 @@ fn announce<H: Holder>(function: &Function, call: CallData<'_>) -> Option<()> {
 #[inline(never)]
 fn announce_without_slice<H: Holder>(function: &Function, call: CallData<'_>) -> Option<()> {
     let recorder = &call.hip.session.recorder;
-    if function.role.changes_state() {
-        call.accept_with_arguments::<H>(None);
-    } else if function.only_launches && !recorder.spool.is_recording() {
+    let is_recording = recorder.spool.is_recording();
+    // The id tells its work from what was launched during a pause.
+    let id =
+        (function.launches != Launches::Nothing && is_recording).then(|| recorder.correlation_id());
+    // A late start learns of streams from the arguments, and they have a copy's direction and a
+    // replay's graph.
+    let needs_arguments = call.hip.late_start.is_some() || function.is_copy || function.is_replay;
+    if function.role.changes_state() || (id.is_some() && needs_arguments) {
+        call.accept_with_arguments::<H>(id);
+    } else if function.only_launches && !is_recording {
         STATE.with(|state| state.in_paused_launch.set(true));
         call.accept(None, None, Some(exit_paused_launch));
-    } else if function.launches != Launches::Nothing && recorder.spool.is_recording() {
-        // The id tells its work from what was launched during a pause.
-        let id = Some(recorder.correlation_id());
-        if call.hip.late_start.is_some() {
-            // A late start learns of streams from the arguments of launches.
-            call.accept_with_arguments::<H>(id);
-        } else {
-            call.accept(id, None, None);
-        }
+    } else if id.is_some() {
+        call.accept(id, None, None);
     } else {
         return None;
     }
@@ -205,11 +208,16 @@ unsafe extern "C" fn exit_paused_launch(_: u32, _: *mut c_void) {
     STATE.with(|state| state.in_paused_launch.set(false));
 }
 
-unsafe extern "C" fn exit_plain<H: Holder>(_: u32, data: *mut c_void) {
+unsafe extern "C" fn exit_plain<H: Holder>(op: u32, data: *mut c_void) {
     with_hip::<H>(|hip| {
         // SAFETY: HIP passes the data of the call that we accepted.
         let call = unsafe { CallData::new(hip, data) }.kept()?;
-        hip.category.end(OpenSlice::from_key(call.slice), &[]);
+        let slice = OpenSlice::from_key(call.slice);
+        let function = hip.functions.get(op)?;
+        match STATE.with(|state| hip.failure(state, function)) {
+            None => hip.category.end(slice, &[]),
+            Some(failure) => hip.category.end(slice, hip.error_arg(failure).as_slice()),
+        }
         Some(())
     });
 }
@@ -220,8 +228,11 @@ unsafe extern "C" fn enter<H: Holder>(op: u32, data: *mut c_void) {
         // SAFETY: HIP passes the data of the call that we accepted, now with its arguments.
         let (call, arguments) = unsafe { (CallData::new(hip, data), Arguments::new(data)) };
         let has_slice = function.traced && hip.category.is_admitted();
-        let id = CorrelationId::new(call.id()?).filter(|_| has_slice);
-        call.keep(STATE.with(|state| calls::begin(hip, state, function, arguments, id)));
+        let id = CorrelationId::new(call.id()?);
+        STATE.with(|state| {
+            call.keep(calls::begin(hip, state, function, arguments, id, has_slice));
+            hip.await_result(state, function);
+        });
         Some(())
     });
 }
@@ -230,7 +241,8 @@ unsafe extern "C" fn exit<H: Holder>(op: u32, data: *mut c_void) {
     with_hip::<H>(|hip| {
         // SAFETY: as in `enter`; the arguments are still there.
         let (call, arguments) = unsafe { (CallData::new(hip, data), Arguments::new(data)) };
-        calls::end(hip, hip.functions.get(op)?, arguments, call.kept()?);
+        let (function, call) = (hip.functions.get(op)?, call.kept()?);
+        STATE.with(|state| calls::end(hip, state, function, arguments, call));
         Some(())
     });
 }

@@ -1,13 +1,12 @@
-//! HIP calls as host slices, and what they change of HIP's state.
-
-use std::sync::atomic::Ordering::Relaxed;
+//! HIP calls as host slices.
 
 use roctracer_sys::hip::{Class, hipMemcpyDeviceToHost};
 
+use super::Hip;
 use super::arguments::Arguments;
 use super::functions::{Function, Role};
-use super::thread_state::{STATE, ThreadState};
-use super::{Hip, activity};
+use super::results::Failure;
+use super::thread_state::ThreadState;
 use crate::capture::kernels::args::ArgList;
 use crate::capture::options::DeviceSource;
 use crate::event::Value;
@@ -29,14 +28,38 @@ impl OpenCall {
 }
 
 impl Hip {
+    /// Whether HIP's records are the source of device slices.
+    #[inline(always)]
+    pub(super) fn times_device_work(&self) -> bool {
+        self.session.device_source() == Some(DeviceSource::Hip)
+    }
+
     /// Whether a call of this function would get a slice now.
     #[inline(always)]
     pub(super) fn shows(&self, function: &Function) -> bool {
         function.traced && self.category.is_enabled()
     }
+
+    #[inline(always)]
+    pub(super) fn await_result(&self, state: &ThreadState, function: &Function) {
+        if let Some(results) = &self.results {
+            results.before_call(state, function);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn failure(&self, state: &ThreadState, function: &Function) -> Option<Failure> {
+        self.results.as_ref()?.failure(state, function)
+    }
+
+    #[cold]
+    pub(super) fn error_arg(&self, failure: Failure) -> Option<Arg<'static>> {
+        let name = self.results.as_ref()?.name(failure);
+        Some(Arg::new(self.keys.error, name))
+    }
 }
 
-/// Without an id, the call gets no slice and only changes what we know of HIP's state.
+/// A call without a slice only changes what we know of HIP's state and of its work.
 #[inline]
 pub(super) fn begin(
     hip: &Hip,
@@ -44,14 +67,26 @@ pub(super) fn begin(
     function: &Function,
     arguments: Arguments,
     id: Option<CorrelationId>,
+    has_slice: bool,
 ) -> OpenCall {
     let session = &*hip.session;
     if let Some(late_start) = &hip.late_start {
         late_start.catch_up(hip, state, function, arguments);
     }
-    follow_state(hip, state, function, arguments);
+    let has_records = hip.times_device_work();
+    if let Some(id) = id.filter(|_| function.is_copy && has_records && session.copies.is_admitted())
+    {
+        hip.copies.note(hip, function, arguments, id);
+    }
+    if let Some(id) = id.filter(|_| function.is_replay) {
+        hip.note_replay(
+            arguments,
+            arguments.stream(function).unwrap_or_default(),
+            id,
+        );
+    }
     let outer = state.launch.get();
-    let Some(id) = id.filter(|_| !state.is_ours.get()) else {
+    let Some(id) = id.filter(|_| has_slice && !state.is_ours.get()) else {
         hip.before_call(state, function, arguments);
         return OpenCall { slice: None, outer };
     };
@@ -65,20 +100,25 @@ pub(super) fn begin(
             arguments.word(dispatch.kernel),
         );
         args.extend(name.map(|name| Arg::text(hip.keys.kernel, name).meant_for(Audience::Title)));
-        if session.device_source() == Some(DeviceSource::Hip) {
-            super::arguments::add_shape(&session.kernel_keys, dispatch, arguments, &mut args);
+        if has_records {
+            super::arguments::add_shape(
+                &session.kernel_keys,
+                function,
+                dispatch,
+                arguments,
+                &mut args,
+            );
         }
-    } else if function.launches != Launches::Nothing
-        && session.device_source() == Some(DeviceSource::Hip)
-    {
-        activity::note_copy(hip, function, arguments, id, &mut args);
+    } else if function.launches != Launches::Nothing && has_records {
+        // HIP's record of a copy from or to pinned memory has no size.
+        let size = arguments.shown_as(function, hip.keys.size);
+        args.extend(size.map(|size| Arg::new(session.copy_bytes, size).meant_for(Audience::Work)));
     }
     let stream = arguments.stream(function);
-    // A launch that is captured into a graph runs nothing now.
-    let owes_nothing = hip.captures.load(Relaxed) > 0 || !session.kernels.is_admitted();
+    let owes_nothing = || !session.kernels.is_admitted() || hip.may_be_captured(state, stream);
     let links = Links {
         correlation: Some(id.get()),
-        launches: if function.launches == Launches::Surely && owes_nothing {
+        launches: if function.launches == Launches::Surely && owes_nothing() {
             Launches::Perhaps
         } else {
             function.launches
@@ -103,26 +143,29 @@ pub(super) fn begin(
 }
 
 #[inline]
-pub(super) fn end(hip: &Hip, function: &Function, arguments: Arguments, call: OpenCall) {
+pub(super) fn end(
+    hip: &Hip,
+    state: &ThreadState,
+    function: &Function,
+    arguments: Arguments,
+    call: OpenCall,
+) {
+    let failure = hip.failure(state, function);
     // SAFETY: it is null, or where the program asked HIP to store the address.
-    let result = function
-        .result
-        .and_then(|result| unsafe { (arguments.word(result) as *const u64).as_ref() });
-    let result = result.map(|&address| Arg::new(hip.keys.ptr, Value::Pointer(address)));
+    let address = |result| unsafe { (arguments.word(result) as *const u64).as_ref() };
+    let outcome = match failure {
+        Some(failure) => hip.error_arg(failure),
+        None => (function.result.and_then(address))
+            .map(|&address| Arg::new(hip.keys.ptr, Value::Pointer(address))),
+    };
     hip.category
-        .end(OpenSlice::from_key(call.slice), result.as_slice());
+        .end(OpenSlice::from_key(call.slice), outcome.as_slice());
     if function.launches != Launches::Nothing {
-        STATE.with(|state| state.launch.set(call.outer));
+        state.launch.set(call.outer);
     }
-    if function.role == Role::UnloadsKernels {
-        hip.launched_kernels.forget();
-    }
-    if let Role::CreatesStream(place) = function.role
-        && let (Some(streams), None) = (&hip.streams, &hip.late_start)
-    {
-        // SAFETY: it is null, or where the program asked HIP to store the handle.
-        let stream = unsafe { (arguments.word(place) as *const u64).as_ref() };
-        streams.was_created(stream.copied().unwrap_or_default());
+    if function.role.changes_state() {
+        hip.follow_state(state, function, arguments, failure);
+        hip.after_call(state);
     }
 }
 
@@ -144,28 +187,5 @@ fn sync_of(
             to_host.then_some(Synchronization::WaitsForOwnWork)
         }
         _ => None,
-    }
-}
-
-fn follow_state(hip: &Hip, state: &ThreadState, function: &Function, arguments: Arguments) {
-    match function.role {
-        Role::SetsDevice => {
-            // We are not told whether it succeeds, but it fails only for an ordinal out of range.
-            let ordinal = arguments
-                .shown_word(function, Class::I32)
-                .and_then(|word| u16::try_from(word).ok());
-            if let Some(ordinal) = ordinal.filter(|&ordinal| ordinal < hip.session.gpus.hip_count())
-            {
-                state.device.set(Some(ordinal));
-            }
-        }
-        Role::SetsContext if hip.session.gpus.hip_count() > 1 => state.device.set(None),
-        Role::BeginsCapture => {
-            hip.captures.fetch_add(1, Relaxed);
-        }
-        Role::EndsCapture => {
-            let _ = (hip.captures).fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
-        }
-        _ => {}
     }
 }

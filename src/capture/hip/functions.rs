@@ -28,14 +28,25 @@ pub(super) enum Role {
     SetsContext,
     BeginsCapture,
     EndsCapture,
-    /// rocfetto calls this function itself. Only a call with a role is checked for being ours, and
-    /// left out.
-    SetsCaptureMode,
+    /// It may bring its stream into a capture.
+    WaitsForEvent,
+    QueuesHostFunction,
     /// The parameter points to where the handle goes.
     CreatesStream(Parameter),
-    /// A graph has streams of its own for its branches.
     DestroysStream,
+    InstantiatesGraph,
+    Graph(GraphCall),
     UnloadsKernels,
+    /// It frees the streams and the kernels of the thread's device.
+    ResetsDevice,
+}
+
+/// What a call does to the `hipGraphExec_t` that is its first argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum GraphCall {
+    SetsKernel,
+    ChangesNodes,
+    Destroys,
 }
 
 /// Where a launch's arguments have the kernel and its shape.
@@ -68,6 +79,14 @@ pub(super) struct Function {
     pub(super) shown: Vec<(Name, Parameter)>,
     /// Where it returns the address that it allocated.
     pub(super) result: Option<Parameter>,
+    /// False if it returns the result of an earlier call.
+    pub(super) has_result: bool,
+    /// It points to a launch's configuration, which has the stream and the shape.
+    pub(super) configuration: Option<Parameter>,
+    /// The direction that a copy has by its function's name, as a `hipMemcpyKind`.
+    pub(super) copy_kind: Option<u32>,
+    pub(super) is_copy: bool,
+    pub(super) is_replay: bool,
 }
 
 pub(super) struct Functions(Vec<Option<Function>>);
@@ -151,6 +170,20 @@ impl Function {
                 .flatten(),
             shown,
             result,
+            has_result: !name.contains("LastError"),
+            configuration: (parameters.first().copied())
+                .filter(|first| launches == Launches::Surely && first.name == "config"),
+            copy_kind: [
+                ("HtoD", sys::hipMemcpyHostToDevice),
+                ("DtoH", sys::hipMemcpyDeviceToHost),
+            ]
+            .into_iter()
+            .find_map(|(part, kind)| name.contains(part).then_some(kind)),
+            is_replay: name == "hipGraphLaunch",
+            is_copy: matches!(
+                CallEffect::of(name),
+                CallEffect::BlockingCopy | CallEffect::AsyncCopy
+            ),
         }
     }
 }
@@ -174,10 +207,21 @@ fn role_of(name: &str, parameters: &[Parameter]) -> Role {
         "hipCtxCreate" | "hipCtxSetCurrent" | "hipCtxPushCurrent" | "hipCtxPopCurrent"
         | "hipSetValidDevices" => Role::SetsContext,
         "hipStreamBeginCapture" | "hipStreamBeginCaptureToGraph" => Role::BeginsCapture,
-        "hipThreadExchangeStreamCaptureMode" => Role::SetsCaptureMode,
+        "hipStreamWaitEvent" => Role::WaitsForEvent,
+        "hipLaunchHostFunc" | "hipStreamAddCallback" => Role::QueuesHostFunction,
         "hipStreamEndCapture" => Role::EndsCapture,
-        "hipStreamDestroy" | "hipGraphExecDestroy" => Role::DestroysStream,
-        "hipModuleUnload" | "hipLibraryUnload" | "hipDeviceReset" => Role::UnloadsKernels,
+        "hipStreamDestroy" => Role::DestroysStream,
+        "hipGraphExecDestroy" => Role::Graph(GraphCall::Destroys),
+        "hipGraphExecKernelNodeSetParams" => Role::Graph(GraphCall::SetsKernel),
+        "hipGraphExecUpdate"
+        | "hipGraphExecNodeSetParams"
+        | "hipGraphExecChildGraphNodeSetParams"
+        | "hipGraphNodeSetEnabled" => Role::Graph(GraphCall::ChangesNodes),
+        _ if name.starts_with("hipGraphInstantiate") && !parameters.is_empty() => {
+            Role::InstantiatesGraph
+        }
+        "hipDeviceReset" => Role::ResetsDevice,
+        "hipModuleUnload" | "hipLibraryUnload" => Role::UnloadsKernels,
         _ if name.contains("StreamCreate") => parameters
             .first()
             .copied()
@@ -250,7 +294,12 @@ impl Role {
                 | Self::BeginsCapture
                 | Self::EndsCapture
                 | Self::CreatesStream(_)
+                | Self::WaitsForEvent
+                | Self::QueuesHostFunction
                 | Self::DestroysStream
+                | Self::InstantiatesGraph
+                | Self::Graph(_)
+                | Self::ResetsDevice
                 | Self::UnloadsKernels
         )
     }

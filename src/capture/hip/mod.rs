@@ -9,16 +9,19 @@ mod arguments;
 mod callback;
 mod callback_slot;
 mod calls;
+mod captures;
+mod copies;
 pub(crate) mod embed;
 mod functions;
 mod late_start;
 mod launched_kernels;
+mod results;
 mod settle;
 mod source;
+mod state_changes;
 pub(super) mod thread_state;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 
 use roctracer_sys::RegisterTracerCallback_fn;
 use roctracer_sys::hip::{ApiLayout, hipApiName_fn};
@@ -43,16 +46,30 @@ struct Hip {
     functions: functions::Functions,
     keys: arguments::Keys,
     launched_kernels: launched_kernels::LaunchedKernels,
-    copy_names: activity::CopyNames,
-    /// How many streams are being captured into graphs.
-    captures: AtomicU32,
-    streams: Option<settle::Streams>,
+    copies: copies::Copies,
+    work_names: activity::WorkNames,
+    captures: captures::Captures,
+    /// `None` in a forwarder, whose host tracer would take the calls that we make for the program's.
+    results: Option<results::Results>,
+    streams: Option<Arc<settle::Streams>>,
+    graphs: Option<settle::Graphs>,
     /// `None` in the tool library, which is there from the runtime's start.
     late_start: Option<LateStart>,
 }
 
 pub(crate) fn is_loaded() -> bool {
     !library::loaded_paths(LIBRARY).is_empty()
+}
+
+/// Whether a HIP is loaded whose records we can read.
+pub(crate) fn is_traceable() -> bool {
+    Library::find(LIBRARY)
+        .is_some_and(|library| layout_in(&library).is_ok() && register_function(&library).is_ok())
+}
+
+fn layout_in(library: &Library) -> Result<ApiLayout, String> {
+    let has_large_properties = library.has(c"hipGetDevicePropertiesR0600");
+    layout_of(library.soname().as_deref(), has_large_properties)
 }
 
 impl Hip {
@@ -62,10 +79,8 @@ impl Hip {
         library: &Library,
         late_start: Option<LateStart>,
     ) -> Result<Self, String> {
-        let layout = layout_of(
-            library.soname().as_deref(),
-            library.has(c"hipGetDevicePropertiesR0600"),
-        )?;
+        let soname = library.soname();
+        let layout = layout_in(library)?;
         // SAFETY: that is the function's type in every version.
         let api_name = unsafe { library.function::<hipApiName_fn>(c"hipApiName") }
             .ok_or("it has no hipApiName")?;
@@ -76,11 +91,23 @@ impl Hip {
             functions: functions::Functions::new(session, api_name),
             keys: arguments::Keys::new(session),
             launched_kernels: launched_kernels::LaunchedKernels::new(session, library),
-            copy_names: activity::CopyNames::new(session),
-            captures: 0.into(),
-            streams: settle::Streams::new(library),
+            copies: copies::Copies::new(session),
+            work_names: activity::WorkNames::new(session),
+            captures: captures::Captures::new(),
+            results: None,
+            streams: settle::Streams::new(library).map(Arc::new),
+            graphs: major_version(soname.as_deref())
+                .and_then(|major| settle::Graphs::new(library, major)),
             late_start,
         })
+    }
+
+    /// For an owner that takes HIP's callback.
+    fn with_results(self, library: &Library) -> Self {
+        Self {
+            results: results::Results::new(library),
+            ..self
+        }
     }
 }
 
@@ -91,20 +118,19 @@ fn register_function(library: &Library) -> Result<RegisterTracerCallback_fn, Str
     register.ok_or_else(|| "it has no tracer callback".into())
 }
 
+fn major_version(soname: Option<&str>) -> Option<u32> {
+    let (_, version) = soname?.split_once(".so.")?;
+    version.split('.').next()?.parse().ok()
+}
+
 /// The callback's data has no size in it, and a wrong guess would overwrite the caller's stack.
 pub(crate) fn layout_of(
     soname: Option<&str>,
     has_large_properties: bool,
 ) -> Result<ApiLayout, String> {
-    let version = soname
-        .and_then(|name| name.split_once(".so."))
-        .map(|(_, version)| version);
-    match (
-        version.and_then(|version| version.split('.').next()),
-        has_large_properties,
-    ) {
-        (Some("5"), false) => Ok(ApiLayout::HIP_5),
-        (Some("6" | "7"), true) => Ok(ApiLayout::HIP_6),
+    match (major_version(soname), has_large_properties) {
+        (Some(5), false) => Ok(ApiLayout::HIP_5),
+        (Some(6 | 7), true) => Ok(ApiLayout::HIP_6),
         _ => Err(format!(
             "this rocfetto knows HIP 5.7 to 7.x, and this is {}",
             soname.unwrap_or("a library without a version")

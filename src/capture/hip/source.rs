@@ -96,8 +96,12 @@ impl HipSource {
         };
         let mut register = None;
         self.hip.get_or_init(|| {
-            let found = register_function(&library)
-                .and_then(|function| Ok((function, Hip::new(self.session, &library, None)?)));
+            let found = register_function(&library).and_then(|function| {
+                Ok((
+                    function,
+                    Hip::new(self.session, &library, None)?.with_results(&library),
+                ))
+            });
             match found {
                 Ok((function, hip)) => {
                     register = Some(function);
@@ -105,9 +109,11 @@ impl HipSource {
                 }
                 Err(reason) => {
                     let path = &library.path;
-                    sys::say(&format!(
-                        "cannot trace the HIP in {path}: {reason}; {STILL_SHOWN}"
-                    ));
+                    let rest = match self.session.device_source() {
+                        Some(DeviceSource::Hsa) => "the trace has its kernels, but not its calls",
+                        _ => STILL_SHOWN,
+                    };
+                    sys::say(&format!("cannot trace the HIP in {path}: {reason}; {rest}"));
                     None
                 }
             }

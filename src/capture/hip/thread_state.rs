@@ -1,13 +1,40 @@
 //! What we know of HIP's state on this thread.
 
 use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
+use crate::capture::cache::Cache;
 use crate::spool::record::StreamKey;
 use crate::tracer::CorrelationId;
 
 /// The handles that HIP gives a meaning, beside null.
 const LEGACY_STREAM: u64 = 1;
 pub(super) const PER_THREAD_STREAM: u64 = 2;
+
+/// A stream's key is its address, with its generation above. A thread's own has this bit.
+const KEY_OF_THREAD: u64 = 1 << 62;
+const GENERATION_SHIFT: u32 = 48;
+const GENERATIONS: u16 = 1 << 14;
+
+/// By address, how many streams have been destroyed there. A new one often takes an old one's.
+static DESTROYED: OnceLock<Cache> = OnceLock::new();
+
+#[inline]
+fn generation_of(handle: u64) -> u16 {
+    DESTROYED
+        .get()
+        .and_then(|counts| counts.get(handle))
+        .unwrap_or(0)
+}
+
+/// The next stream with this handle gets another key.
+pub(super) fn retire_stream_key(handle: u64) {
+    let next = (generation_of(handle) + 1) % GENERATIONS;
+    DESTROYED.get_or_init(Cache::default).insert(handle, next);
+}
 
 pub(crate) struct ThreadState {
     /// HIP's current device, unless we have lost track of it.
@@ -19,6 +46,14 @@ pub(crate) struct ThreadState {
     pub(super) is_ours: Cell<bool>,
     /// The serial of the newest late start that has seen this thread.
     pub(super) seen_by: Cell<u64>,
+    /// What HIP had stored as the last result when the call in progress began.
+    pub(super) earlier_error: Cell<c_int>,
+    /// The call in progress keeps our threads from flushing streams.
+    pub(super) blocks_flushes: Cell<bool>,
+    /// The stream on which the call in progress queues a function of the program's, or 0.
+    pub(super) host_function_stream: Cell<u64>,
+    /// 0 until it is first asked for.
+    serial: Cell<u32>,
 }
 
 thread_local! {
@@ -28,7 +63,11 @@ thread_local! {
             launch: Cell::new(None),
             in_paused_launch: Cell::new(false),
             is_ours: Cell::new(false),
-seen_by: Cell::new(0),
+            seen_by: Cell::new(0),
+            earlier_error: Cell::new(0),
+            blocks_flushes: Cell::new(false),
+            host_function_stream: Cell::new(0),
+            serial: Cell::new(0),
         }
     };
 }
@@ -40,18 +79,37 @@ pub(crate) fn current_launch() -> Option<CorrelationId> {
 }
 
 impl ThreadState {
+    /// Makes HIP calls of our own.
+    pub(super) fn as_ours<T>(&self, calls: impl FnOnce() -> T) -> T {
+        let was_ours = self.is_ours.replace(true);
+        let result = calls();
+        self.is_ours.set(was_ours);
+        result
+    }
+
+    /// Unlike its id or its address, no later thread has it.
+    pub(super) fn serial(&self) -> u32 {
+        static THREADS: AtomicU32 = AtomicU32::new(1);
+        if self.serial.get() == 0 {
+            self.serial.set(THREADS.fetch_add(1, Relaxed));
+        }
+        self.serial.get()
+    }
+
     /// The special handles mean another stream on each device, or on each thread.
     #[inline]
     pub(crate) fn stream_key(&self, handle: u64) -> Option<StreamKey> {
         match handle {
             0 | LEGACY_STREAM => self.device.get().map(StreamKey::default_of),
             PER_THREAD_STREAM => {
-                let thread = std::ptr::from_ref(self).addr() as u64;
+                let thread = KEY_OF_THREAD | u64::from(self.serial());
                 self.device
                     .get()
-                    .map(|device| StreamKey(thread | u64::from(device) << 52))
+                    .map(|device| StreamKey(thread | u64::from(device) << u32::BITS))
             }
-            _ => Some(StreamKey(handle)),
+            _ => Some(StreamKey(
+                handle | u64::from(generation_of(handle)) << GENERATION_SHIFT,
+            )),
         }
     }
 }

@@ -188,7 +188,7 @@ fn begin(number: usize) -> Option<(SliceGuard<'static>, Option<Name>)> {
 fn end(slice: SliceGuard<'_>, key: Name, status: hsa_status_t) {
     let number = Arg::new(key, status);
     match (status > hsa_sys::HSA_STATUS_INFO_BREAK).then(|| error_name(status)) {
-        Some(Some(name)) => slice.end_with(&[number, Arg::new("error", name)]),
+        Some(Some(name)) => slice.end_with(&[number, Arg::new(argument::ERROR, name)]),
         _ => slice.end_with(&[number]),
     }
 }

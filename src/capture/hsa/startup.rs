@@ -24,7 +24,7 @@ impl Source for Startup {
         {
             session.gpus.discover(iterate, info, &session.recorder);
         }
-        session.choose_device_source(hip::is_loaded());
+        session.choose_device_source(hip::is_traceable());
         event_thread::find(tables);
     }
 }

@@ -34,7 +34,12 @@ impl Resources {
                 (8 * vector_blocks).saturating_sub(architectural),
             )
         } else {
-            (vector_blocks * if is_wave32 { 8 } else { 4 }, 0)
+            let block = match (is_wave32, version.starts_with("125")) {
+                (true, true) => 16,
+                (true, false) => 8,
+                (false, _) => 4,
+            };
+            (vector_blocks * block, 0)
         };
         Self {
             vgprs,
@@ -71,6 +76,7 @@ mod tests {
         }
         assert_eq!(count("gfx906", 5 | 3 << 6, 0, 0), (24, 0, 32));
         assert_eq!(count("gfx1100", 5, 0, 1 << 10), (48, 0, 128));
+        assert_eq!(count("gfx1250", 5, 0, 1 << 10), (96, 0, 128));
         assert_eq!(count("gfx1030", 5, 0, 0), (24, 0, 128));
     }
 }

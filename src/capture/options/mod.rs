@@ -122,10 +122,10 @@ impl Setting {
     }
 }
 
-fn parse_switch(text: &str) -> Result<bool, String> {
+pub(crate) fn parse_switch(text: &str) -> Result<bool, String> {
     match text.to_ascii_lowercase().as_str() {
-        "1" | "y" | "yes" | "on" | "true" => Ok(true),
-        "0" | "n" | "no" | "off" | "false" => Ok(false),
+        "1" | "y" | "t" | "yes" | "on" | "true" => Ok(true),
+        "0" | "n" | "f" | "no" | "off" | "false" => Ok(false),
         _ => Err("expected yes or no".into()),
     }
 }

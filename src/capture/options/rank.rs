@@ -40,7 +40,12 @@ impl Job {
     pub(super) fn detect(lookup: Lookup) -> Option<Self> {
         // A batch script is told that it is task 0 of the whole job, though it runs alone.
         let is_batch_script = lookup("SLURM_JOB_ID").is_some() && lookup("SLURM_STEP_ID").is_none();
-        LAUNCHERS.iter().find_map(|&(variable, sizes, witness)| {
+        // srun sets PMI's variables too, and a script inside it may set its own. Its job is larger.
+        let is_pmi_outside = number(lookup, "RANK").is_some()
+            && number(lookup, "WORLD_SIZE") > number(lookup, "PMI_SIZE");
+        let mut launchers = (LAUNCHERS.iter())
+            .filter(|(_, sizes, _)| !(is_pmi_outside && sizes.contains(&"PMI_SIZE")));
+        launchers.find_map(|&(variable, sizes, witness)| {
             witness.map_or(Some(()), |name| lookup(name).map(drop))?;
             let rank = number(lookup, variable)?;
             let size = sizes.iter().find_map(|name| number(lookup, name));

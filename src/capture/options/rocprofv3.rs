@@ -5,7 +5,18 @@ use super::{Setting, Takes, setting};
 use crate::event::category;
 
 /// Their spelling of a flag, and ours.
-pub(crate) const ALIASES: &[(&str, &str)] = &[("output-file", "output"), ("summary", "stats")];
+pub(crate) const ALIASES: &[(&str, &str)] = &[
+    ("output-file", "output"),
+    ("summary", "stats"),
+    ("advanced-thread-trace", "att"),
+];
+
+/// Their flags that take a list, each item as a word of its own.
+pub(crate) const LISTS: &[&str] = &[
+    "collection-period",
+    "kernel-iteration-range",
+    "output-format",
+];
 
 fn check_format(format: &str) -> Result<(), String> {
     const OTHERS: &str =
@@ -124,7 +135,7 @@ pub(crate) const LACKING: &[(&str, &str)] = &[
         "it has no such setting",
     ),
     (
-        "advanced-thread-trace att-library-path att-serialize-all att-consecutive-kernels",
+        "att-library-path att-serialize-all att-consecutive-kernels",
         "`rocfetto run --help` lists what it has for thread trace",
     ),
 ];

@@ -100,6 +100,8 @@ fn the_innermost_launcher_gives_the_rank() {
         ("FLUX_TASK_RANK=5", 5),
         ("RANK=6 WORLD_SIZE=8 TORCHELASTIC_RUN_ID=x PMI_RANK=1", 6),
         ("RANK=0 WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=7", 7),
+        ("RANK=6 WORLD_SIZE=8 PMI_RANK=1 PMI_SIZE=2", 6),
+        ("RANK=0 WORLD_SIZE=2 PMI_RANK=7 PMI_SIZE=8", 7),
         ("RANK=captain WORLD_SIZE=2", 1),
         ("RANK=3", 1),
         ("ROCFETTO_MPI_WORLD_RANK_VARIABLE=MINE MINE=8", 8),

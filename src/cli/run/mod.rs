@@ -3,6 +3,7 @@
 mod collect;
 mod deliver;
 pub(super) mod flags;
+pub(super) mod loose_values;
 pub(super) mod program;
 mod supervise;
 
@@ -88,6 +89,13 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let is_blank = (collected.report.as_ref()).is_some_and(|report| report.events() == 0);
     if is_blank && options.keep.has_windows() {
         sys::say("nothing was recorded: no window opened, or nothing happened in it");
+    }
+    if !is_unused && collected.report.is_none() && collected.is_complete && status.code().is_none()
+    {
+        sys::say(&format!(
+            "the end of {} is missing: the program was killed, and its spool was removed",
+            place.path.display()
+        ));
     }
     if !is_unused {
         deliver::deliver(&place, &collected, &kept, options.output.stats);

@@ -3,6 +3,7 @@
 use std::io;
 
 use super::distribution::Distribution;
+use super::failures::Failures;
 use super::names::{Side, SliceKind, SliceNames};
 use super::path;
 use super::span::{Span, Spans, tier};
@@ -21,6 +22,7 @@ pub(crate) struct SpanCollector {
     pub(super) spans: Spans,
     /// The durations of the slices of each name.
     pub(super) durations: Vec<Distribution>,
+    pub(super) failures: Failures,
     /// The first start and the last end.
     pub(super) extent: Option<(u64, u64)>,
 }
@@ -84,6 +86,9 @@ impl SpanCollector {
                 (tier::WORK, slice.flow_in, Span::detail(stream, queue))
             }
             SliceKind::Call(call) => {
+                if let Some(Value::Text(error)) = slice.arg(argument::ERROR) {
+                    self.failures.add(slice.name, error, slice.start);
+                }
                 let tier = match slice.category {
                     category::HIP_API => tier::HIP_CALL,
                     _ => tier::HSA_CALL,

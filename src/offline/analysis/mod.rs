@@ -6,6 +6,7 @@
 
 mod collect;
 mod distribution;
+mod failures;
 mod names;
 pub(crate) mod path;
 mod process_name;

@@ -110,10 +110,6 @@ impl<'a> RawLabel<'a> {
         Some(self.name).filter(|&id| id != 0)
     }
 
-    pub(crate) fn word_count(self) -> usize {
-        self.words.len()
-    }
-
     /// Appends the arguments that the launch's work inherits. Returns the launch's
     /// title, for [`RawLabel::of_inherited_args`].
     #[inline(always)]

@@ -66,7 +66,7 @@ impl Index {
         id: u64,
         newest: u64,
         recent: &mut LaunchQueue,
-        overdue: &[LaunchQueue],
+        overdue: [&LaunchQueue; 2],
     ) -> Option<u64> {
         if id > self.last_id.max(self.highest_earlier_id) {
             return None;
@@ -77,7 +77,7 @@ impl Index {
         }
         if self.in_table_until < newest {
             overdue
-                .iter()
+                .into_iter()
                 .chain([&*recent])
                 .for_each(|queue| self.add_to_table(queue));
             self.in_table_until = newest;

@@ -1,4 +1,4 @@
-//! One launch, as a run of words. Tens of thousands may wait, and in this form they need no
+//! One launch, as a run of words. A million may wait, and in this form they need no
 //! allocation each, and go into a checkpoint as they are.
 //!
 //! ```text
@@ -47,9 +47,8 @@ pub(in crate::timeline) struct NewLaunch<'a> {
 }
 
 impl NewLaunch<'_> {
-    /// Returns how many of the words are inherited arguments.
     #[inline(always)]
-    pub(super) fn append_to(self, serial: u64, words: &mut Vec<u64>) -> usize {
+    pub(super) fn append_to(self, serial: u64, words: &mut Vec<u64>) {
         let links = self.links;
         let start = words.len();
         let stream = links.stream.zip(self.stream_number);
@@ -73,9 +72,7 @@ impl NewLaunch<'_> {
         self.ranges
             .iter()
             .for_each(|&range| words.push(range.into()));
-        let inherited_start = words.len();
         words[start + at::TITLE] = self.label.append_inherited_args(words);
-        words.len() - inherited_start
     }
 }
 
@@ -168,6 +165,10 @@ impl<'a> Launch<'a> {
         rest.split_at_checked(ranges).unwrap_or_default()
     }
 
+    pub(super) fn is_in_ranges(self) -> bool {
+        (self.fixed[at::STATE] >> RANGES_SHIFT) as u8 != 0
+    }
+
     #[inline]
     pub(in crate::timeline) fn ranges(self) -> RangeSet {
         let mut ranges = RangeSet::new();
@@ -202,6 +203,10 @@ impl<'a> LaunchMut<'a> {
     pub(super) fn hold_work(&mut self, now: u64) -> bool {
         self.0[at::STATE] = self.0[at::STATE].wrapping_add(1 << HELD_SHIFT);
         std::mem::replace(&mut self.0[at::LAST_WORK], now) == 0
+    }
+
+    pub(super) fn withdraw(&mut self) {
+        self.0[at::STATE] &= !(PROMISES_WORK | WAITS_FOR_OWN_WORK);
     }
 
     pub(super) fn release_work(&mut self) {

@@ -1,12 +1,34 @@
 //! Counts the launches whose promised work never came, by kernel and stream.
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::launch::Launch;
 use crate::event::MissingWork;
 use crate::spool::record::{Names, RawLabel};
 
 /// Further names are summed in one entry.
 const MAX_NAMES: usize = 100;
+
+const OTHER_NAMES: &str = "other kernels";
+
+/// The launches that owed work and that a checkpoint had no room for, by name and stream.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Unsaved(FxHashMap<(Option<u32>, Option<u32>), u64>);
+
+impl Unsaved {
+    pub(super) fn count(&mut self, launch: Launch<'_>) {
+        let mut key = (launch.inherited_args().name_id(), launch.stream_number());
+        if self.0.len() >= MAX_NAMES && !self.0.contains_key(&key) {
+            key = (None, None);
+        }
+        *self.0.entry(key).or_default() += 1;
+    }
+
+    pub(super) fn total(&self) -> u64 {
+        self.0.values().sum()
+    }
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Missing {
@@ -34,6 +56,14 @@ impl Missing {
         }
     }
 
+    pub(super) fn add_unsaved(&mut self, unsaved: &Unsaved, names: &impl Names) {
+        for (&(name, stream), &count) in &unsaved.0 {
+            let name = name.and_then(|id| names.text(id)).unwrap_or(OTHER_NAMES);
+            let place = self.place_of(name, stream);
+            self.list[place].count += count;
+        }
+    }
+
     fn place_of(&mut self, name: &str, stream: Option<u32>) -> usize {
         let find = |(name, stream)| {
             (self.list.iter()).position(|work| work.name == name && work.stream == stream)
@@ -42,7 +72,7 @@ impl Missing {
         let (name, stream) = if is_listed {
             (name, stream)
         } else {
-            ("other kernels", None)
+            (OTHER_NAMES, None)
         };
         find((name, stream)).unwrap_or_else(|| {
             self.list.push(MissingWork {

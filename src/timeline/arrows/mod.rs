@@ -9,8 +9,9 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
+use super::projection::RangeSet;
 use crate::event::{FlowId, MissingWork};
-use crate::spool::record::{Names, RawLabel};
+use crate::spool::record::Names;
 use index::Index;
 use launch::LaunchMut;
 pub(super) use launch::{Launch, NewLaunch};
@@ -20,47 +21,70 @@ use queue::{LaunchQueue, PAGE_LAUNCHES};
 /// Every launch is kept this many launches long, and as long again after its last work, since a
 /// graph may bring more.
 const RECENT: usize = 8192;
-/// Of older ones, this many may wait for work that they promised, and this many for other work.
-const OVERDUE: [usize; 2] = [12 << 10, 8 << 10];
-/// The memory for arguments that work inherits from its launch. Past it, work inherits none.
-const MAX_INHERITED_WORDS: usize = (1 << 20) / 8;
+/// Older ones are first sifted when this many wait for work that they promised, or this many for
+/// other work. The second is also how many are kept of those that no longer expect any.
+const FIRST_SIFT: [usize; 2] = [12 << 10, 8 << 10];
+/// What the older ones may take. Past it, the oldest are evicted.
+const MAX_OVERDUE_BYTES: usize = 128 << 20;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct LaunchTable {
+    #[serde(serialize_with = "LaunchQueue::save::<_, { 1280 << 10 }>")]
     recent: LaunchQueue,
-    /// Older ones that may still be needed; see [`OVERDUE`].
-    overdue: [LaunchQueue; 2],
+    /// Older ones that may still be needed; see [`FIRST_SIFT`].
+    overdue: [Overdue; 2],
+    max_overdue_bytes: usize,
     index: Index,
     first_flow: u64,
     /// That of the last launch. They count from 1.
     serial: u64,
-    /// The highest that has had work.
-    last_claimed: u64,
-    inherited_words: usize,
+    /// By stream number, the highest serial that has had work.
+    last_claimed: Vec<u64>,
     missing: Missing,
+    /// Whether some work has not found its launch.
+    pub(super) has_stray_work: bool,
+    /// Launches that were given up while they still expected work.
+    pub(super) evicted: u64,
+    /// For each launch that was given up without work, its ranges, and whether it promised any.
+    #[serde(skip)]
+    pub(super) abandoned: Vec<(RangeSet, bool)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Overdue {
+    #[serde(serialize_with = "LaunchQueue::save::<_, { 512 << 10 }>")]
+    queue: LaunchQueue,
+    /// The serial before which it is not sifted again: as many launches on as the last time left.
+    next_sift: u64,
 }
 
 impl LaunchTable {
     pub(super) fn new(first_flow: u64) -> Self {
         Self {
+            recent: LaunchQueue::default(),
+            overdue: Default::default(),
+            max_overdue_bytes: MAX_OVERDUE_BYTES,
+            index: Index::default(),
             first_flow,
-            ..Self::default()
+            serial: 0,
+            last_claimed: Vec::new(),
+            missing: Missing::default(),
+            has_stray_work: false,
+            evicted: 0,
+            abandoned: Vec::new(),
         }
     }
 
     /// Adds a launch, and returns its serial.
     #[inline(always)]
-    pub(super) fn add(&mut self, mut launch: NewLaunch<'_>, names: &impl Names) -> u64 {
+    pub(super) fn add(&mut self, launch: NewLaunch<'_>) -> u64 {
         if self.recent.len() >= RECENT + PAGE_LAUNCHES {
-            self.age_oldest(names);
-        }
-        if self.inherited_words >= MAX_INHERITED_WORDS {
-            launch.label = RawLabel::EMPTY;
+            self.age_oldest();
         }
         self.serial += 1;
         let serial = self.serial;
         self.index.note(launch.correlation, serial);
-        self.inherited_words += launch.append_to(serial, self.recent.push(serial));
+        launch.append_to(serial, self.recent.push(serial));
         serial
     }
 
@@ -71,8 +95,8 @@ impl LaunchTable {
     fn find(&mut self, serial: u64) -> Option<&mut [u64]> {
         let [promised, others] = &mut self.overdue;
         (self.recent.find(serial))
-            .or_else(|| promised.find(serial))
-            .or_else(|| others.find(serial))
+            .or_else(|| promised.queue.find(serial))
+            .or_else(|| others.queue.find(serial))
     }
 
     pub(super) fn get(&mut self, serial: u64) -> Option<Launch<'_>> {
@@ -91,13 +115,28 @@ impl LaunchTable {
         }
     }
 
+    /// The launch has failed, and owes nothing. Gives its ranges, if they were waiting for its work.
+    pub(super) fn withdraw(&mut self, serial: u64) -> Option<RangeSet> {
+        let words = self.find(serial)?;
+        let launch = Launch::of(words)?;
+        let waiting = launch.owes_work().then(|| launch.ranges());
+        LaunchMut::of(words)?.withdraw();
+        waiting
+    }
+
     /// Claims the launch for a piece of work, until [`LaunchTable::release`]. Gives its serial,
     /// and whether this is its first work.
     #[inline]
     pub(super) fn claim(&mut self, correlation: u64) -> Option<(u64, Launch<'_>, bool)> {
         let now = self.serial;
-        let serial = (self.index).find(correlation, now, &mut self.recent, &self.overdue)?;
-        self.last_claimed = self.last_claimed.max(serial);
+        let overdue = self.overdue.each_ref().map(|overdue| &overdue.queue);
+        let serial = (self.index).find(correlation, now, &mut self.recent, overdue)?;
+        if let Some(stream) = self.get(serial)?.stream_number() {
+            let stream = stream as usize;
+            self.last_claimed
+                .resize(self.last_claimed.len().max(stream + 1), 0);
+            self.last_claimed[stream] = self.last_claimed[stream].max(serial);
+        }
         let words = self.find(serial)?;
         let is_first = LaunchMut::of(words)?.hold_work(now);
         Some((serial, Launch::of(words)?, is_first))
@@ -112,24 +151,30 @@ impl LaunchTable {
         Launch::of(words).map(|launch| (launch, launch.is_in_trace().then_some(flow)))
     }
 
-    pub(super) fn forget_emitted(&mut self) {
-        for queue in self.overdue.iter_mut().chain([&mut self.recent]) {
-            queue.change_all(|launch| launch.leave_trace_if_emitted());
-        }
+    fn queues(&mut self) -> [&mut LaunchQueue; 3] {
+        let [promised, others] = &mut self.overdue;
+        [&mut promised.queue, &mut others.queue, &mut self.recent]
     }
 
-    /// Gives up all but the recent launches.
-    pub(super) fn shed(&mut self, names: &impl Names) {
-        for queue in std::mem::take(&mut self.overdue) {
-            (queue.since(0)).for_each(|launch| self.forget(launch, names));
+    pub(super) fn forget_emitted(&mut self) {
+        for queue in self.queues() {
+            queue.change_all(|launch| launch.leave_trace_if_emitted());
         }
     }
 
     /// Ends the table, and lists the launches whose promised work never came.
     pub(super) fn take_missing(&mut self, names: &impl Names) -> Vec<MissingWork> {
-        self.shed(names);
-        let recent = std::mem::take(&mut self.recent);
-        (recent.since(0)).for_each(|launch| self.forget(launch, names));
+        for queue in self.queues().map(std::mem::take) {
+            for launch in queue.since(0).filter(|launch| launch.owes_work()) {
+                (self.missing).count(launch.inherited_args(), launch.stream_number(), names);
+            }
+            // Work without a launch may have been theirs.
+            if self.has_stray_work {
+                self.evicted += queue.unsaved.total();
+            } else {
+                self.missing.add_unsaved(&queue.unsaved, names);
+            }
+        }
         self.missing.take()
     }
 
@@ -141,74 +186,81 @@ impl LaunchTable {
             && launch.returned().is_some()
     }
 
-    #[inline(never)]
-    fn age_oldest(&mut self, names: &impl Names) {
-        let mut page = self.recent.pop_page().unwrap_or_default();
+    /// A stream's work comes in order, so a launch expects some until a later one has had work.
+    fn expects_work(&self, launch: Launch<'_>) -> bool {
+        let last_claimed = (launch.stream_number())
+            .and_then(|stream| self.last_claimed.get(stream as usize).copied());
+        launch.promises_work()
+            || launch.is_held()
+            || last_claimed.is_some_and(|last| (1..=launch.serial()).contains(&last))
+    }
 
+    #[inline(never)]
+    fn age_oldest(&mut self) {
+        for (kind, first_sift) in FIRST_SIFT.into_iter().enumerate() {
+            let overdue = &self.overdue[kind];
+            if overdue.queue.len() >= first_sift && self.serial >= overdue.next_sift {
+                self.sift(kind);
+            }
+        }
+        self.evict_past_limit();
+
+        let mut page = self.recent.pop_page().unwrap_or_default();
         // When the host runs far ahead of the device, a whole page still owes work, and moves as
         // one.
         if page.launches().all(Launch::owes_work) {
-            if self.overdue[0].len() >= OVERDUE[0] {
-                self.make_room(0, names);
-            }
-            page = self.overdue[0].push_page(page).err().unwrap_or_default();
+            page = (self.overdue[0].queue.push_page(page).err()).unwrap_or_default();
         }
         for launch in page.launches() {
             if self.is_done_with(launch) {
-                self.forget(launch, names);
-                continue;
+                self.forget(launch);
+            } else {
+                let queue = &mut self.overdue[usize::from(!launch.promises_work())].queue;
+                launch.append_to(queue.push(launch.serial()));
             }
-            let kind = usize::from(!launch.promises_work());
-            if self.overdue[kind].len() >= OVERDUE[kind] {
-                self.make_room(kind, names);
-            }
-            launch.append_to(self.overdue[kind].push(launch.serial()));
         }
     }
 
-    /// Drops the overdue launches that are done with. If they are few, the oldest go too, so that
-    /// the next pass is far off.
+    /// Drops the overdue launches that are done with, and the oldest of those that expect no work.
     #[inline(never)]
-    fn make_room(&mut self, kind: usize, names: &impl Names) {
-        let mut old = std::mem::take(&mut self.overdue[kind]);
-
-        let asked_for = old
-            .since(0)
-            .take_while(|launch| launch.serial() <= self.last_claimed);
-        let done = asked_for
-            .filter(|&launch| self.is_done_with(launch))
-            .count();
-        let mut to_give_up = (old.len() / 4).saturating_sub(done);
-        if done == 0 {
-            for _ in 0..to_give_up / PAGE_LAUNCHES {
-                for launch in old.pop_page().unwrap_or_default().launches() {
-                    self.forget(launch, names);
+    fn sift(&mut self, kind: usize) {
+        let mut old = std::mem::take(&mut self.overdue[kind].queue);
+        self.overdue[kind].queue.unsaved = std::mem::take(&mut old.unsaved);
+        let mut newer = old.len();
+        while let Some(page) = old.pop_page() {
+            newer = newer.saturating_sub(PAGE_LAUNCHES);
+            let is_old = newer >= FIRST_SIFT[kind] / 2;
+            for launch in page.launches() {
+                if self.is_done_with(launch) || (is_old && !self.expects_work(launch)) {
+                    self.forget(launch);
+                } else {
+                    launch.append_to(self.overdue[kind].queue.push(launch.serial()));
                 }
             }
-            self.overdue[kind] = old;
-            return;
         }
-        while let Some(page) = old.pop_page() {
-            for launch in page.launches() {
-                let is_done = self.is_done_with(launch);
-                if is_done || (to_give_up > 0 && !launch.is_held()) {
-                    to_give_up -= usize::from(!is_done);
-                    self.forget(launch, names);
-                } else {
-                    launch.append_to(self.overdue[kind].push(launch.serial()));
-                }
+        self.overdue[kind].next_sift = self.serial + self.overdue[kind].queue.len() as u64;
+    }
+
+    fn evict_past_limit(&mut self) {
+        loop {
+            let bytes = self.overdue.each_ref().map(|overdue| overdue.queue.bytes());
+            if bytes[0] + bytes[1] <= self.max_overdue_bytes {
+                return;
+            }
+            let larger = &mut self.overdue[usize::from(bytes[1] > bytes[0])].queue;
+            for launch in larger.pop_page().unwrap_or_default().launches() {
+                self.evicted +=
+                    u64::from(launch.last_work().is_none() && self.expects_work(launch));
+                self.forget(launch);
             }
         }
     }
 
     #[inline(always)]
-    fn forget(&mut self, launch: Launch<'_>, names: &impl Names) {
+    fn forget(&mut self, launch: Launch<'_>) {
         self.index.forget(launch);
-        let inherited_args = launch.inherited_args();
-        self.inherited_words = (self.inherited_words).saturating_sub(inherited_args.word_count());
-        if launch.owes_work() {
-            self.missing
-                .count(inherited_args, launch.stream_number(), names);
+        if launch.last_work().is_none() && launch.is_in_ranges() {
+            (self.abandoned).push((launch.ranges(), launch.promises_work()));
         }
     }
 }

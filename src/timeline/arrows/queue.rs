@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::launch::{Launch, LaunchMut};
+use super::missing::Unsaved;
 
 pub(super) const PAGE_LAUNCHES: usize = 512;
 
@@ -28,6 +29,10 @@ fn from_bytes<'a, T: Pod, D: Deserializer<'a>>(deserializer: D) -> Result<Vec<T>
 }
 
 impl LaunchPage {
+    fn bytes(&self) -> usize {
+        size_of_val(&*self.words) + size_of_val(&*self.starts)
+    }
+
     #[inline(always)]
     fn span(&self, index: usize) -> Option<std::ops::Range<usize>> {
         let end = self.starts.get(index + 1);
@@ -59,14 +64,43 @@ impl LaunchPage {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
 pub(super) struct LaunchQueue {
     /// Full ones, oldest first.
     pages: VecDeque<LaunchPage>,
     newest: LaunchPage,
+    /// What `pages` take.
+    page_bytes: usize,
+    pub(super) unsaved: Unsaved,
 }
 
 impl LaunchQueue {
+    /// A checkpoint takes the oldest pages, whose work comes next, up to this many bytes.
+    pub(super) fn save<S: Serializer, const BYTES: usize>(
+        &self,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        let mut page_bytes = 0;
+        let fits = |page: &&LaunchPage| {
+            let fits = page_bytes + page.bytes() <= BYTES;
+            page_bytes += if fits { page.bytes() } else { 0 };
+            fits
+        };
+        let saved: Vec<_> = self.pages.iter().take_while(fits).collect();
+        let rest = self
+            .pages
+            .range(saved.len()..)
+            .flat_map(LaunchPage::launches);
+        let mut unsaved = self.unsaved.clone();
+        rest.filter(|launch| launch.owes_work())
+            .for_each(|launch| unsaved.count(launch));
+        (saved, &self.newest, page_bytes, unsaved).serialize(serializer)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.page_bytes + self.newest.bytes()
+    }
+
     pub(super) fn len(&self) -> usize {
         self.pages.len() * PAGE_LAUNCHES + self.newest.starts.len()
     }
@@ -113,12 +147,16 @@ impl LaunchQueue {
 
     fn replace_newest(&mut self, page: LaunchPage) {
         let full = std::mem::replace(&mut self.newest, page);
+        self.page_bytes += full.bytes();
         self.pages.extend((!full.starts.is_empty()).then_some(full));
     }
 
     pub(super) fn pop_page(&mut self) -> Option<LaunchPage> {
-        let newest = || Some(std::mem::take(&mut self.newest));
-        (self.pages.pop_front().or_else(newest)).filter(|page| !page.starts.is_empty())
+        let Some(page) = self.pages.pop_front() else {
+            return Some(std::mem::take(&mut self.newest)).filter(|page| !page.starts.is_empty());
+        };
+        self.page_bytes = self.page_bytes.saturating_sub(page.bytes());
+        Some(page)
     }
 
     /// Which of the full pages may have the launch. One past them means the newest.

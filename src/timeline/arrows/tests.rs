@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
 use super::*;
-use crate::spool::record::{Launches, Links};
+use crate::spool::record::{Launches, Links, RawLabel};
 
 struct OneName;
 
@@ -24,7 +24,7 @@ fn launch(table: &mut LaunchTable, correlation: u64, began: u64) {
         ranges: &[],
         label: RawLabel::EMPTY,
     };
-    let serial = table.add(launch, &OneName);
+    let serial = table.add(launch);
     table.returned(serial, began + 1);
 }
 
@@ -75,6 +75,7 @@ fn a_launch_has_its_work_or_is_missing() {
         let mut table = LaunchTable::new(0);
         let mut answered = 0;
         // The device falls behind, at times by more than the table holds.
+        table.max_overdue_bytes = 1 << 20;
         let mut launched = 0;
         let mut done = 0;
         for _ in 0..6 {
@@ -82,17 +83,40 @@ fn a_launch_has_its_work_or_is_missing() {
                 launched += 1;
                 launch(&mut table, launched, launched);
             }
-            table = restored(&table);
+            if seed % 2 == 0 {
+                table = restored(&table);
+            }
             let until = random.u64(done..=launched);
             for id in done + 1..=until {
                 let found = work(&mut table, id);
-                let is_safe = launched - done < (RECENT + OVERDUE[0] / 2) as u64;
+                let is_safe = launched - done < (RECENT + FIRST_SIFT[0] / 2) as u64;
                 assert!(found == Some(id) || (found.is_none() && !is_safe), "{seed}");
+                table.has_stray_work |= found.is_none();
                 answered += u64::from(found.is_some());
             }
             done = until;
         }
         let missing: u64 = table.take_missing(&OneName).iter().map(|it| it.count).sum();
-        assert_eq!(missing, launched - answered, "{seed}");
+        assert_eq!(missing + table.evicted, launched - answered, "{seed}");
+        assert!(
+            missing <= launched - done,
+            "{seed}: work that came is missing"
+        );
     }
+}
+
+#[test]
+fn a_host_may_run_half_a_million_launches_ahead() {
+    let mut table = LaunchTable::new(0);
+    (1..=500_000).for_each(|id| launch(&mut table, id, id));
+    assert!(postcard::to_stdvec(&table).unwrap().len() < 2 << 20);
+    assert!((1..=500_000).all(|id| work(&mut table, id) == Some(id)));
+
+    // Once the device keeps up, the table shrinks again.
+    for id in 500_001..=1_200_000 {
+        launch(&mut table, id, id);
+        work(&mut table, id);
+    }
+    assert!(table.overdue[0].queue.bytes() < 1 << 20);
+    assert_eq!((table.take_missing(&OneName), table.evicted), (vec![], 0));
 }

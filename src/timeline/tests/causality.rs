@@ -183,3 +183,52 @@ fn a_copy_engine_with_an_error_of_its_own_stays_before_its_kernel() {
         [at(10), at(110), at(128)]
     );
 }
+
+#[test]
+fn kernels_and_copies_of_a_real_stream_keep_their_order_under_a_fast_clock() {
+    use std::io::Read;
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/data/pytorch/stamps.tsv.gz"
+    );
+    let mut text = String::new();
+    let mut file = flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap());
+    file.read_to_string(&mut text).unwrap();
+
+    let mut stage = Stage::new();
+    let mut truth = Vec::new();
+    for line in text.lines().skip(1) {
+        let fields: Vec<_> = line.split('\t').collect();
+        let [id, start, end, delivered] = [1, 3, 4, 5].map(|at| fields[at].parse().unwrap_or(0u64));
+        let [start, end] = [start, end].map(|time| BEGINNING + time);
+        stage.advance(BEGINNING + delivered);
+        let category = match fields[0] {
+            "launch" => {
+                stage.call("launch", start, end, launches(id));
+                continue;
+            }
+            "waits_for_stream" => {
+                stage.call("wait", start, end, waits());
+                continue;
+            }
+            "kernel" => "kernel_dispatch",
+            _ => "memory_copy",
+        };
+        let stamped = work(id, start + 100 * MICRO, end + 100 * MICRO);
+        stage.record(9, RecordKind::Work(stamped), category, &start.to_string());
+        truth.push((start, end));
+    }
+    let (seen, _) = stage.finish(0);
+
+    let mut shown: Vec<_> = seen
+        .of("kernel_dispatch")
+        .chain(seen.of("memory_copy"))
+        .collect();
+    shown.sort_by_key(|work| work.name.parse::<u64>().unwrap());
+    truth.sort();
+    assert_eq!(shown.len(), truth.len());
+    let pairs = shown.windows(2).zip(truth.windows(2));
+    let mut false_overlaps =
+        pairs.filter(|(shown, truth)| shown[1].start < shown[0].end && truth[1].0 >= truth[0].1);
+    assert_eq!(false_overlaps.next().map(|pair| format!("{pair:?}")), None);
+}

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::run;
 use crate::event::Report;
 use crate::spool::directory::{SPOOL_EXTENSION, SpoolFolders};
+use crate::sys;
 use crate::writer::file::{TraceFile, describe, describe_as};
 use crate::writer::retention::{Parts, SeriesKind, assemble};
 
@@ -42,6 +43,9 @@ impl Kept {
     pub(crate) fn describe(&self, path: &Path, report: &Report) -> String {
         let shown = path.display();
         match self {
+            Self::Whole if !path.exists() => {
+                format!("{shown} was moved or deleted during the run; it had {report}")
+            }
             Self::Whole => describe(path, report),
             Self::Newest(newest) if newest.events() >= report.events() => describe(path, newest),
             Self::Newest(newest) => {
@@ -122,8 +126,13 @@ pub(crate) fn conclude_with(
 
 fn unroll(ring: &Parts, alive: impl FnMut()) -> io::Result<Kept> {
     let draft = ring.folder().join("draft");
-    let report = assemble(ring, &[], &File::create(&draft)?, alive)
-        .inspect_err(|_| crate::sys::discard_file(&draft))?;
+    let report = assemble(
+        ring,
+        &[],
+        &File::create(&draft).and_then(sys::above_standard_descriptors)?,
+        alive,
+    )
+    .inspect_err(|_| crate::sys::discard_file(&draft))?;
     fs::rename(draft, &ring.trace)?;
     let _ = fs::remove_dir_all(ring.folder());
     Ok(Kept::Newest(report.into()))

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::run::{LiveProcess, Run, command};
 use crate::event::Report;
 use crate::spool::{Order, Spool};
+use crate::sys;
 use crate::sys::clock;
 use crate::writer::file::{TraceFile, with_tag};
 use crate::writer::retention::plan::Retention;
@@ -103,7 +104,9 @@ fn claim(run: &Run, path: &Path) -> io::Result<(PathBuf, PathBuf, File)> {
         return Err(io::Error::other("it is not a regular file"));
     }
     let draft = path.with_added_extension("draft");
-    File::create(&draft).map(|file| (path.into(), draft, file))
+    File::create(&draft)
+        .and_then(sys::above_standard_descriptors)
+        .map(|file| (path.into(), draft, file))
 }
 
 /// Its draft is in the ring's folder, so that a death leaves nothing behind.
@@ -115,7 +118,7 @@ fn claim_free_name(ring: &Parts) -> io::Result<(PathBuf, PathBuf, File)> {
         if path.exists() {
             continue;
         }
-        match File::create_new(&draft) {
+        match File::create_new(&draft).and_then(sys::above_standard_descriptors) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             // Another draft has just taken the name.
             Ok(_) if path.exists() => fs::remove_file(draft)?,

@@ -67,7 +67,8 @@ fn open_regular(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
         .read(true)
         .append(true)
         .custom_flags(libc::O_NONBLOCK)
-        .open(path)?;
+        .open(path)
+        .and_then(sys::above_standard_descriptors)?;
     if !file.metadata()?.is_file() {
         return Err(io::Error::new(
             io::ErrorKind::InvalidInput,

@@ -28,7 +28,7 @@ pub(super) fn take_slot(tracer: &Tracer, options: &Options) -> Result<(), Attach
     let session = options.session(tracer)?;
     let library = Library::find(LIBRARY).ok_or(AttachError::HipNotLoaded)?;
     let hip = Hip::new(&session, &library, Some(LateStart::new()));
-    let hip = Arc::new(hip.map_err(unknown_hip(&library))?);
+    let hip = Arc::new(hip.map_err(unknown_hip(&library))?.with_results(&library));
     let register = register_function(&library).map_err(unknown_hip(&library))?;
     // A refusal must not take the write lock, which would make the attached tracer miss calls.
     if Attachment::with_hip(|_| Some(())).is_some() {

@@ -6,10 +6,11 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use super::streams::KnownStream;
 use super::{Streams, handlers, poll};
 use crate::capture::hip::Hip;
 use crate::capture::hip::thread_state::STATE;
@@ -24,7 +25,7 @@ const ABRUPT_EXIT: u8 = 2;
 const DONE: u8 = 3;
 
 static PHASE: AtomicU8 = AtomicU8::new(ASLEEP);
-static FLUSHER: OnceLock<Option<(Thread, &'static Hip)>> = OnceLock::new();
+static FLUSHER: OnceLock<Option<Thread>> = OnceLock::new();
 
 /// Starts the thread, the first time that the runtime starts.
 pub(in crate::capture::hip) fn prepare(hip: Option<&'static Hip>) {
@@ -34,7 +35,7 @@ pub(in crate::capture::hip) fn prepare(hip: Option<&'static Hip>) {
         // SAFETY: the handler's code is never unloaded.
         unsafe { libc::atexit(before_normal_exit) };
         let flusher = sys::spawn_quiet_thread::<()>("rocfetto-exit", || serve(hip, streams));
-        Some((flusher.ok()?.thread().clone(), hip))
+        Some(flusher.ok()?.thread().clone())
     });
 }
 
@@ -51,10 +52,8 @@ extern "C" fn before_normal_exit() {
 }
 
 fn flush(reason: u8, limit: Duration) {
-    if let Some(Some((flusher, hip))) = FLUSHER.get()
+    if let Some(Some(flusher)) = FLUSHER.get()
         && handlers::is_watching()
-        // A synchronisation would make a capture fail, and its thread might then end the process.
-        && hip.captures.load(Relaxed) == 0
     {
         let _ = PHASE.compare_exchange(ASLEEP, reason, AcqRel, Acquire);
         flusher.unpark();
@@ -71,15 +70,23 @@ fn serve(hip: &Hip, streams: &Streams) {
     let mut pending = streams.all();
     match PHASE.load(Acquire) {
         // HIP's own teardown takes care of the default streams.
-        NORMAL_EXIT => poll(MAX_WAIT, || {
-            hip.flush_idle(&mut pending);
-            pending.is_empty()
-        }),
+        NORMAL_EXIT => {
+            poll(MAX_WAIT, || {
+                hip.flush_idle(&mut pending);
+                pending.is_empty()
+            });
+            hip.flush_own_streams_of_hip();
+        }
         ABRUPT_EXIT => {
             // These go first, so that a stream that hangs hides no other's work.
             hip.flush_idle(&mut pending);
             for device in 0..hip.session.gpus.hip_count() {
-                streams.flush_device(device);
+                // That would make a capture fail, and its thread might then end the process.
+                if streams.are_flushes_blocked() || hip.captures.any() {
+                    streams.flush_or_say_busy(KnownStream::DefaultOf(device));
+                } else {
+                    streams.flush_device(device);
+                }
             }
         }
         _ => {}

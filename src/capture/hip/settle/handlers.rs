@@ -22,6 +22,7 @@ use hsa_sys::{
 
 use super::MAX_WAIT;
 use crate::capture::hip::callback_slot;
+use crate::capture::hip::thread_state::STATE;
 use crate::capture::tables::{Next, Tables, slot};
 use crate::sys::ForkGuard;
 
@@ -49,6 +50,8 @@ struct WatchedHandler {
     value: AtomicI64,
     handler: Next<SignalHandler>,
     argument: AtomicPtr<c_void>,
+    /// If it was added for a function of the program's, the stream of that. Otherwise 0.
+    host_function_stream: AtomicU64,
 }
 
 type SignalHandler = unsafe extern "C" fn(hsa_signal_value_t, *mut c_void) -> bool;
@@ -90,13 +93,20 @@ pub(in crate::capture::hip) fn forget_all() {
 /// Returns once HIP has reported all work that has ended and that it will report by itself, or
 /// after two seconds. It is safe in a signal handler.
 pub(in crate::capture::hip) fn wait() {
+    wait_for(None);
+}
+
+/// As [`wait`]. With a stream, it does not wait for the program's host functions on other streams.
+pub(super) fn wait_for(only_stream: Option<u64>) {
     if EVENT_THREAD.load(Relaxed) == this_thread() || !is_watching() {
         return;
     }
     let start = Instant::now();
     for entry in used() {
         let state = entry.state.load(Acquire);
-        if !entry.is_due(state) {
+        let owner = entry.host_function_stream.load(Relaxed);
+        let is_other_streams = owner != 0 && only_stream.is_some_and(|stream| stream != owner);
+        if is_other_streams || !entry.is_due(state) {
             continue;
         }
         while entry.state.load(Acquire) / PHASES == state / PHASES {
@@ -126,6 +136,7 @@ impl WatchedHandler {
             value: AtomicI64::new(0),
             handler: Next::new(),
             argument: AtomicPtr::new(std::ptr::null_mut()),
+            host_function_stream: AtomicU64::new(0),
         }
     }
 
@@ -207,6 +218,8 @@ unsafe extern "C" fn add_handler(
     entry.value.store(value, Relaxed);
     entry.handler.set(handler);
     entry.argument.store(argument, Relaxed);
+    let stream = STATE.with(|state| state.host_function_stream.get());
+    entry.host_function_stream.store(stream, Relaxed);
     entry.enter(WAITING, 0);
     let own = std::ptr::from_ref(entry).cast_mut().cast();
     // SAFETY: `run_handler` takes an entry, and stands in for the caller's handler.

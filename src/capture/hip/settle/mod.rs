@@ -8,6 +8,7 @@
 //!    So [`Hip::wait_for_event_thread`] waits for that.
 
 pub(super) mod exit;
+mod graphs;
 pub(super) mod handlers;
 mod probe;
 mod streams;
@@ -15,13 +16,13 @@ mod streams;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+pub(super) use graphs::Graphs;
 pub(super) use streams::Streams;
 
 use super::Hip;
 use super::arguments::Arguments;
-use super::functions::{Function, Role};
-use super::thread_state::{STATE, ThreadState};
-use crate::capture::options::DeviceSource;
+use super::functions::{Function, GraphCall, Role};
+use super::thread_state::{PER_THREAD_STREAM, STATE, ThreadState};
 use crate::sys;
 
 /// The event thread also runs the program's own callbacks, which may take any time.
@@ -36,47 +37,62 @@ fn poll(limit: Duration, mut is_done: impl FnMut() -> bool) {
     }
 }
 
+/// A thread of our own leaves the caller's device and last error as they are. `None` if it took too
+/// long.
+fn on_own_thread<T: Send + 'static>(calls: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let (sender, receiver) = mpsc::channel();
+    let body = move || sender.send(STATE.with(|state| state.as_ours(calls)));
+    let thread = sys::spawn_quiet_thread("rocfetto-flush", body).ok()?;
+    let result = receiver.recv_timeout(MAX_WAIT).ok()?;
+    // HIP's own clean-up of the thread must not race with the program's exit.
+    let _ = thread.join();
+    Some(result)
+}
+
 impl Hip {
     /// Returns once HIP has reported the work that has ended, or after a bounded time.
     pub(super) fn settle(self: &Arc<Self>) {
         self.flush_on_own_thread();
-        self.wait_for_event_thread();
+        self.wait_for_event_thread(None);
     }
 
-    /// A thread of our own leaves the caller's device and last error as they are.
     fn flush_on_own_thread(self: &Arc<Self>) {
-        let mut pending = self.streams.as_ref().map(Streams::all).unwrap_or_default();
-        if pending.is_empty() {
-            return;
-        }
-        let hip = Arc::clone(self);
-        let (running, ended) = mpsc::channel::<()>();
-        let flush = move || {
-            STATE.with(|state| state.is_ours.set(true));
-            hip.flush_idle(&mut pending);
-            drop(running);
-        };
-        // HIP's own clean-up of the thread must not race with the program's exit, hence the join.
-        if let Ok(thread) = sys::spawn_quiet_thread("rocfetto-flush", flush)
-            && ended.recv_timeout(MAX_WAIT) == Err(mpsc::RecvTimeoutError::Disconnected)
-        {
-            let _ = thread.join();
+        let mut pending = self
+            .streams
+            .as_deref()
+            .map(Streams::all)
+            .unwrap_or_default();
+        if !pending.is_empty() {
+            let hip = Arc::clone(self);
+            on_own_thread(move || {
+                hip.flush_idle(&mut pending);
+                hip.flush_own_streams_of_hip();
+            });
         }
     }
 
     /// Synchronises the streams in `pending` that have no work left, and removes them from it.
     fn flush_idle(&self, pending: &mut Vec<streams::KnownStream>) {
         if let Some(streams) = &self.streams {
-            pending.retain(|&stream| streams.flush_or_say_busy(stream, &self.captures));
+            pending.retain(|&stream| streams.flush_or_say_busy(stream));
+        }
+    }
+
+    fn flush_own_streams_of_hip(&self) {
+        if let (Some(streams), Some(graphs)) = (&self.streams, &self.graphs)
+            && graphs.has_run_branches()
+            && !self.captures.any()
+        {
+            streams.flush_devices_if_idle(self.session.gpus.hip_count());
         }
     }
 
     /// Only `OnLoad` gives out HSA's tables, through which HIP's handlers can be watched.
-    fn wait_for_event_thread(&self) {
+    fn wait_for_event_thread(&self, only_stream: Option<u64>) {
         if self.late_start.is_some() {
             probe::wait();
         } else {
-            handlers::wait();
+            handlers::wait_for(only_stream);
         }
     }
 
@@ -88,23 +104,72 @@ impl Hip {
         function: &Function,
         arguments: Arguments,
     ) {
-        match (function.role, &self.streams) {
-            (Role::BeginsCapture, Some(streams)) => streams.wait_for_flushes(),
-            // HIP reads a stream and a kernel when it reports their work, even if they are freed.
-            (Role::DestroysStream | Role::UnloadsKernels, streams) if self.has_records() => {
-                if let Some(streams) = streams {
-                    match function.stream {
-                        Some(stream) => streams.will_be_destroyed(state, arguments.word(stream)),
-                        None => streams.wait_for_flushes(),
-                    }
-                }
-                self.wait_for_event_thread();
+        if let Role::Graph(call) = function.role {
+            self.before_graph_call(state, call, arguments);
+        }
+        if function.role.changes_state() {
+            self.before_change(
+                state,
+                function.role,
+                arguments.stream(function).unwrap_or_default(),
+            );
+        }
+    }
+
+    /// HIP reads a stream and a kernel when it reports their work, even if they are freed.
+    #[inline(never)]
+    fn before_change(&self, state: &ThreadState, role: Role, stream: u64) {
+        let Some(streams) = &self.streams else {
+            return;
+        };
+        let may_capture =
+            role == Role::BeginsCapture || (role == Role::WaitsForEvent && self.captures.any());
+        if (may_capture || role == Role::ResetsDevice) && !state.blocks_flushes.replace(true) {
+            streams.block_flushes();
+        }
+        let will_be_destroyed = |handle| {
+            if self.has_records() {
+                streams.will_be_destroyed(state, handle);
             }
-            _ => {}
+            self.forget_stream(handle);
+        };
+        let only_stream = match role {
+            Role::QueuesHostFunction if stream > PER_THREAD_STREAM => {
+                return state.host_function_stream.set(stream);
+            }
+            Role::DestroysStream => {
+                will_be_destroyed(stream);
+                Some(stream)
+            }
+            Role::ResetsDevice => {
+                streams
+                    .of_current_device(state)
+                    .into_iter()
+                    .for_each(will_be_destroyed);
+                None
+            }
+            Role::Graph(GraphCall::Destroys) | Role::UnloadsKernels => {
+                streams.wait_for_flushes();
+                None
+            }
+            _ => return,
+        };
+        if self.has_records() {
+            self.wait_for_event_thread(only_stream);
+        }
+    }
+
+    /// Undoes what [`Hip::before_call`] set up for the time of the call.
+    pub(super) fn after_call(&self, state: &ThreadState) {
+        state.host_function_stream.set(0);
+        if state.blocks_flushes.replace(false)
+            && let Some(streams) = &self.streams
+        {
+            streams.allow_flushes();
         }
     }
 
     fn has_records(&self) -> bool {
-        self.session.device_source() == Some(DeviceSource::Hip) || handlers::is_watching()
+        self.times_device_work() || handlers::is_watching()
     }
 }

@@ -9,13 +9,12 @@ use rustc_hash::FxHashSet;
 
 use super::{MAX_WAIT, poll};
 use crate::capture::cache::Cache;
+use crate::capture::hip::results::{NOT_READY, SUCCESS};
 use crate::capture::hip::thread_state::{PER_THREAD_STREAM, ThreadState};
 use crate::capture::lock;
 use crate::sys::ForkGuard;
 use crate::sys::library::Library;
 
-const SUCCESS: c_int = 0;
-const NOT_READY: c_int = 600;
 const NOT_CAPTURING: c_int = 0;
 const RELAXED_CAPTURE_MODE: c_int = 2;
 
@@ -44,15 +43,20 @@ pub(in crate::capture::hip) struct Streams {
     is_capturing: unsafe extern "C" fn(stream: u64, status: *mut c_int) -> c_int,
     query: unsafe extern "C" fn(stream: u64) -> c_int,
     synchronize: unsafe extern "C" fn(stream: u64) -> c_int,
+    device_of: unsafe extern "C" fn(stream: u64) -> c_int,
+    get_device: unsafe extern "C" fn(device: *mut c_int) -> c_int,
     set_device: unsafe extern "C" fn(device: c_int) -> c_int,
     synchronize_device: unsafe extern "C" fn() -> c_int,
     process: ForkGuard,
-    /// Some may be stale, or from a call that failed. HIP checks each handle that it is given.
+    /// Some may be stale, or from a call that failed, and HIP 7 crashes on those. So each is checked
+    /// before it is used.
     known: Mutex<FxHashSet<KnownStream>>,
     /// Spares a launch the lock on `known`, under which it is changed.
     recent: Cache,
     /// How many threads of ours are inside HIP with one of these streams.
     flushes: AtomicU32,
+    /// How many calls are in progress that a flush must not run beside.
+    blocking_calls: AtomicU32,
 }
 
 impl Streams {
@@ -64,12 +68,15 @@ impl Streams {
                 is_capturing: library.function(c"hipStreamIsCapturing")?,
                 query: library.function(c"hipStreamQuery")?,
                 synchronize: library.function(c"hipStreamSynchronize")?,
+                device_of: library.function(c"hipGetStreamDeviceId")?,
+                get_device: library.function(c"hipGetDevice")?,
                 set_device: library.function(c"hipSetDevice")?,
                 synchronize_device: library.function(c"hipDeviceSynchronize")?,
                 process: ForkGuard::for_this_process(),
                 known: Mutex::default(),
                 recent: Cache::default(),
                 flushes: AtomicU32::new(0),
+                blocking_calls: AtomicU32::new(0),
             })
         }
     }
@@ -125,23 +132,68 @@ impl Streams {
             self.recent.insert(handle, WAS_DESTROYED);
         }
         self.wait_for_flushes();
-        let mut mode = RELAXED_CAPTURE_MODE;
-        let mut status = NOT_CAPTURING;
-        let was_ours = state.is_ours.replace(true);
-        // SAFETY: HIP checks the handle, and the pointers are to live integers.
-        unsafe {
-            // In any other mode, a synchronisation would spoil the captures of other streams.
-            if (self.exchange_capture_mode)(&mut mode) == SUCCESS {
-                if (self.is_capturing)(handle, &mut status) == SUCCESS && status == NOT_CAPTURING {
-                    (self.synchronize)(handle);
-                }
-                (self.exchange_capture_mode)(&mut mode);
-            }
-        }
-        state.is_ours.set(was_ours);
+        state.as_ours(|| self.unless_captured(handle, self.synchronize));
     }
 
-    /// Waits for the flushes that began before a stream was removed, or a capture was counted.
+    /// The streams that a reset of the calling thread's device frees.
+    pub(super) fn of_current_device(&self, state: &ThreadState) -> Vec<u64> {
+        let mut device = -1;
+        // SAFETY: the pointer is to a live integer.
+        state.as_ours(|| unsafe { (self.get_device)(&mut device) });
+        let handles = self.all().into_iter().filter_map(|stream| match stream {
+            KnownStream::Handle(handle) => Some(handle),
+            KnownStream::DefaultOf(_) => None,
+        });
+        // SAFETY: it takes any handle.
+        handles
+            .filter(|&handle| unsafe { (self.device_of)(handle) } == device)
+            .collect()
+    }
+
+    fn is_alive(&self, handle: u64) -> bool {
+        // SAFETY: it takes any handle, and unlike other functions stores no error for a bad one.
+        handle <= PER_THREAD_STREAM || unsafe { (self.device_of)(handle) } >= 0
+    }
+
+    /// Whether the stream exists, and is not being captured.
+    pub(in crate::capture::hip) fn runs_its_work(&self, handle: u64) -> bool {
+        let mut status = NOT_CAPTURING;
+        // SAFETY: the stream is alive, and the pointer is to a live integer.
+        self.is_alive(handle)
+            && unsafe { (self.is_capturing)(handle, &mut status) } == SUCCESS
+            && status == NOT_CAPTURING
+    }
+
+    /// Makes a call on the stream, in a way that spoils no capture.
+    fn unless_captured(
+        &self,
+        handle: u64,
+        call: unsafe extern "C" fn(u64) -> c_int,
+    ) -> Option<c_int> {
+        // In any other mode, a query or a synchronisation would spoil the captures of other streams.
+        let mut mode = RELAXED_CAPTURE_MODE;
+        // SAFETY: the pointer is to a live integer.
+        if unsafe { (self.exchange_capture_mode)(&mut mode) } != SUCCESS {
+            return None;
+        }
+        // SAFETY: the stream is alive, and whoever would destroy it waits for us.
+        let status = self.runs_its_work(handle).then(|| unsafe { call(handle) });
+        // SAFETY: as above.
+        unsafe { (self.exchange_capture_mode)(&mut mode) };
+        status
+    }
+
+    /// Keeps our threads out of HIP until [`Streams::allow_flushes`].
+    pub(super) fn block_flushes(&self) {
+        self.blocking_calls.fetch_add(1, Relaxed);
+        self.wait_for_flushes();
+    }
+
+    pub(super) fn allow_flushes(&self) {
+        self.blocking_calls.fetch_sub(1, Release);
+    }
+
+    /// Waits for the flushes that began before a stream was removed, or flushes were blocked.
     pub(super) fn wait_for_flushes(&self) {
         // A flush checks both and counts itself under the lock, so after this it has done so.
         let is_own_process = self.known().is_some();
@@ -151,14 +203,18 @@ impl Streams {
     }
 
     /// Synchronises the stream if it is idle, so it waits for no work. True if it is still busy.
-    /// It changes the thread's device, so only a thread of ours may call it.
-    pub(super) fn flush_or_say_busy(&self, stream: KnownStream, captures: &AtomicU32) -> bool {
+    /// For a default stream it changes the thread's device, which only a thread of ours may do.
+    pub(super) fn flush_or_say_busy(&self, stream: KnownStream) -> bool {
         let Some(known) = self.known() else {
             return false;
         };
-        // A synchronisation would make a capture fail.
-        if !known.contains(&stream) || captures.load(Relaxed) > 0 {
+        if matches!(stream, KnownStream::Handle(handle) if handle > PER_THREAD_STREAM)
+            && !known.contains(&stream)
+        {
             return false;
+        }
+        if self.are_flushes_blocked() {
+            return true;
         }
         self.flushes.fetch_add(1, Relaxed);
         drop(known);
@@ -166,24 +222,42 @@ impl Streams {
             KnownStream::Handle(handle) => Some(handle),
             KnownStream::DefaultOf(device) => self.choose_device(device).then_some(0),
         };
-        // SAFETY: HIP checks the handle, and whoever would destroy the stream waits for us.
-        let status = handle.map(|handle| unsafe {
-            let status = (self.query)(handle);
-            if status == SUCCESS {
-                (self.synchronize)(handle);
-            }
-            status
+        let status = handle.and_then(|handle| match self.unless_captured(handle, self.query)? {
+            SUCCESS => self.unless_captured(handle, self.synchronize),
+            other => Some(other),
         });
         self.flushes.fetch_sub(1, Release);
         status == Some(NOT_READY)
     }
 
-    /// Waits for all work of a device, without a bound.
+    /// Whether a call is in progress that may begin a capture, or free streams.
+    pub(super) fn are_flushes_blocked(&self) -> bool {
+        self.blocking_calls.load(Acquire) > 0
+    }
+
+    /// Reaches HIP's own streams too. False if it would have had to wait for the program's work.
+    pub(super) fn flush_devices_if_idle(&self, devices: u16) -> bool {
+        let defaults = (0..devices).map(KnownStream::DefaultOf);
+        let mut all = self.all().into_iter().chain(defaults);
+        let is_idle = !all.any(|stream| self.flush_or_say_busy(stream));
+        if is_idle {
+            (0..devices).for_each(|device| self.flush_device(device));
+        }
+        is_idle
+    }
+
+    /// Waits for all work of a device, without a bound. No capture may be going on.
     pub(super) fn flush_device(&self, device: u16) {
+        let Some(known) = self.known().filter(|_| !self.are_flushes_blocked()) else {
+            return;
+        };
+        self.flushes.fetch_add(1, Relaxed);
+        drop(known);
         if self.choose_device(device) {
             // SAFETY: any thread may call it while HIP is up.
             unsafe { (self.synchronize_device)() };
         }
+        self.flushes.fetch_sub(1, Release);
     }
 
     fn choose_device(&self, device: u16) -> bool {

@@ -18,6 +18,7 @@ use super::work::{self, QueueLocation, TimedWork, Transfer};
 use super::{DeviceTimer, lock};
 use crate::capture::catch_panic;
 use crate::capture::hip::thread_state::current_launch;
+use crate::capture::pointers::{MemoryOwner, owner_of};
 use crate::capture::tables::{Next, Tables, call_next, slot};
 use crate::spool::record::{QueueKey, Subject};
 
@@ -52,11 +53,25 @@ struct Route {
 }
 
 impl Route {
-    fn between(timer: &DeviceTimer, agents: [hsa_agent_t; 2], engine: u32) -> Self {
-        let gpus = agents.map(|agent| timer.session.gpus.of_agent(agent));
+    /// The agents choose the engine, and need not own the memory: OpenMP names the GPU twice.
+    fn between(
+        timer: &DeviceTimer,
+        places: [(*const c_void, hsa_agent_t); 2],
+        engine: u32,
+    ) -> Self {
+        let all = &timer.session.gpus;
+        let named = places.map(|(_, agent)| all.of_agent(agent));
+        let gpus = places.map(|(address, agent)| {
+            let gpu = all.of_agent(agent)?;
+            match owner_of(timer.runtime.pointer_info, all, address) {
+                Some(MemoryOwner::Host) => None,
+                Some(MemoryOwner::Gpu(owner)) => Some(owner),
+                None => Some(gpu),
+            }
+        });
         Self {
             ends: gpus.map(|gpu| gpu.map_or(End::Host, End::Gpu)),
-            gpu: gpus[0].or(gpus[1]).unwrap_or(0),
+            gpu: gpus.into_iter().chain(named).flatten().next().unwrap_or(0),
             engine,
             is_rectangular: false,
         }
@@ -223,7 +238,13 @@ unsafe extern "C" fn plain(
     after: *const hsa_signal_t,
     signal: hsa_signal_t,
 ) -> hsa_status_t {
-    let route = |timer: &DeviceTimer| Some(Route::between(timer, [from_agent, to_agent], 0));
+    let route = |timer: &DeviceTimer| {
+        Some(Route::between(
+            timer,
+            [(from, from_agent), (to, to_agent)],
+            0,
+        ))
+    };
     trace(signal, bytes as u64, route, |signal| {
         call_next!(NEXT_PLAIN(
             to, to_agent, from, from_agent, bytes, count, after, signal
@@ -247,7 +268,7 @@ unsafe extern "C" fn on_engine(
     let route = |timer: &DeviceTimer| {
         engine
             .is_power_of_two()
-            .then(|| Route::between(timer, [from_agent, to_agent], engine))
+            .then(|| Route::between(timer, [(from, from_agent), (to, to_agent)], engine))
     };
     trace(signal, bytes as u64, route, |signal| {
         call_next!(NEXT_ON_ENGINE(

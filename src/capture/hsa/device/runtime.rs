@@ -45,6 +45,7 @@ runtime! {
     pool_allocate: amd.hsa_amd_memory_pool_allocate_fn,
     pool_free: amd.hsa_amd_memory_pool_free_fn,
     allow_access: amd.hsa_amd_agents_allow_access_fn,
+    pointer_info: amd.hsa_amd_pointer_info_fn,
     memory_copy: core.hsa_memory_copy_fn,
     stamp_packets: amd.hsa_amd_profiling_set_profiler_enabled_fn,
     stamp_copies: amd.hsa_amd_profiling_async_copy_enable_fn,

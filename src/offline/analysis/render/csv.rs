@@ -20,12 +20,15 @@ impl fmt::Display for CsvText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_formula = self.0.starts_with(['=', '+', '-', '@', '\t', '\r']);
         let guard = if is_formula { "'" } else { "" };
+        // CSV is often printed, and a terminal would obey an escape code.
+        let is_code = |letter: char| letter.is_control() && !matches!(letter, '\t' | '\n' | '\r');
+        let text = self.0.replace(is_code, "\u{b7}");
         let mut field = WriterBuilder::new()
             .quote_style(QuoteStyle::Always)
             .buffer_capacity(256)
             .from_writer(Vec::new());
         field
-            .write_record([format!("{guard}{}", self.0)])
+            .write_record([format!("{guard}{text}")])
             .map_err(|_| fmt::Error)?;
         let line = field.into_inner().map_err(|_| fmt::Error)?;
         f.write_str(String::from_utf8_lossy(&line).trim_end_matches('\n'))
@@ -111,4 +114,15 @@ pub(crate) fn path_csv(path: &PathSummary, out: &mut dyn Write) -> io::Result<()
         )?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_escape_code_does_not_reach_the_terminal() {
+        assert_eq!(
+            super::CsvText("a\x1b[2J\u{9b}\n").to_string(),
+            "\"a·[2J·\n\""
+        );
+    }
 }

@@ -34,6 +34,7 @@ pub(crate) fn summary_text(
     page.idle()?;
     page.latency()?;
     page.memory()?;
+    page.failed_calls()?;
     match &summary.tree {
         Some(tree) => page.tree(tree),
         None => summary.tables.iter().try_for_each(|t| page.table(t)),
@@ -207,6 +208,18 @@ impl SummaryPage<'_> {
             }
         }
         grid.write("From launch to start", self.out)
+    }
+
+    fn failed_calls(&mut self) -> io::Result<()> {
+        Grid::new(&["Calls", "First at", "Function and error"], self.layout)
+            .top(&self.summary.failed_calls, |failed| {
+                vec![
+                    failed.count.to_string(),
+                    moment(failed.first_ns - self.summary.start_ns),
+                    format!("{}: {}", failed.function, failed.error),
+                ]
+            })
+            .write("Failed calls", self.out)
     }
 
     fn memory(&mut self) -> io::Result<()> {

@@ -13,6 +13,7 @@ use std::io;
 
 use serde::Serialize;
 
+use super::failures::FailedCalls;
 use super::names::{SliceKind, SliceNames, WorkKind};
 use super::process_name::ProcessName;
 use super::span::{Span, tier};
@@ -43,6 +44,7 @@ pub(crate) struct Summary {
     pub ranks: Vec<Rank>,
     pub straggler: Option<Straggler>,
     pub memory: Vec<MemorySummary>,
+    pub failed_calls: Vec<FailedCalls>,
     pub tables: Vec<CategoryTable>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<Vec<Branch>>,
@@ -208,6 +210,7 @@ impl Summary {
             straggler: ranks::straggler(&ranks),
             ranks,
             memory: sweep.memory.summaries(names, table),
+            failed_calls: trace.failures.list(),
             tables: tables::flat(&trace.durations, names),
             notes: sweep.notes(),
             tree: sweep.tree.map(|tree| tree.branches(names)),

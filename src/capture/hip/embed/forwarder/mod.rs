@@ -183,8 +183,9 @@ impl Forwarder {
         if has_slice || launches || function.role.changes_state() {
             // SAFETY: the caller vouches for it.
             let arguments = unsafe { Arguments::new(data) };
-            let slice_id = CorrelationId::new(id).filter(|_| has_slice);
-            let call = STATE.with(|state| calls::begin(hip, state, function, arguments, slice_id));
+            let call_id = CorrelationId::new(id);
+            let call = STATE
+                .with(|state| calls::begin(hip, state, function, arguments, call_id, has_slice));
             self.id.open(id, ForwardedCall::Hip(call));
         }
     }
@@ -198,7 +199,8 @@ impl Forwarder {
             && let Some(function) = hip.functions.get(op)
         {
             // SAFETY: the caller vouches for it.
-            calls::end(hip, function, unsafe { Arguments::new(data) }, call);
+            let arguments = unsafe { Arguments::new(data) };
+            STATE.with(|state| calls::end(hip, state, function, arguments, call));
         }
     }
 

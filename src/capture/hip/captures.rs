@@ -1,0 +1,80 @@
+//! The captures into graphs that are going on.
+
+use std::ffi::c_int;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::FxHashSet;
+
+use super::results::Failure;
+use super::thread_state::{PER_THREAD_STREAM, ThreadState};
+use crate::capture::lock;
+use crate::sys::ForkGuard;
+
+const INVALID_VALUE: c_int = 1;
+const WRONG_THREAD: c_int = 908;
+
+/// The stream on which a capture began.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum CaptureOrigin {
+    Handle(u64),
+    /// The default stream cannot be captured, so a special handle means the thread's own.
+    OfThread(u32),
+}
+
+impl CaptureOrigin {
+    pub(super) fn new(state: &ThreadState, handle: u64) -> Self {
+        if handle > PER_THREAD_STREAM {
+            Self::Handle(handle)
+        } else {
+            Self::OfThread(state.serial())
+        }
+    }
+}
+
+pub(super) struct Captures {
+    process: ForkGuard,
+    origins: Mutex<FxHashSet<CaptureOrigin>>,
+    /// Spares a launch the lock, under which it is changed.
+    any: AtomicBool,
+}
+
+impl Captures {
+    pub(super) fn new() -> Self {
+        Self {
+            process: ForkGuard::for_this_process(),
+            origins: Mutex::default(),
+            any: AtomicBool::new(false),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn any(&self) -> bool {
+        self.any.load(Relaxed)
+    }
+
+    pub(super) fn began(&self, origin: CaptureOrigin) {
+        self.change(|origins| origins.extend([origin]));
+    }
+
+    /// A capture that has gone wrong ends too, unless the call itself was refused.
+    pub(super) fn ended(&self, origin: CaptureOrigin, failure: Option<Failure>) {
+        if !matches!(failure, Some(Failure(INVALID_VALUE | WRONG_THREAD))) {
+            self.retain(|known| known != origin);
+        }
+    }
+
+    pub(super) fn retain(&self, goes_on: impl Fn(CaptureOrigin) -> bool) {
+        self.change(|origins| origins.retain(|&origin| goes_on(origin)));
+    }
+
+    fn change(&self, change: impl FnOnce(&mut FxHashSet<CaptureOrigin>)) {
+        // A forked child may have inherited the lock.
+        if self.process.is_this_process() {
+            let mut origins = lock(&self.origins);
+            change(&mut origins);
+            self.any.store(!origins.is_empty(), Relaxed);
+        }
+    }
+}
