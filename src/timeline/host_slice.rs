@@ -61,21 +61,21 @@ impl HostSlice {
         if !ranges.is_empty() {
             common.projections.keep_open(ranges, start);
         }
-        if links.launches != Launches::Nothing {
-            if let Some(correlation) = links.correlation {
-                let launch = NewLaunch {
-                    correlation,
-                    began: start,
-                    links: &links,
-                    stream_number: self.stream_number,
-                    ranges,
-                    label,
-                };
-                self.launch = Some(common.launches.add(launch));
-                (common.projections).launched(ranges, links.launches == Launches::Surely);
-                while let Some((ranges, was_promised)) = common.launches.abandoned.pop() {
-                    common.projections.settled(&ranges, was_promised);
-                }
+        if links.launches != Launches::Nothing
+            && let Some(correlation) = links.correlation
+        {
+            let launch = NewLaunch {
+                correlation,
+                began: start,
+                links: &links,
+                stream_number: self.stream_number,
+                ranges,
+                label,
+            };
+            self.launch = Some(common.launches.add(launch));
+            (common.projections).launched(ranges, links.launches == Launches::Surely);
+            while let Some((ranges, was_promised)) = common.launches.abandoned.pop() {
+                common.projections.settled(&ranges, was_promised);
             }
         }
         if links.projected {

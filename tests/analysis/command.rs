@@ -47,8 +47,8 @@ fn json_keeps_its_keys() {
     let expected = [
         (
             &summary,
-            "duration_ns gaps gpus idle memory notes processes ranks start_ns straggler tables \
-             version",
+            "duration_ns failed_calls gaps gpus idle memory notes processes ranks start_ns \
+             straggler tables version",
         ),
         (&summary["processes"][0], "host name pid rank report"),
         (

@@ -71,6 +71,19 @@ impl Traced {
         ))
     }
 
+    /// As [`Traced::has_every_kernel`], for either source: without sizes, and without the kernels
+    /// with which the runtime copies.
+    #[track_caller]
+    pub fn has_every_program_kernel(&self) -> usize {
+        let truth = self.run.truth();
+        let mut traced = self.slices("kernel_dispatch", &[]);
+        traced.retain(|slice| !slice.text("name").starts_with("__amd_rocclr_"));
+        let ran: Vec<_> = truth.program_kernels().collect();
+        assert_eq!(traced.len(), ran.len(), "{}", self.output.stderr);
+        (traced.iter().zip(&ran)).for_each(|(slice, kernel)| assert_is_slice_of(kernel, slice));
+        ran.len()
+    }
+
     /// Asserts that the trace has exactly the kernels that the device ran for the program's own
     /// queues, each with its size, times and an arrow. Gives their number. Names must be symbols.
     #[track_caller]
@@ -81,18 +94,23 @@ impl Traced {
         let traced = self.slices("kernel_dispatch", &["grid_size"]);
         assert_eq!(traced.len(), ran.len(), "{}", self.output.stderr);
         for (slice, kernel) in traced.iter().zip(&ran) {
-            let context = format!("{slice:?} against {kernel:?}");
-            let name = format!("{}.kd", slice.text("name"));
-            assert_eq!(name, kernel.symbol, "{context}");
-            assert_eq!(slice.int("grid_size") as u64, kernel.amount, "{context}");
-            assert!(!slice.is_null("origin"), "{context}");
-            let (early, longer) = (
-                kernel.start - slice.int("ts"),
-                slice.int("dur") - kernel.duration(),
-            );
-            assert!(early.abs() < CLOCK_ERROR_NS, "{context}");
-            assert!(longer.abs() < 100 + kernel.duration() / 100, "{context}");
+            assert_is_slice_of(kernel, slice);
+            assert_eq!(slice.int("grid_size") as u64, kernel.amount, "{slice:?}");
         }
         ran.len()
     }
+}
+
+#[track_caller]
+fn assert_is_slice_of(kernel: &Work, slice: &Row) {
+    let context = format!("{slice:?} against {kernel:?}");
+    let name = format!("{}.kd", slice.text("name"));
+    assert_eq!(name, kernel.symbol, "{context}");
+    assert!(!slice.is_null("origin"), "{context}");
+    let (early, longer) = (
+        kernel.start - slice.int("ts"),
+        slice.int("dur") - kernel.duration(),
+    );
+    assert!(early.abs() < CLOCK_ERROR_NS, "{context}");
+    assert!(longer.abs() < 100 + kernel.duration() / 100, "{context}");
 }

@@ -1,6 +1,6 @@
 //! Programs and bindings that others wrote.
 
-use testbed::{Rocm, Run, SOURCES};
+use testbed::{Rocm, Row, Run, SOURCES};
 
 use crate::common::{Traced, tracer};
 
@@ -57,5 +57,69 @@ fn rocffts_own_kernels_show() {
         let traced = Traced::of(run, output);
         traced.has_every_kernel();
         assert_eq!(traced.trace.count("slice WHERE name GLOB 'fft_rtc_*'"), 3);
+    }
+}
+
+#[test]
+fn openmp_offload_shows_every_kernel_and_the_direction_of_each_copy() {
+    let rocm = Rocm::V7_2;
+    let packages = [
+        "liboffload-22",
+        "liboffload-22-dev",
+        "libomp-22-dev",
+        "libomp5",
+    ];
+    let llvm = rocm.with_packages(&packages).join("usr/lib/llvm-22/lib");
+    let search = format!("-L{}", llvm.display());
+    let at_run_time = format!("-Wl,-rpath,{}", llvm.display());
+    let flags = [
+        "-fopenmp",
+        "--offload-arch=gfx90a",
+        "-nogpulib",
+        &search,
+        &at_run_time,
+    ];
+    let run = Run::new();
+    let output = tracer(&run, &["-M"])
+        .arg(rocm.compile("tests/device/programs/offload.c", &flags))
+        .env("OMP_TARGET_OFFLOAD", "mandatory")
+        .succeeds();
+    assert_eq!(output.stdout, "done\n");
+    let traced = Traced::of(run, output);
+    traced.trace.check();
+    assert_eq!(traced.has_every_kernel(), 5);
+
+    let copies = traced.slices("memory_copy", &["copy_bytes"]);
+    let count = |name, bytes| {
+        let is_such = |copy: &&Row| (copy.text("name"), copy.int("copy_bytes")) == (name, bytes);
+        copies.iter().filter(is_such).count()
+    };
+    let counts = [
+        count("CopyHostToDevice", 8 << 16),
+        count("CopyDeviceToHost", 8),
+    ];
+    assert_eq!(counts, [5, 5], "{copies:?}");
+}
+
+#[test]
+fn a_training_loop_in_tinygrad_shows_every_kernel() {
+    let rocm = Rocm::V7_2;
+    let library = |name| rocm.libraries().join(name);
+    for source in SOURCES {
+        let run = Run::new();
+        let output = tracer(&run, &["--device-source", source, "-M"])
+            .args(rocm.wrap(testbed::python(&["tinygrad==0.14.0"])))
+            .arg(testbed::workspace().join("tests/device/programs/regression.py"))
+            .env("DEV", "HIP")
+            .env("PARALLEL", "0")
+            .env("CACHELEVEL", "0")
+            .env("HIP_PATH", library("libamdhip64.so"))
+            .env("COMGR_PATH", library("libamd_comgr.so.3"))
+            .env("COMGR_3_PATH", library("libamd_comgr.so.3"))
+            .succeeds();
+        assert_eq!(output.stdout, "done\n");
+        let traced = Traced::of(run, output);
+        traced.trace.check();
+        assert!(traced.has_every_program_kernel() >= 5 * 2);
     }
 }

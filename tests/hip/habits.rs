@@ -7,7 +7,13 @@ use testbed::{Output, PROGRAM_KERNELS, Perfetto, Rocm, Run, SOURCES, TRACE};
 use crate::{Kernel, ROCFETTO, kernels, pair_up, traced};
 
 fn habits(rocm: Rocm) -> PathBuf {
-    rocm.compile("tests/hip/programs/habits.hip", &["-lroctx64"])
+    // The older ones have no roctx, and run only habits that need none.
+    let roctx = if Rocm::RECENT.contains(&rocm) {
+        "-lroctx64"
+    } else {
+        "-Wl,--unresolved-symbols=ignore-all"
+    };
+    rocm.compile("tests/hip/programs/habits.hip", &[roctx])
 }
 
 struct Traced {
@@ -83,8 +89,9 @@ fn a_graph_has_the_kernels_of_all_its_branches() {
 
 #[test]
 fn a_failed_call_has_its_error_and_the_program_sees_no_change() {
-    for (rocm, source) in [Rocm::V7_2, Rocm::V6_4, Rocm::V5_7]
+    for (rocm, source) in Rocm::ALL
         .into_iter()
+        .chain([Rocm::V5_7])
         .zip(SOURCES.into_iter().cycle())
     {
         let untraced = Run::new().command(habits(rocm)).arg("errors").succeeds();

@@ -18,7 +18,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use read::{Names, RawLabel, RawRecord, Records, StoredLabel};
+pub(crate) use read::{Nameless, Names, RawLabel, RawRecord, Records, StoredLabel};
 pub(crate) use text::Audience;
 pub use text::{Arg, Name, Text};
 pub(crate) use write::{END_WORDS, Label, MAX_WORDS, Record, WordSink};

@@ -150,7 +150,7 @@ impl<'a> RawLabel<'a> {
 }
 
 /// For walking over arguments without looking up their names.
-struct Nameless;
+pub(crate) struct Nameless;
 
 impl Names for Nameless {
     fn text(&self, _: u32) -> Option<&str> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::launch::Launch;
 use crate::event::MissingWork;
-use crate::spool::record::{Names, RawLabel};
+use crate::spool::record::{Nameless, Names, RawLabel};
 
 /// Further names are summed in one entry.
 const MAX_NAMES: usize = 100;
@@ -14,13 +14,24 @@ const OTHER_NAMES: &str = "other kernels";
 
 /// The launches that owed work and that a checkpoint had no room for, by name and stream.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Unsaved(FxHashMap<(Option<u32>, Option<u32>), u64>);
+pub(super) struct Unsaved(FxHashMap<(Title, Option<u32>), u64>);
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+enum Title {
+    Interned(u32),
+    Spelled(Box<str>),
+}
 
 impl Unsaved {
     pub(super) fn count(&mut self, launch: Launch<'_>) {
-        let mut key = (launch.inherited_args().name_id(), launch.stream_number());
+        let label = launch.inherited_args();
+        let spelled = || Title::Spelled(label.decode(&Nameless).1.into());
+        let mut key = (
+            label.name_id().map_or_else(spelled, Title::Interned),
+            launch.stream_number(),
+        );
         if self.0.len() >= MAX_NAMES && !self.0.contains_key(&key) {
-            key = (None, None);
+            key = (Title::Spelled(OTHER_NAMES.into()), None);
         }
         *self.0.entry(key).or_default() += 1;
     }
@@ -57,9 +68,12 @@ impl Missing {
     }
 
     pub(super) fn add_unsaved(&mut self, unsaved: &Unsaved, names: &impl Names) {
-        for (&(name, stream), &count) in &unsaved.0 {
-            let name = name.and_then(|id| names.text(id)).unwrap_or(OTHER_NAMES);
-            let place = self.place_of(name, stream);
+        for ((title, stream), &count) in &unsaved.0 {
+            let name = match title {
+                Title::Interned(id) => names.text(*id).unwrap_or(OTHER_NAMES),
+                Title::Spelled(name) => name,
+            };
+            let place = self.place_of(name, *stream);
             self.list[place].count += count;
         }
     }

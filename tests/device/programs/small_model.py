@@ -1,0 +1,44 @@
+"""Writes a two-layer llama with random weights, for llama.cpp: small_model.py FILE."""
+
+import sys
+
+import gguf
+import numpy as np
+
+WIDTH, HIDDEN, LAYERS, HEADS, VOCABULARY = 256, 512, 2, 4, 512
+
+writer = gguf.GGUFWriter(sys.argv[1], "llama")
+writer.add_context_length(512)
+writer.add_embedding_length(WIDTH)
+writer.add_feed_forward_length(HIDDEN)
+writer.add_block_count(LAYERS)
+writer.add_head_count(HEADS)
+writer.add_layer_norm_rms_eps(1e-6)
+# The benchmark feeds token numbers, so no tokenizer is needed.
+writer.add_tokenizer_model("no_vocab")
+writer.add_vocab_size(VOCABULARY)
+
+shapes = {"token_embd": (VOCABULARY, WIDTH), "output": (VOCABULARY, WIDTH), "output_norm": (WIDTH,)}
+for layer in range(LAYERS):
+    for part in ("attn_norm", "ffn_norm"):
+        shapes[f"blk.{layer}.{part}"] = (WIDTH,)
+    for part in ("attn_q", "attn_k", "attn_v", "attn_output"):
+        shapes[f"blk.{layer}.{part}"] = (WIDTH, WIDTH)
+    for part in ("ffn_gate", "ffn_up"):
+        shapes[f"blk.{layer}.{part}"] = (HIDDEN, WIDTH)
+    shapes[f"blk.{layer}.ffn_down"] = (WIDTH, HIDDEN)
+
+random = np.random.default_rng(1)
+for name, shape in shapes.items():
+    weights = random.standard_normal(shape, dtype=np.float32)
+    if len(shape) == 1:
+        writer.add_tensor(f"{name}.weight", weights)
+    else:
+        # Quantised matrices run on llama.cpp's own kernels, and so need no rocBLAS.
+        kind = gguf.GGMLQuantizationType.Q8_0
+        writer.add_tensor(f"{name}.weight", gguf.quants.quantize(weights, kind), raw_dtype=kind)
+
+writer.write_header_to_file()
+writer.write_kv_data_to_file()
+writer.write_tensors_to_file()
+writer.close()

@@ -1,0 +1,169 @@
+//! Runs a script untraced and under each source, and holds the traces against the ground truth.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use testbed::{Command, Output, Perfetto, Rocm, Row, Run, SOURCES, TRACE, Truth, Work};
+
+use crate::script::Script;
+
+const ROCFETTO: &str = env!("CARGO_BIN_EXE_rocfetto");
+const TOLERANCE_NANOS: i64 = 2000;
+/// See interpreter.hip.
+const DIRECT_WORKGROUP: u64 = 61;
+/// The runtimes move less than this for themselves.
+const SMALLEST_OWN_COPY: u64 = 256 << 10;
+
+pub enum Verdict {
+    Right,
+    /// HIP itself does not get through the script, or not in the same way twice.
+    Unfit,
+    Wrong(String),
+}
+
+struct Attempt {
+    run: Run,
+    output: Output,
+}
+
+impl Attempt {
+    fn new(script: &Script, rocm: Rocm, source: Option<&str>) -> Self {
+        static INTERPRETERS: LazyLock<[PathBuf; 2]> = LazyLock::new(|| {
+            let flags = ["-std=c++20", "-lroctx64"];
+            Rocm::RECENT.map(|rocm| rocm.compile("tests/random/interpreter.hip", &flags))
+        });
+        let run = Run::new();
+        let mut command: Command = match source {
+            Some(source) => run.launcher(ROCFETTO, &["--device-source", source]),
+            None => run.command("env"),
+        };
+        let interpreter = Rocm::RECENT
+            .iter()
+            .position(|&recent| recent == rocm)
+            .unwrap();
+        // A hang is then one more status.
+        let output = (command.args(["timeout", "--signal=ALRM", "20"]))
+            .arg(&INTERPRETERS[interpreter])
+            .arg(run.write("script", script.to_string()))
+            .env("VGPU_COUNT", script.gpus.to_string())
+            .timeout(Duration::from_secs(90))
+            .output();
+        Self { run, output }
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        (self.output.status, &self.output.stdout) == (other.output.status, &other.output.stdout)
+    }
+
+    /// The numbers that follow this word on stderr.
+    fn noted(&self, word: &str) -> Vec<i64> {
+        let lines = self.output.stderr.lines();
+        lines
+            .filter_map(|line| line.strip_prefix(word)?.trim().parse().ok())
+            .collect()
+    }
+}
+
+pub fn judge(script: &Script, rocm: Rocm) -> Verdict {
+    let untraced = Attempt::new(script, rocm, None);
+    let status = untraced.output.status.code();
+    let has_ended_well = matches!(status, Some(0 | 3 | 4)) || script.ends_in_a_kill();
+    if !untraced.output.stdout.ends_with(" ended\n") || !has_ended_well {
+        return Verdict::Unfit;
+    }
+    let attempts = SOURCES.map(|source| Attempt::new(script, rocm, Some(source)));
+    for (source, traced) in SOURCES.iter().zip(&attempts) {
+        if !traced.is_like(&untraced) {
+            if (0..10).any(|_| !Attempt::new(script, rocm, None).is_like(&untraced)) {
+                return Verdict::Unfit;
+            }
+            return Verdict::Wrong(format!(
+                "{source}: {}, but untraced {}",
+                traced.output, untraced.output
+            ));
+        }
+    }
+
+    // Starting the importer takes longer than a run, so it gets both traces at once.
+    let both = attempts
+        .each_ref()
+        .map(|it| std::fs::read(it.run.path(TRACE)).unwrap());
+    let trace = Perfetto::load(untraced.run.write(TRACE, both.concat()));
+    let problems = trace.problems();
+    if !problems.is_empty() {
+        return Verdict::Wrong(format!("Perfetto objects: {problems:?}"));
+    }
+    let work = trace.query(
+        "SELECT work.name, work.category, work.ts, work.dur, call.name AS call,
+                extract_arg(work.arg_set_id, 'debug.stream') AS stream
+         FROM slice work LEFT JOIN flow ON slice_in = work.id LEFT JOIN slice call ON call.id = slice_out
+         WHERE work.category IN ('kernel_dispatch', 'memory_copy')",
+    );
+    for (source, traced) in SOURCES.iter().zip(&attempts) {
+        // HIP's records of work that has ended may not have come when the process is killed.
+        let may_lack = *source == "hip" && script.ends_in_a_kill();
+        if let Err(fault) = compare(traced, &traced.run.truth(), &work, may_lack) {
+            return Verdict::Wrong(format!("{source}: {fault}; {:?}", traced.output.said()));
+        }
+    }
+    Verdict::Right
+}
+
+fn compare(traced: &Attempt, truth: &Truth, slices: &[Row], may_lack: bool) -> Result<(), String> {
+    let said = traced.output.said().concat();
+    let edges = traced.noted("pause-edge");
+    let is_recorded =
+        |work: &&Work| edges.iter().filter(|&&edge| edge < work.start).count() % 2 == 0;
+    let admits_loss = !said.contains(" 0 lost");
+    let mut absent = 0;
+    // From the program's serial of a stream to the trace's number.
+    let mut streams = BTreeMap::new();
+
+    for kernel in truth.program_kernels().filter(is_recorded) {
+        let is_near = |slice: &&Row| {
+            (slice.int("ts") - kernel.start).abs() <= TOLERANCE_NANOS
+                && (slice.int("dur") - kernel.duration()).abs() <= TOLERANCE_NANOS / 20
+        };
+        let mut near = slices.iter().filter(is_near).peekable();
+        if near.peek().is_none() && (may_lack || admits_loss) {
+            absent += 1;
+            continue;
+        }
+        let named = near.filter(|slice| format!("{}.kd", slice.text("name")) == kernel.symbol);
+        let slice = (named.min_by_key(|slice| (slice.int("ts") - kernel.start).abs()))
+            .ok_or_else(|| format!("no slice has the name and times of {kernel:?}"))?;
+        if slice.is_null("call") {
+            return Err(format!("{kernel:?} has no arrow"));
+        }
+        let is_direct =
+            kernel.amount % DIRECT_WORKGROUP == 0 && slice.text("call") == "hipLaunchKernel";
+        let workgroups = (kernel.amount / DIRECT_WORKGROUP).max(1);
+        let serial = (workgroups >> workgroups.trailing_zeros()) / 2;
+        if is_direct && serial > 0 {
+            let number = slice.int("stream");
+            if *streams.entry(serial).or_insert(number) != number
+                || streams.values().filter(|&&known| known == number).count() > 1
+            {
+                return Err(format!(
+                    "{kernel:?} is on stream {number}, beside {streams:?}"
+                ));
+            }
+        }
+    }
+    for copy in truth.copies.iter().filter(is_recorded) {
+        let covers = |slice: &Row| {
+            slice.text("category") == "memory_copy"
+                && slice.int("ts") - TOLERANCE_NANOS <= copy.start
+                && copy.end <= slice.int("ts") + slice.int("dur") + TOLERANCE_NANOS
+        };
+        if copy.amount >= SMALLEST_OWN_COPY && !may_lack && !slices.iter().any(covers) {
+            return Err(format!("no slice covers {copy:?}"));
+        }
+    }
+    if absent == 0 && said.contains("without a") {
+        return Err("work is said to be missing or unlinked, and none is".into());
+    }
+    Ok(())
+}
