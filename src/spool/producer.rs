@@ -36,9 +36,11 @@ pub(super) struct ProducerState {
     block: Cell<NonNull<Block>>,
     holds_block: Cell<bool>,
     used: Cell<usize>,
-    /// Room that is kept for the ends of the open slices, so that an end is never lost.
+    /// Room that is kept for the ends of the open slices, so that an end need not wait.
     kept: Cell<usize>,
-    /// Blocks are scarce, so this one goes back as soon as no slice is open.
+    /// The part of `kept` that is for the outermost slices, as long as those are ranges.
+    kept_for_ranges: Cell<usize>,
+    /// Blocks are scarce, so this one goes back as soon as no slice but a range is open.
     short_lease: Cell<bool>,
     leases: Cell<u32>,
     next_id: Cell<u64>,
@@ -57,6 +59,7 @@ impl ProducerState {
             holds_block: Cell::new(false),
             used: Cell::new(BLOCK_WORDS),
             kept: Cell::new(0),
+            kept_for_ranges: Cell::new(0),
             short_lease: Cell::new(false),
             leases: Cell::new(0),
             next_id: Cell::new(0),
@@ -162,11 +165,17 @@ impl Producer<'_> {
         record.kind = RecordKind::Begin { ticks, links };
         // SAFETY: there is room for the record.
         unsafe { self.append(&record) };
-        state.kept.set(state.kept.get() + END_WORDS);
+        let kept = state.kept.replace(state.kept.get() + END_WORDS);
+        // A range may stay open for the whole run, on each of thousands of threads.
+        if links.projected && kept == state.kept_for_ranges.get() {
+            state.kept_for_ranges.set(kept + END_WORDS);
+            self.end_short_lease();
+        }
         Some(SliceKey(SliceKey::of(ticks).0 | self.key_tag()))
     }
 
-    /// Closes a slice now. It never waits: if there is no room for the arguments, they are left out.
+    /// Closes a slice now. If there is no room for the arguments, they are left out. Only the end of
+    /// a range may have to wait, if its thread has given back its block.
     #[inline(always)]
     pub(crate) fn end(self, key: SliceKey, args: &[Arg<'_>]) {
         let key = SliceKey(key.0 ^ self.key_tag());
@@ -181,6 +190,12 @@ impl Producer<'_> {
         let Some(kept) = state.kept.get().checked_sub(END_WORDS) else {
             return;
         };
+        state
+            .kept_for_ranges
+            .set(state.kept_for_ranges.get().min(kept));
+        if !state.holds_block.get() && !self.lease_for_end() {
+            return state.kept.set(kept);
+        }
         let with_args = Record {
             kind,
             label: Label {
@@ -202,6 +217,16 @@ impl Producer<'_> {
         }
         state.kept.set(kept);
         self.end_short_lease();
+    }
+
+    #[cold]
+    fn lease_for_end(self) -> bool {
+        let has_block =
+            self.change_block(Urgency::CanWait) || self.change_block(Urgency::CannotWait);
+        if !has_block {
+            self.spool.count_loss();
+        }
+        has_block
     }
 
     /// Goes above a key's own 40 bits. The end of another tracer's slice must not use up the room
@@ -303,7 +328,8 @@ impl Producer<'_> {
 
     #[inline(always)]
     fn end_short_lease(self) {
-        if self.state.short_lease.get() && self.state.kept.get() == 0 {
+        if self.state.short_lease.get() && self.state.kept.get() == self.state.kept_for_ranges.get()
+        {
             self.give_up_block();
         }
     }

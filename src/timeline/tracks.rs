@@ -207,14 +207,17 @@ impl Tracks {
         let Some(number) = self.stream_number(stream) else {
             return;
         };
-        self.stream_names
-            .insert(number, name[..name.floor_char_boundary(128)].into());
+        let name = name[..name.floor_char_boundary(128)].into();
+        let is_first_name = self.stream_names.insert(number, name).is_none();
         let devices: Vec<u16> = self.stream_tracks.keys().copied().collect();
         for key in devices
             .into_iter()
             .map(|device| TrackKey::Stream { device, number })
         {
-            if self.rows.contains_key(&key) {
+            if is_first_name {
+                // Perfetto keeps the first name of such a track, so later work gets a new one.
+                self.close(&key, out);
+            } else if self.rows.contains_key(&key) {
                 self.rename(key, &self.stream_name(number), out);
             }
         }

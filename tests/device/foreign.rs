@@ -63,6 +63,7 @@ fn rocffts_own_kernels_show() {
 #[test]
 fn openmp_offload_shows_every_kernel_and_the_direction_of_each_copy() {
     let rocm = Rocm::V7_2;
+    testbed::require("llvm-offload-binary-22", "llvm-22");
     let packages = [
         "liboffload-22",
         "liboffload-22-dev",
@@ -81,7 +82,7 @@ fn openmp_offload_shows_every_kernel_and_the_direction_of_each_copy() {
     ];
     let run = Run::new();
     let output = tracer(&run, &["-M"])
-        .arg(rocm.compile("tests/device/programs/offload.c", &flags))
+        .args(rocm.wrap(rocm.compile("tests/device/programs/offload.c", &flags)))
         .env("OMP_TARGET_OFFLOAD", "mandatory")
         .succeeds();
     assert_eq!(output.stdout, "done\n");

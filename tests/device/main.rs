@@ -4,6 +4,7 @@ mod bare;
 mod common;
 mod copies;
 mod endings;
+mod field;
 mod foreign;
 mod hip;
 mod thread_trace;

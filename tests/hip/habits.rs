@@ -1,5 +1,6 @@
 //! What ordinary programs do: resets, failing calls, graph updates, and work far ahead of the GPU.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use testbed::{Output, PROGRAM_KERNELS, Perfetto, Rocm, Run, SOURCES, TRACE};
@@ -242,4 +243,56 @@ fn a_trace_that_was_deleted_is_not_reported_as_written() {
         .succeeds();
     output.assert_says("was moved or deleted during the run");
     assert!(!output.stderr.contains("wrote"), "{output}");
+}
+
+#[test]
+fn a_stream_that_is_named_late_shows_its_name() {
+    for source in SOURCES {
+        let kernels = Traced::new(Rocm::V7_2, source, "late-name").true_kernels();
+        assert_eq!(kernels[1].track, "Stream 1: decode");
+    }
+}
+
+#[test]
+fn thousands_of_threads_may_be_inside_ranges() {
+    let Traced { trace, .. } = Traced::new(Rocm::V6_4, "hip", "threads-in-ranges");
+    let calls = "slice call JOIN slice range ON range.id = call.parent_id
+                 WHERE call.name = 'hipGetDevice' AND range.name = 'worker'";
+    assert_eq!(trace.count(calls), 4000 * 5);
+}
+
+#[test]
+fn kernels_keep_apart_when_their_names_fill_the_table() {
+    let program = Rocm::V7_2.compile("tests/hip/programs/long_names.hip", &[]);
+    for source in SOURCES {
+        let run = Run::new();
+        traced(&run, source, &program).succeeds();
+        // The importer's own sort fails on names that have so much in common.
+        let trace = Perfetto::load(run.path(TRACE));
+        let kernels = trace
+            .check()
+            .query(&format!("SELECT name FROM {PROGRAM_KERNELS}"));
+        let names: HashSet<_> = kernels.iter().map(|kernel| kernel.text("name")).collect();
+        assert_eq!((kernels.len(), names.len()), (500, 250));
+    }
+}
+
+#[test]
+fn the_records_of_later_hips_have_names_and_are_not_kernels() {
+    let run = Run::new();
+    let program = Rocm::V7_2.compile("tests/hip/programs/later_records.hip", &[]);
+    traced(&run, "hip", &program)
+        .succeeds()
+        .assert_says(" 1 lost");
+    let work = Perfetto::load(run.path(TRACE)).lines(
+        "SELECT category || ' ' || name AS line FROM slice
+         WHERE category IN ('kernel_dispatch', 'memory_copy', 'barrier')",
+    );
+    let expected = [
+        "barrier StreamBatchMemOp",
+        "barrier StreamWaitValue",
+        "barrier StreamWriteValue",
+        "memory_copy CopyBatch",
+    ];
+    assert_eq!(work, expected);
 }

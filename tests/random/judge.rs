@@ -11,6 +11,7 @@ use crate::script::Script;
 
 const ROCFETTO: &str = env!("CARGO_BIN_EXE_rocfetto");
 const TOLERANCE_NANOS: i64 = 2000;
+const UPDATED: &str = "(kernel of an updated graph)";
 /// See interpreter.hip.
 const DIRECT_WORKGROUP: u64 = 61;
 /// The runtimes move less than this for themselves.
@@ -117,6 +118,9 @@ fn compare(traced: &Attempt, truth: &Truth, slices: &[Row], may_lack: bool) -> R
     let is_recorded =
         |work: &&Work| edges.iter().filter(|&&edge| edge < work.start).count() % 2 == 0;
     let admits_loss = !said.contains(" 0 lost");
+    // An update cannot wait for a replay on another device's default stream, or another thread's.
+    let may_be_unnamed =
+        traced.output.stdout.contains(" replay 0 ") || traced.output.stdout.contains(" replay 1 ");
     let mut absent = 0;
     // From the program's serial of a stream to the trace's number.
     let mut streams = BTreeMap::new();
@@ -131,7 +135,10 @@ fn compare(traced: &Attempt, truth: &Truth, slices: &[Row], may_lack: bool) -> R
             absent += 1;
             continue;
         }
-        let named = near.filter(|slice| format!("{}.kd", slice.text("name")) == kernel.symbol);
+        let named = near.filter(|slice| {
+            let name = slice.text("name");
+            format!("{name}.kd") == kernel.symbol || (name == UPDATED && may_be_unnamed)
+        });
         let slice = (named.min_by_key(|slice| (slice.int("ts") - kernel.start).abs()))
             .ok_or_else(|| format!("no slice has the name and times of {kernel:?}"))?;
         if slice.is_null("call") {

@@ -52,6 +52,7 @@ pub const ROCM: &[Need] = &[
 /// For the tests, beyond [`ROCM`].
 pub const TESTS: &[Need] = &[
     program!("nm", "binutils"),
+    program!("llvm-offload-binary-22", "llvm-22"),
     program!("mpirun", "openmpi-bin"),
     program!("unshare", "util-linux"),
     program!("python3", "python3"),

@@ -6,6 +6,7 @@ mod bindings;
 mod corpus;
 mod demo;
 mod dist;
+mod field;
 mod imports;
 mod lint;
 mod sanitize;
@@ -27,6 +28,7 @@ struct Task {
 const TASKS: &[Task] = &[
     demo::TASK,
     test::TASK,
+    field::TASK,
     corpus::TASK,
     lint::TASK,
     sanitize::TASK,

@@ -6,7 +6,7 @@ use super::Hip;
 use super::arguments::Arguments;
 use super::functions::{Function, Role};
 use super::results::Failure;
-use super::thread_state::ThreadState;
+use super::thread_state::{PER_THREAD_STREAM, ThreadState};
 use crate::capture::kernels::args::ArgList;
 use crate::capture::options::DeviceSource;
 use crate::event::Value;
@@ -71,7 +71,15 @@ pub(super) fn begin(
 ) -> OpenCall {
     let session = &*hip.session;
     if let Some(late_start) = &hip.late_start {
-        late_start.catch_up(hip, state, function, arguments);
+        late_start.catch_up(hip, state);
+    }
+    if function.launches != Launches::Nothing
+        && !state.is_ours.get()
+        && let (Some(streams), Some(stream)) = (&hip.streams, arguments.stream(function))
+        // The tool library knows the other streams from their creation.
+        && (stream < PER_THREAD_STREAM || hip.late_start.is_some())
+    {
+        streams.has_work(stream, state.device.get());
     }
     let has_records = hip.times_device_work();
     if let Some(id) = id.filter(|_| function.is_copy && has_records && session.copies.is_admitted())
@@ -80,6 +88,7 @@ pub(super) fn begin(
     }
     if let Some(id) = id.filter(|_| function.is_replay) {
         hip.note_replay(
+            state,
             arguments,
             arguments.stream(function).unwrap_or_default(),
             id,

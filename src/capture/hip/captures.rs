@@ -13,6 +13,7 @@ use crate::capture::lock;
 use crate::sys::ForkGuard;
 
 const INVALID_VALUE: c_int = 1;
+const UNJOINED: c_int = 904;
 const WRONG_THREAD: c_int = 908;
 
 /// The stream on which a capture began.
@@ -21,6 +22,8 @@ pub(super) enum CaptureOrigin {
     Handle(u64),
     /// The default stream cannot be captured, so a special handle means the thread's own.
     OfThread(u32),
+    /// A capture ended before its other streams had joined it, and HIP 6 goes on capturing those.
+    Unjoined,
 }
 
 impl CaptureOrigin {
@@ -62,6 +65,9 @@ impl Captures {
     pub(super) fn ended(&self, origin: CaptureOrigin, failure: Option<Failure>) {
         if !matches!(failure, Some(Failure(INVALID_VALUE | WRONG_THREAD))) {
             self.retain(|known| known != origin);
+        }
+        if failure == Some(Failure(UNJOINED)) {
+            self.began(CaptureOrigin::Unjoined);
         }
     }
 

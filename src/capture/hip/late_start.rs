@@ -1,17 +1,14 @@
 //! An embedder's tracer has no `OnLoad`, and may start when HIP has long been running. So it finds
-//! out for itself about the GPUs and the streams.
+//! out for itself about the GPUs.
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Hip;
-use super::arguments::Arguments;
-use super::functions::Function;
 use super::thread_state::ThreadState;
 use crate::capture::Session;
 use crate::capture::runtime::running_hsa;
-use crate::spool::record::Launches;
 
 #[derive(Clone)]
 pub(super) struct LateStart {
@@ -54,26 +51,13 @@ impl LateStart {
 
     /// Learns what it can from a call that is about to begin.
     #[inline]
-    pub(super) fn catch_up(
-        &self,
-        hip: &Hip,
-        state: &ThreadState,
-        function: &Function,
-        arguments: Arguments,
-    ) {
+    pub(super) fn catch_up(&self, hip: &Hip, state: &ThreadState) {
         self.learn_gpus(&hip.session);
         if state.seen_by.get() < self.serial {
             state.seen_by.set(self.serial);
             if self.hsa_was_running && hip.session.gpus.hip_count() > 1 {
                 state.device.set(None);
             }
-        }
-        if function.launches != Launches::Nothing
-            && !state.is_ours.get()
-            && let Some(streams) = &hip.streams
-            && let Some(stream) = arguments.stream(function)
-        {
-            streams.has_work(stream, state.device.get());
         }
     }
 }

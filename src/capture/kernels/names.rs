@@ -2,18 +2,23 @@
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::capture::cache::NameTable;
+use crate::capture::lock;
 use crate::capture::options::Content;
 use crate::spool::Spool;
-use crate::spool::record::{Name, Text};
+use crate::spool::record::{MAX_TEXT_BYTES, Name, Text};
 use crate::tracer::Recorder;
 
 /// A symbol can be made to demangle to gigabytes.
 const MAX_DEMANGLED_BYTES: usize = 64 << 10;
+/// Further names are demangled each time.
+const MAX_REMEMBERED_BYTES: usize = 256 << 20;
+/// A name that is spelled out shares a record's text with the arguments.
+const MAX_SPELLED_BYTES: usize = MAX_TEXT_BYTES - 256;
 
 /// A kernel's symbol, which is known by its hash: its address may be reused for another.
 #[derive(Clone, Copy)]
@@ -36,16 +41,24 @@ impl<'a> Symbol<'a> {
 
 pub(crate) struct KernelNames {
     spool: Arc<Spool>,
+    /// Spares most lookups the lock on `all`.
     known: NameTable,
+    all: Mutex<Remembered>,
     mangled: bool,
     truncated: bool,
+}
+
+#[derive(Default)]
+struct Remembered {
+    by_hash: FxHashMap<u64, KernelName>,
+    bytes: usize,
 }
 
 #[derive(Clone)]
 pub(crate) enum KernelName {
     Interned(Name),
     /// The tracer's table of names is full.
-    Spelled(String),
+    Spelled(Arc<str>),
 }
 
 impl KernelName {
@@ -53,7 +66,7 @@ impl KernelName {
     pub(crate) fn text(&self) -> Text<'_> {
         match self {
             Self::Interned(name) => (*name).into(),
-            Self::Spelled(text) => text.into(),
+            Self::Spelled(text) => (&**text).into(),
         }
     }
 }
@@ -63,6 +76,7 @@ impl KernelNames {
         Self {
             spool: Arc::clone(&recorder.spool),
             known: NameTable::new(recorder.spool.intern("")),
+            all: Mutex::default(),
             mangled: content.mangled_kernels,
             truncated: content.truncate_kernels,
         }
@@ -76,7 +90,31 @@ impl KernelNames {
     }
 
     #[cold]
-    fn learn(&self, Symbol { text, hash }: Symbol<'_>) -> KernelName {
+    fn learn(&self, symbol: Symbol<'_>) -> KernelName {
+        // In a forked child, the lock may belong to a thread that is not there.
+        if !self.spool.is_accepting() {
+            return self.make(symbol);
+        }
+        let remembered = lock(&self.all).by_hash.get(&symbol.hash).cloned();
+        let name = remembered.unwrap_or_else(|| {
+            let name = self.make(symbol);
+            let mut all = lock(&self.all);
+            if all.bytes < MAX_REMEMBERED_BYTES {
+                all.bytes += size_of::<(u64, KernelName)>();
+                if let KernelName::Spelled(text) = &name {
+                    all.bytes += text.len();
+                }
+                all.by_hash.insert(symbol.hash, name.clone());
+            }
+            name
+        });
+        if let KernelName::Interned(name) = name {
+            self.known.insert(symbol.hash, name);
+        }
+        name
+    }
+
+    fn make(&self, Symbol { text, hash }: Symbol<'_>) -> KernelName {
         let symbol = &*String::from_utf8_lossy(text);
         let full = if self.mangled {
             symbol.into()
@@ -91,11 +129,15 @@ impl KernelNames {
             "" => "(unnamed kernel)",
             shown => shown,
         };
-        let name = self
-            .spool
-            .try_intern(shown)
-            .inspect(|&name| self.known.insert(hash, name));
-        name.map_or_else(|| KernelName::Spelled(shown.into()), KernelName::Interned)
+        match self.spool.try_intern(shown) {
+            Some(name) => KernelName::Interned(name),
+            None if shown.len() <= MAX_SPELLED_BYTES => KernelName::Spelled(shown.into()),
+            // Instances of one template may differ only near their ends.
+            None => {
+                let start = &shown[..shown.floor_char_boundary(MAX_SPELLED_BYTES)];
+                KernelName::Spelled(format!("{start}… #{hash:016x}").into())
+            }
+        }
     }
 }
 

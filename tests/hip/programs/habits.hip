@@ -8,6 +8,7 @@
 #include <atomic>
 #include <map>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "../../check.h"
@@ -251,6 +252,35 @@ static void dense_ranges() {
   roctxRangePop();
 }
 
+static void late_name() {
+  hipStream_t stream = new_stream();
+  launch(first, stream);
+  CHECK(hipStreamSynchronize(stream));
+  sleep(2);
+  name_stream(stream, "decode");
+  launch(second, stream);
+  CHECK(hipStreamSynchronize(stream));
+}
+
+static void threads_in_ranges() {
+  constexpr int THREADS = 4000;
+  CHECK(hipDeviceSynchronize());
+  pthread_barrier_t all;
+  CHECK(pthread_barrier_init(&all, nullptr, THREADS));
+  std::vector<std::thread> threads;
+  for (int i = 0; i < THREADS; i++) {
+    threads.emplace_back([&] {
+      roctxRangePushA("worker");
+      pthread_barrier_wait(&all);
+      int device;
+      for (int call = 0; call < 5; call++) CHECK(hipGetDevice(&device));
+      pthread_barrier_wait(&all);
+      roctxRangePop();
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
 // For a run whose standard descriptors are closed.
 static void prints() {
   roctxMarkA("before the runtime starts");
@@ -278,6 +308,8 @@ int main(int argc, char** argv) {
       {"event-waits", event_waits},
       {"far-ahead", far_ahead},
       {"dense-ranges", dense_ranges},
+      {"late-name", late_name},
+      {"threads-in-ranges", threads_in_ranges},
       {"prints", prints},
   };
   EXPECT(argc == 2);

@@ -69,24 +69,21 @@ fn serve(hip: &Hip, streams: &Streams) {
     }
     let mut pending = streams.all();
     match PHASE.load(Acquire) {
-        // HIP's own teardown takes care of the default streams.
         NORMAL_EXIT => {
+            // HIP's own teardown takes care of the default streams.
+            pending.retain(|stream| matches!(stream, KnownStream::Handle(_)));
             poll(MAX_WAIT, || {
                 hip.flush_idle(&mut pending);
                 pending.is_empty()
             });
-            hip.flush_own_streams_of_hip();
+            hip.flush_own_streams_of_hip(&pending);
         }
         ABRUPT_EXIT => {
             // These go first, so that a stream that hangs hides no other's work.
             hip.flush_idle(&mut pending);
-            for device in 0..hip.session.gpus.hip_count() {
-                // That would make a capture fail, and its thread might then end the process.
-                if streams.are_flushes_blocked() || hip.captures.any() {
-                    streams.flush_or_say_busy(KnownStream::DefaultOf(device));
-                } else {
-                    streams.flush_device(device);
-                }
+            // That would make a capture fail, and its thread might then end the process.
+            if !hip.captures.any() {
+                (0..hip.session.gpus.hip_count()).for_each(|device| streams.flush_device(device));
             }
         }
         _ => {}

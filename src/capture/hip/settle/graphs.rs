@@ -18,8 +18,9 @@ use crate::capture::hip::Hip;
 use crate::capture::hip::arguments::Arguments;
 use crate::capture::hip::functions::GraphCall;
 use crate::capture::hip::results::SUCCESS;
-use crate::capture::hip::thread_state::ThreadState;
+use crate::capture::hip::thread_state::{PER_THREAD_STREAM, ThreadState};
 use crate::capture::lock;
+use crate::spool::record::StreamKey;
 use crate::sys;
 use crate::sys::library::Library;
 use crate::tracer::CorrelationId;
@@ -39,9 +40,9 @@ type GetNodes = unsafe extern "C" fn(graph: u64, nodes: *mut u64, count: *mut us
 #[derive(Default)]
 struct Executable {
     has_branches: bool,
-    /// The replays whose records may still come, and their streams.
+    /// The replays whose records may still come, and their streams' handles and keys.
     replays: VecDeque<CorrelationId>,
-    streams: FxHashSet<u64>,
+    streams: FxHashSet<(u64, Option<StreamKey>)>,
     /// By node, the kernel that an update last gave it.
     kernels: FxHashMap<u64, u64>,
 }
@@ -164,6 +165,7 @@ impl Hip {
 
     pub(in crate::capture::hip) fn note_replay(
         &self,
+        state: &ThreadState,
         arguments: Arguments,
         stream: u64,
         id: CorrelationId,
@@ -175,7 +177,7 @@ impl Hip {
                 graph.replays.pop_front();
             }
             graph.replays.push_back(id);
-            graph.streams.insert(stream);
+            graph.streams.insert((stream, state.stream_key(stream)));
             graphs
                 .has_run_branches
                 .fetch_or(graph.has_branches, Relaxed);
@@ -191,23 +193,30 @@ impl Hip {
         let Some((graphs, streams)) = self.graphs() else {
             return;
         };
-        let Some(mut graph) = graphs.take_endangered(call, arguments) else {
+        let Some(graph) = graphs.take_endangered(call, arguments) else {
             return;
         };
         if graph.replays.is_empty() {
             return;
         }
+        // A special handle means another stream on another device or thread. Any other handle with
+        // a new key was destroyed, and so flushed.
+        let (mut pending, others): (Vec<(u64, _)>, Vec<_>) =
+            (graph.streams.iter()).partition(|&&(handle, key)| state.stream_key(handle) == key);
         poll(MAX_WAIT, || {
-            (graph.streams).retain(|&stream| {
-                state.as_ours(|| streams.flush_or_say_busy(KnownStream::Handle(stream)))
+            pending.retain(|&(handle, _)| {
+                state.as_ours(|| streams.flush_or_say_busy(KnownStream::Handle(handle)))
             });
-            graph.streams.is_empty()
+            pending.is_empty()
         });
+        let is_flushed =
+            pending.is_empty() && others.iter().all(|&(handle, _)| handle > PER_THREAD_STREAM);
         if call == GraphCall::Destroys {
             self.flush_branches(streams);
-        } else if graph.streams.is_empty() {
-            self.wait_for_event_thread(None);
-        } else {
+            return;
+        }
+        self.wait_for_event_thread(None);
+        if !is_flushed {
             let mut overtaken = lock(&graphs.overtaken);
             if overtaken.len() > MAX_REPLAYS {
                 overtaken.clear();
@@ -219,7 +228,7 @@ impl Hip {
 
     fn flush_branches(&self, streams: &Arc<Streams>) {
         let (streams, devices) = (Arc::clone(streams), self.session.gpus.hip_count());
-        let flush = move || streams.flush_devices_if_idle(devices);
+        let flush = move || streams.flush_devices_if_idle(&streams.all(), devices);
         if self.captures.any() || on_own_thread(flush) != Some(true) {
             static ONCE: Once = Once::new();
             self.session.recorder.spool.count_loss();

@@ -66,7 +66,7 @@ impl Hip {
             let hip = Arc::clone(self);
             on_own_thread(move || {
                 hip.flush_idle(&mut pending);
-                hip.flush_own_streams_of_hip();
+                hip.flush_own_streams_of_hip(&pending);
             });
         }
     }
@@ -78,12 +78,12 @@ impl Hip {
         }
     }
 
-    fn flush_own_streams_of_hip(&self) {
+    fn flush_own_streams_of_hip(&self, pending: &[streams::KnownStream]) {
         if let (Some(streams), Some(graphs)) = (&self.streams, &self.graphs)
             && graphs.has_run_branches()
             && !self.captures.any()
         {
-            streams.flush_devices_if_idle(self.session.gpus.hip_count());
+            streams.flush_devices_if_idle(pending, self.session.gpus.hip_count());
         }
     }
 

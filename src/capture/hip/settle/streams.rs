@@ -25,6 +25,7 @@ const WAS_DESTROYED: u16 = 2;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum KnownStream {
     Handle(u64),
+    /// Only once work was launched on it, as a query would make HIP create it.
     DefaultOf(u16),
 }
 
@@ -231,15 +232,13 @@ impl Streams {
     }
 
     /// Whether a call is in progress that may begin a capture, or free streams.
-    pub(super) fn are_flushes_blocked(&self) -> bool {
+    fn are_flushes_blocked(&self) -> bool {
         self.blocking_calls.load(Acquire) > 0
     }
 
-    /// Reaches HIP's own streams too. False if it would have had to wait for the program's work.
-    pub(super) fn flush_devices_if_idle(&self, devices: u16) -> bool {
-        let defaults = (0..devices).map(KnownStream::DefaultOf);
-        let mut all = self.all().into_iter().chain(defaults);
-        let is_idle = !all.any(|stream| self.flush_or_say_busy(stream));
+    /// Reaches HIP's own streams too. False if one of the program's `streams` is busy.
+    pub(super) fn flush_devices_if_idle(&self, streams: &[KnownStream], devices: u16) -> bool {
+        let is_idle = !streams.iter().any(|&stream| self.flush_or_say_busy(stream));
         if is_idle {
             (0..devices).for_each(|device| self.flush_device(device));
         }
