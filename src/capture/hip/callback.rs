@@ -15,6 +15,7 @@ use super::arguments::Arguments;
 use super::calls::{self, OpenCall};
 use super::functions::Function;
 use super::late_start::LateStart;
+use super::results::Results;
 use super::thread_state::STATE;
 use super::{Hip, activity};
 use crate::capture::catch_panic;
@@ -159,17 +160,23 @@ pub(super) unsafe extern "C" fn callback<H: Holder>(
 fn announce<H: Holder>(function: &Function, call: CallData<'_>) -> Option<()> {
     let hip = call.hip;
     let is_shown = hip.shows(function);
-    // Accepting a call of our own would also clear the id of the program's call around it.
-    if (function.is_plain && !is_shown) || STATE.with(|state| state.is_ours.get()) {
+    if function.is_plain && !is_shown {
         return None;
     }
+    STATE.with(|state| {
+        // Accepting a call of our own would also clear the id of the program's call around it.
+        let is_the_programs = !state.is_ours.get();
+        if is_the_programs && function.is_plain {
+            hip.await_result(state, function);
+        }
+        is_the_programs.then_some(())
+    })?;
     if !is_shown {
         return announce_without_slice::<H>(function, call);
     }
     let id = hip.session.recorder.correlation_id();
     if function.is_plain {
         call.accept(Some(id), None, Some(exit_plain::<H>));
-        STATE.with(|state| hip.await_result(state, function));
         let slice = hip.category.slice(function.name).correlation(id).begin();
         call.keep(OpenCall {
             slice: slice.into_key(),
@@ -213,13 +220,21 @@ unsafe extern "C" fn exit_plain<H: Holder>(op: u32, data: *mut c_void) {
         // SAFETY: HIP passes the data of the call that we accepted.
         let call = unsafe { CallData::new(hip, data) }.kept()?;
         let slice = OpenSlice::from_key(call.slice);
-        let function = hip.functions.get(op)?;
-        match STATE.with(|state| hip.failure(state, function)) {
-            None => hip.category.end(slice, &[]),
-            Some(failure) => hip.category.end(slice, hip.error_arg(failure).as_slice()),
+        if STATE.with(Results::may_have_failed) {
+            end_with_result(hip, op, slice);
+        } else {
+            hip.category.end(slice, &[]);
         }
         Some(())
     });
+}
+
+#[cold]
+fn end_with_result(hip: &Hip, op: u32, slice: OpenSlice) {
+    let function = hip.functions.get(op);
+    let failure = function.and_then(|function| STATE.with(|state| hip.failure(state, function)));
+    let error = failure.and_then(|failure| hip.error_arg(failure));
+    hip.category.end(slice, error.as_slice());
 }
 
 unsafe extern "C" fn enter<H: Holder>(op: u32, data: *mut c_void) {

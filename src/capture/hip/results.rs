@@ -52,10 +52,22 @@ impl Results {
     /// Call this as a call begins, after any calls of our own, and [`Results::failure`] as it ends.
     #[inline(always)]
     pub(super) fn before_call(&self, state: &ThreadState, function: &Function) {
+        if state
+            .result
+            .get()
+            .is_none_or(|variable| variable.get() != SUCCESS)
+        {
+            self.before_first_call_or_after_error(state, function);
+        }
+    }
+
+    #[cold]
+    fn before_first_call_or_after_error(&self, state: &ThreadState, function: &Function) {
         if self.offset.load(Relaxed) == NOT_SOUGHT {
             self.find_variable(state);
         }
-        if let Some(variable) = self.variable()
+        state.result.set(self.variable());
+        if let Some(variable) = state.result.get()
             && function.has_result
             && ![SUCCESS, NOT_STORED].contains(&variable.get())
         {
@@ -64,10 +76,16 @@ impl Results {
         }
     }
 
+    /// A quick test, which spares most calls [`Results::failure`].
+    #[inline(always)]
+    pub(super) fn may_have_failed(state: &ThreadState) -> bool {
+        (state.result.get()).is_some_and(|variable| variable.get() != SUCCESS)
+    }
+
     /// `None` if the call succeeded, or if we cannot tell.
     #[inline(always)]
     pub(super) fn failure(&self, state: &ThreadState, function: &Function) -> Option<Failure> {
-        let variable = self.variable()?;
+        let variable = state.result.get()?;
         match variable.get() {
             SUCCESS | NOT_READY => None,
             NOT_STORED => {
@@ -95,7 +113,6 @@ impl Results {
             .unwrap_or("hipErrorUnknown")
     }
 
-    #[inline(always)]
     fn variable(&self) -> Option<Variable> {
         let offset = self.offset.load(Relaxed);
         (offset < NOT_FOUND).then(|| Variable(self.thread_locals.at(offset).cast()))
@@ -134,7 +151,7 @@ impl Results {
 
 /// An integer among the calling thread's own thread-locals of HIP.
 #[derive(Clone, Copy)]
-struct Variable(*mut c_int);
+pub(super) struct Variable(*mut c_int);
 
 impl Variable {
     #[inline(always)]

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::results::Variable;
 use crate::capture::cache::Cache;
 use crate::spool::record::StreamKey;
 use crate::tracer::CorrelationId;
@@ -46,6 +47,8 @@ pub(crate) struct ThreadState {
     pub(super) is_ours: Cell<bool>,
     /// The serial of the newest late start that has seen this thread.
     pub(super) seen_by: Cell<u64>,
+    /// Where HIP stores the results of this thread's calls, once that is known.
+    pub(super) result: Cell<Option<Variable>>,
     /// What HIP had stored as the last result when the call in progress began.
     pub(super) earlier_error: Cell<c_int>,
     /// The call in progress keeps our threads from flushing streams.
@@ -64,6 +67,7 @@ thread_local! {
             in_paused_launch: Cell::new(false),
             is_ours: Cell::new(false),
             seen_by: Cell::new(0),
+            result: Cell::new(None),
             earlier_error: Cell::new(0),
             blocks_flushes: Cell::new(false),
             host_function_stream: Cell::new(0),

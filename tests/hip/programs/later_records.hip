@@ -16,15 +16,15 @@ struct Record {
 
 using Callback = int (*)(uint32_t domain, uint32_t op, void* data);
 
-// HIP has no getter for the callback. Its setter is one store to an address relative to itself.
+// HIP has no getter for the callback. Its setter begins by loading the variable's address.
 static Callback tracer_callback() {
   auto code = static_cast<const unsigned char*>(dlsym(RTLD_DEFAULT, "hipRegisterTracerCallback"));
-  const unsigned char STORE_RDI[] = {0x48, 0x89, 0x3d};
-  auto store = static_cast<const char*>(memmem(code, 32, STORE_RDI, sizeof STORE_RDI));
-  EXPECT(store != nullptr);
+  const unsigned char LEA_RAX[] = {0x48, 0x8d, 0x05};
+  auto load = static_cast<const char*>(memmem(code, 32, LEA_RAX, sizeof LEA_RAX));
+  EXPECT(load != nullptr);
   int32_t distance;
-  memcpy(&distance, store + 3, sizeof distance);
-  return *reinterpret_cast<const Callback*>(store + 7 + distance);
+  memcpy(&distance, load + 3, sizeof distance);
+  return *reinterpret_cast<const Callback*>(load + 7 + distance);
 }
 
 static uint64_t now() {
