@@ -191,7 +191,8 @@ impl Streams {
     }
 
     pub(super) fn allow_flushes(&self) {
-        self.blocking_calls.fetch_sub(1, Release);
+        // The call may have begun under an earlier tracer.
+        let _ = (self.blocking_calls).fetch_update(Release, Relaxed, |count| count.checked_sub(1));
     }
 
     /// Waits for the flushes that began before a stream was removed, or flushes were blocked.
