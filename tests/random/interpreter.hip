@@ -84,8 +84,8 @@ static hipKernelNodeParams node_of(int kernel, int micros) {
 
 static void launch(Stream stream, int kernel, int length) {
   // The odd part of the grid's size gives the stream's serial.
-  KERNELS
-      [kernel]<<<dim3(2 * stream.serial + 1, 1 << length), DIRECT_WORKGROUP, 0, stream.handle>>>();
+  dim3 grid(2 * stream.serial + 1, 1 << length);
+  KERNELS[kernel]<<<grid, DIRECT_WORKGROUP, 0, stream.handle>>>();
 }
 
 static void instantiate(int slot, Graph graph) {

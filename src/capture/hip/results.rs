@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::functions::Function;
-use super::thread_state::ThreadState;
+use super::thread_state::{ThreadState, Variable};
 use crate::sys::library::{Library, ThreadLocals};
 
 pub(super) const SUCCESS: c_int = 0;
@@ -146,23 +146,5 @@ impl Results {
             variable(offset).set(before);
         }
         self.offset.store(found.unwrap_or(NOT_FOUND), Relaxed);
-    }
-}
-
-/// An integer among the calling thread's own thread-locals of HIP.
-#[derive(Clone, Copy)]
-pub(super) struct Variable(*mut c_int);
-
-impl Variable {
-    #[inline(always)]
-    fn get(self) -> c_int {
-        // SAFETY: it lies inside the thread's block, which lives as long as the thread.
-        unsafe { self.0.read() }
-    }
-
-    #[inline(always)]
-    fn set(self, value: c_int) {
-        // SAFETY: as above, and we write only those that hold an error.
-        unsafe { self.0.write(value) }
     }
 }

@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::results::Variable;
 use crate::capture::cache::Cache;
 use crate::spool::record::StreamKey;
 use crate::tracer::CorrelationId;
@@ -35,6 +34,24 @@ fn generation_of(handle: u64) -> u16 {
 pub(super) fn retire_stream_key(handle: u64) {
     let next = (generation_of(handle) + 1) % GENERATIONS;
     DESTROYED.get_or_init(Cache::default).insert(handle, next);
+}
+
+/// An integer among the calling thread's own thread-locals of HIP.
+#[derive(Clone, Copy)]
+pub(super) struct Variable(pub(super) *mut c_int);
+
+impl Variable {
+    #[inline(always)]
+    pub(super) fn get(self) -> c_int {
+        // SAFETY: it lies inside the thread's block, which lives as long as the thread.
+        unsafe { self.0.read() }
+    }
+
+    #[inline(always)]
+    pub(super) fn set(self, value: c_int) {
+        // SAFETY: as above, and we write only those that hold an error.
+        unsafe { self.0.write(value) }
+    }
 }
 
 pub(crate) struct ThreadState {
