@@ -7,4 +7,5 @@ mod endings;
 mod field;
 mod foreign;
 mod hip;
+mod registered;
 mod thread_trace;

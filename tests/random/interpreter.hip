@@ -157,13 +157,17 @@ static void burst(int threads, int launches) {
   }
 }
 
+static void note_time(const char* what) {
+  timespec now;
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  fprintf(stderr, "%s %lld\n", what, now.tv_sec * 1000000000ll + now.tv_nsec);
+}
+
 static void set_paused(bool paused) {
   if (paused == is_paused) return;
   is_paused = paused;
   on_each_device(hipDeviceSynchronize);
-  timespec now;
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  fprintf(stderr, "pause-edge %lld\n", now.tv_sec * 1000000000ll + now.tv_nsec);
+  note_time("pause-edge");
   const char* name = paused ? "roctxProfilerPause" : "roctxProfilerResume";
   if (auto change = reinterpret_cast<int (*)(uint64_t)>(dlsym(RTLD_DEFAULT, name))) change(0);
 }
@@ -296,7 +300,7 @@ static void wait_with_events() {
 int main(int argc, char** argv) {
   EXPECT(argc == 2);
   setvbuf(stdout, nullptr, _IONBF, 0);
-  fprintf(stderr, "pid %d\n", getpid());
+  note_time("start");
   CHECK(hipGetDeviceCount(&devices));
   start_afresh();
   std::ifstream script(argv[1]);

@@ -67,49 +67,78 @@ impl Attempt {
     }
 }
 
-pub fn judge(script: &Script, rocm: Rocm) -> Verdict {
+/// The traced runs of a script, if they ended as the untraced one did.
+fn run(script: &Script, rocm: Rocm) -> Result<[Attempt; 2], Verdict> {
     let untraced = Attempt::new(script, rocm, None);
     let status = untraced.output.status.code();
     let has_ended_well = matches!(status, Some(0 | 3 | 4)) || script.ends_in_a_kill();
     if !untraced.output.stdout.ends_with(" ended\n") || !has_ended_well {
-        return Verdict::Unfit;
+        return Err(Verdict::Unfit);
     }
     let attempts = SOURCES.map(|source| Attempt::new(script, rocm, Some(source)));
     for (source, traced) in SOURCES.iter().zip(&attempts) {
         if !traced.is_like(&untraced) {
             if (0..10).any(|_| !Attempt::new(script, rocm, None).is_like(&untraced)) {
-                return Verdict::Unfit;
+                return Err(Verdict::Unfit);
             }
-            return Verdict::Wrong(format!(
+            return Err(Verdict::Wrong(format!(
                 "{source}: {}, but untraced {}",
                 traced.output, untraced.output
-            ));
+            )));
         }
     }
+    Ok(attempts)
+}
 
-    // Starting the importer takes longer than a run, so it gets both traces at once.
-    let both = attempts
-        .each_ref()
-        .map(|it| std::fs::read(it.run.path(TRACE)).unwrap());
-    let trace = Perfetto::load(untraced.run.write(TRACE, both.concat()));
+/// The device's slices in all these traces, by their start, or what Perfetto objects to.
+fn import<'a>(attempts: impl Iterator<Item = &'a Attempt>) -> Result<Vec<Row>, String> {
+    let read = |attempt: &Attempt| std::fs::read(attempt.run.path(TRACE)).unwrap();
+    let joined: Vec<u8> = attempts.flat_map(read).collect();
+    if joined.is_empty() {
+        return Ok(Vec::new());
+    }
+    let run = Run::new();
+    let trace = Perfetto::load(run.write(TRACE, joined));
     let problems = trace.problems();
     if !problems.is_empty() {
-        return Verdict::Wrong(format!("Perfetto objects: {problems:?}"));
+        return Err(format!("Perfetto objects: {problems:?}"));
     }
-    let work = trace.query(
+    Ok(trace.query(
         "SELECT work.name, work.category, work.ts, work.dur, call.name AS call,
                 extract_arg(work.arg_set_id, 'debug.stream') AS stream
          FROM slice work LEFT JOIN flow ON slice_in = work.id LEFT JOIN slice call ON call.id = slice_out
-         WHERE work.category IN ('kernel_dispatch', 'memory_copy')",
-    );
-    for (source, traced) in SOURCES.iter().zip(&attempts) {
+         WHERE work.category IN ('kernel_dispatch', 'memory_copy') ORDER BY work.ts",
+    ))
+}
+
+/// Starting the importer takes longer than a run, so it gets the traces of many scripts at once.
+pub fn judge(scripts: &[Script], rocm: Rocm) -> Vec<Verdict> {
+    let runs: Vec<_> = scripts.iter().map(|script| run(script, rocm)).collect();
+    let together = import(runs.iter().flatten().flatten());
+    let verdict = |(script, run): (&Script, Result<[Attempt; 2], Verdict>)| {
+        let attempts = match run {
+            Ok(attempts) => attempts,
+            Err(verdict) => return verdict,
+        };
+        let outcome = match &together {
+            Ok(slices) => compare_both(script, &attempts, slices),
+            Err(_) => {
+                import(attempts.iter()).and_then(|slices| compare_both(script, &attempts, &slices))
+            }
+        };
+        outcome.map_or_else(Verdict::Wrong, |()| Verdict::Right)
+    };
+    scripts.iter().zip(runs).map(verdict).collect()
+}
+
+fn compare_both(script: &Script, attempts: &[Attempt; 2], slices: &[Row]) -> Result<(), String> {
+    for (source, traced) in SOURCES.iter().zip(attempts) {
         // HIP's records of work that has ended may not have come when the process is killed.
         let may_lack = *source == "hip" && script.ends_in_a_kill();
-        if let Err(fault) = compare(traced, &traced.run.truth(), &work, may_lack) {
-            return Verdict::Wrong(format!("{source}: {fault}; {:?}", traced.output.said()));
-        }
+        compare(traced, &traced.run.truth(), slices, may_lack)
+            .map_err(|fault| format!("{source}: {fault}; {:?}", traced.output.said()))?;
     }
-    Verdict::Right
+    Ok(())
 }
 
 fn compare(traced: &Attempt, truth: &Truth, slices: &[Row], may_lack: bool) -> Result<(), String> {
@@ -121,6 +150,8 @@ fn compare(traced: &Attempt, truth: &Truth, slices: &[Row], may_lack: bool) -> R
     // An update cannot wait for a replay on another device's default stream, or another thread's.
     let may_be_unnamed =
         traced.output.stdout.contains(" replay 0 ") || traced.output.stdout.contains(" replay 1 ");
+    let started = traced.noted("start")[0];
+    let slices = &slices[slices.partition_point(|slice| slice.int("ts") < started)..];
     let mut absent = 0;
     // From the program's serial of a stream to the trace's number.
     let mut streams = BTreeMap::new();
@@ -130,7 +161,8 @@ fn compare(traced: &Attempt, truth: &Truth, slices: &[Row], may_lack: bool) -> R
             (slice.int("ts") - kernel.start).abs() <= TOLERANCE_NANOS
                 && (slice.int("dur") - kernel.duration()).abs() <= TOLERANCE_NANOS / 20
         };
-        let mut near = slices.iter().filter(is_near).peekable();
+        let is_early = |slice: &&Row| slice.int("ts") <= kernel.start + TOLERANCE_NANOS;
+        let mut near = (slices.iter().take_while(is_early).filter(is_near)).peekable();
         if near.peek().is_none() && (may_lack || admits_loss) {
             absent += 1;
             continue;

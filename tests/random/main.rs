@@ -10,6 +10,7 @@ use script::Script;
 use testbed::Rocm;
 
 const USUAL_SEEDS: Range<u64> = 0..20;
+const BATCH: usize = 40;
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("ROCFETTO_TEST_SEEDS") else {
@@ -31,7 +32,7 @@ fn shrink(mut script: Script, mut fault: String, rocm: Rocm) -> (Script, String)
             shorter
                 .lines
                 .drain(start..(start + length).min(script.lines.len()));
-            if let Verdict::Wrong(still) = judge(&shorter, rocm) {
+            if let Some(Verdict::Wrong(still)) = judge(std::slice::from_ref(&shorter), rocm).pop() {
                 (script, fault) = (shorter, still);
             }
         }
@@ -41,9 +42,10 @@ fn shrink(mut script: Script, mut fault: String, rocm: Rocm) -> (Script, String)
 
 fn run_seeds(rocm: Rocm) {
     let (mut right, mut wrong) = (0, Vec::new());
-    for seed in seeds() {
-        let script = Script::new(seed);
-        match judge(&script, rocm) {
+    let scripts: Vec<_> = seeds().map(Script::new).collect();
+    let verdicts = scripts.chunks(BATCH).flat_map(|batch| judge(batch, rocm));
+    for ((seed, script), verdict) in seeds().zip(scripts.clone()).zip(verdicts) {
+        match verdict {
             Verdict::Right => right += 1,
             Verdict::Unfit => println!("{rocm:?}, seed {seed}: HIP fails by itself"),
             Verdict::Wrong(fault) => {

@@ -88,6 +88,7 @@ pub(crate) fn mirror() -> Option<String> {
 pub(crate) struct Sysroot {
     pub name: String,
     pub suite: &'static str,
+    pub has_sources: bool,
 }
 
 impl Sysroot {
@@ -126,6 +127,24 @@ impl Sysroot {
         );
     }
 
+    /// Unpacks the upstream source of `package`, without Debian's changes. Call `add` first.
+    pub fn unpack_source(&self, package: &str, folder: &Path) {
+        let downloads = folder.with_extension("downloads");
+        for new in [folder, &downloads] {
+            fs::create_dir_all(new).or_fail(new);
+        }
+        // A mirror may lack Debian's own files, and apt then fails after it has fetched the rest.
+        let mut fetch = self.apt_get();
+        fetch.args(["source", "--download-only", package]);
+        let report = try_tool(fetch.current_dir(&downloads));
+        let archive = entries(&downloads)
+            .find(|path| path.to_string_lossy().contains(".orig.tar."))
+            .unwrap_or_else(|| panic!("cannot fetch the source of {package}: {report:?}"));
+        let mut tar = Command::new("tar");
+        tar.args(["--strip-components=1", "-xf"]).arg(archive);
+        run_tool(tar.current_dir(folder));
+    }
+
     fn apt_get(&self) -> Command {
         let mut command = apt_get();
         for (option, name) in [
@@ -157,10 +176,11 @@ impl Sysroot {
         } else {
             &["sid", "experimental"]
         };
-        let sources: String = suites
-            .iter()
-            .map(|suite| format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n"))
-            .collect();
+        let line = |kind, suite| format!("{kind} [signed-by={KEYRING}] {mirror} {suite} main\n");
+        let mut sources: String = suites.iter().map(|suite| line("deb", suite)).collect();
+        if self.has_sources {
+            sources += &line("deb-src", &self.suite);
+        }
         fs::write(state.join("sources.list"), sources).or_fail(&state);
         fs::write(state.join("status"), "").or_fail(&state);
         try_tool(self.apt_get().arg("update"))

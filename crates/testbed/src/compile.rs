@@ -35,7 +35,7 @@ impl Rocm {
             // Unlike a run path, an rpath also serves the libraries' own dependencies.
             joined(
                 "-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,",
-                self.libraries(),
+                self.library_path(),
             ),
             joined("-Wl,--dynamic-linker=", self.loader()),
         ]);
@@ -121,8 +121,8 @@ fn install_compiler() {
     require("clang-offload-bundler-22", "clang-tools-22");
 }
 
-fn joined(option: &str, path: PathBuf) -> OsString {
-    OsString::from_iter([option.into(), path.into_os_string()])
+fn joined(option: &str, path: impl Into<OsString>) -> OsString {
+    OsString::from_iter([option.into(), path.into()])
 }
 
 /// The text of a source and of all that it includes as `"header"`, relative to itself.

@@ -25,6 +25,7 @@ pub mod needs;
 mod perfetto;
 mod python;
 mod recorded;
+mod registered;
 mod rocm;
 mod run;
 mod shared_bytes;

@@ -22,6 +22,8 @@ pub enum Rocm {
     V7_2,
     /// From Debian sid.
     V6_4,
+    /// 6.4 with rocprofiler-register, as in AMD's own builds. It is built here, in some minutes.
+    Registered,
     /// From conda-forge. It has no roctx. Its programs are compiled with the headers of 6.4.
     V6_3,
     /// From Debian 13: HIP 5.7 on ROCr 6.1. Its programs are compiled with the headers of 6.4.
@@ -33,6 +35,7 @@ impl fmt::Display for Rocm {
         formatter.pad(match self {
             Self::V7_2 => "7.2",
             Self::V6_4 => "6.4",
+            Self::Registered => "6.4-registered",
             Self::V6_3 => "6.3",
             Self::V5_7 => "5.7",
         })
@@ -40,13 +43,16 @@ impl fmt::Display for Rocm {
 }
 
 impl Rocm {
-    /// All versions but 5.7, which only a few tests add. The newest is first.
+    /// All versions but 5.7 and the registered one, which only a few tests add. The newest is first.
     pub const ALL: [Self; 3] = [Self::V7_2, Self::V6_4, Self::V6_3];
     /// The versions that can run every test: they have roctx, and take further packages.
     pub const RECENT: [Self; 2] = [Self::V7_2, Self::V6_4];
 
     /// The folder that holds this version, fetched if need be.
     pub fn root(self) -> PathBuf {
+        if self == Self::Registered {
+            return Self::V6_4.root();
+        }
         let Some((sysroot, packages)) = self.debian() else {
             return crate::conda("rocm-6.3", &["hip-runtime-amd=6.3.3"]);
         };
@@ -87,6 +93,13 @@ impl Rocm {
         })
     }
 
+    /// Where its programs look for libraries.
+    pub(crate) fn library_path(self) -> OsString {
+        let own = (self == Self::Registered).then(crate::registered::libraries);
+        std::env::join_paths(own.into_iter().chain([self.libraries()]))
+            .expect("the cache's path has no colon")
+    }
+
     /// The folder that holds `hip/` and `hsa/`.
     pub fn include(self) -> PathBuf {
         self.development_prefix().join("include")
@@ -106,7 +119,7 @@ impl Rocm {
         vec![
             self.loader().into(),
             "--library-path".into(),
-            self.libraries().into(),
+            self.library_path(),
             program.into(),
         ]
     }
@@ -138,6 +151,7 @@ impl Rocm {
                 ],
             ),
             Self::V6_4 => ("sid", &["libamdhip64-6", "libhiprtc6", "libroctx64-4"]),
+            Self::Registered => return Self::V6_4.debian(),
             Self::V6_3 => return None,
             Self::V5_7 => ("trixie", &["libamdhip64-5"]),
         };
@@ -145,6 +159,7 @@ impl Rocm {
             Sysroot {
                 name: format!("rocm-{self}"),
                 suite,
+                has_sources: false,
             },
             packages,
         ))

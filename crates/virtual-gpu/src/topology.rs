@@ -83,6 +83,10 @@ impl Tree {
                 ("level", index + 1),
                 ("size", size),
                 ("cache_line_size", 128),
+                // rocprofiler-sdk insists on these three.
+                ("cache_lines_per_tag", 0),
+                ("association", 0),
+                ("latency", 0),
                 ("type", 9),
             ]);
             put(

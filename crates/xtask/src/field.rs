@@ -1,11 +1,11 @@
-//! `cargo xtask field`: the tests on real programs that take long to fetch.
+//! `cargo xtask field`: the tests that take long to fetch or build.
 
 use crate::{Outcome, Task};
 
 pub(crate) const TASK: Task = Task {
     name: "field",
     arguments: "",
-    about: "fetch large real programs, such as llama.cpp, and trace them",
+    about: "trace large real programs, such as llama.cpp, and ROCm as AMD builds it",
     run,
 };
 
@@ -13,5 +13,5 @@ fn run(_: &[String]) -> Outcome {
     let mut cargo = testbed::cargo();
     // With the options of `cargo xtask test`, so that nothing is built anew.
     cargo.args(["test", "--workspace", "--all-features", "--test=device"]);
-    crate::run(cargo.args(["--", "--ignored", "field::"]))
+    crate::run(cargo.args(["--", "--ignored", "field::", "registered::"]))
 }

@@ -7,6 +7,7 @@ pub(super) mod executables;
 mod loader;
 pub(super) mod memory;
 pub(super) mod scratch;
+pub(super) mod sdk;
 pub(super) mod startup;
 
 use super::lock;

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use super::event_thread;
+use super::sdk::{self, PRELOAD_US, Sdk};
+use super::{device, event_thread};
+use crate::capture::options::DeviceSource;
 use crate::capture::tables::slot;
 use crate::capture::{Session, hip};
+use crate::sys;
 use crate::tracer::Source;
 
 struct Startup {
@@ -24,7 +27,23 @@ impl Source for Startup {
         {
             session.gpus.discover(iterate, info, &session.recorder);
         }
-        session.choose_device_source(hip::is_traceable());
+        let sdk = sdk::locate(tables);
+        session.choose_device_source(hip::is_traceable() && sdk != Sdk::Above);
+        match (sdk, session.device_source()) {
+            (Sdk::Above, Some(DeviceSource::Hip)) => warn_of_times("use --device-source hsa"),
+            (Sdk::Below, Some(DeviceSource::Hip)) => warn_of_times(PRELOAD_US),
+            (Sdk::Below, _) => device::decline(format!(
+                "rocprofiler-sdk has taken the queues first; {PRELOAD_US}"
+            )),
+            _ => {}
+        }
         event_thread::find(tables);
     }
+}
+
+fn warn_of_times(remedy: &str) {
+    sys::say(&format!(
+        "while rocprofiler-sdk traces, as under PyTorch's profiler, HIP's times of kernels and \
+         copies are WRONG; {remedy}"
+    ));
 }

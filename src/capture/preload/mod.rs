@@ -6,6 +6,7 @@
 #![cfg_attr(not(tool_library), allow(dead_code))]
 
 mod exit;
+mod register;
 mod roctx;
 mod skipped;
 mod start;

@@ -4,6 +4,7 @@
 use std::ffi::{c_int, c_void};
 
 use crate::capture::catch_panic;
+use crate::capture::hsa::sdk::PRELOAD_US;
 use crate::capture::runtime::running_hsa;
 use crate::sys;
 
@@ -39,8 +40,8 @@ extern "C" fn check(_: *mut c_void) {
         if let Some(runtime) = running_hsa() {
             sys::say(&format!(
                 "{} ran without calling rocfetto's hook, so process {} is not traced. If \
-                 rocprofiler-sdk is in the process, set HSA_TOOLS_ROCPROFILER_V1_TOOLS=1 or \
-                 HSA_TOOLS_DISABLE_REGISTER=1",
+                 rocprofiler-sdk is in the process, {PRELOAD_US}, and leave \
+                 HSA_TOOLS_ROCPROFILER_V1_TOOLS unset",
                 runtime.path,
                 std::process::id()
             ));

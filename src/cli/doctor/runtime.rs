@@ -63,7 +63,7 @@ pub(super) fn examine(findings: &mut Findings, program: Option<&OsString>, optio
     match pick(&libraries, HSA) {
         Some((path, elf)) => {
             let register = if elf.names("rocprofiler_register_library_api_table") {
-                "with rocprofiler-register: without `rocfetto run`, set HSA_TOOLS_ROCPROFILER_V1_TOOLS=1"
+                "with rocprofiler-register: without `rocfetto run`, put the tool library in LD_PRELOAD, not only in HSA_TOOLS_LIB"
             } else {
                 "without rocprofiler-register"
             };

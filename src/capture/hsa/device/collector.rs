@@ -39,13 +39,12 @@ pub(super) struct CompletionThread {
     handle: Mutex<Option<JoinHandle<()>>>,
 }
 
-pub(super) fn start(timer: &'static DeviceTimer, tables: Tables) -> Result<(), String> {
+pub(super) fn start(timer: &'static DeviceTimer) -> Result<(), String> {
     let collector = &timer.collector;
     let handle = crate::sys::spawn_quiet_thread("rocfetto-device", || collector.run())
         .map_err(|error| format!("cannot start a thread: {error}"))?;
     collector.thread.get_or_init(|| handle.thread().clone());
     *lock(&collector.handle) = Some(handle);
-    slot!(tables.core, hsa_signal_destroy_fn).hook(destroy_signal, &NEXT_DESTROY);
     Ok(())
 }
 
@@ -161,6 +160,10 @@ fn wake_promptly() {
 }
 
 static NEXT_DESTROY: Next<hsa_sys::hsa_signal_destroy_fn> = Next::new();
+
+pub(super) fn hook(tables: Tables) {
+    slot!(tables.core, hsa_signal_destroy_fn).hook(destroy_signal, &NEXT_DESTROY);
+}
 
 /// A program may destroy a signal the moment it sees it change, while we are still waking other
 /// waiters. It may even know from a kernel's output that the work is done, before we do.

@@ -34,6 +34,13 @@ const DIRECTIONS: [(&str, &str); 4] = [
     ("CopyDeviceToDevice", "Copies between devices"),
 ];
 
+/// Whether the program, or a tool above us, has asked for the times of its copies.
+static TIMES_ARE_WANTED: AtomicBool = AtomicBool::new(false);
+
+fn timer_of_copies() -> Option<&'static DeviceTimer> {
+    DeviceTimer::current().filter(|timer| timer.session.copies.is_admitted())
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum End {
     Host,
@@ -124,8 +131,6 @@ impl Route {
 #[derive(Default)]
 pub(super) struct Copies {
     routes: Mutex<FxHashMap<Route, (Feeder, Transfer)>>,
-    /// Whether the program has asked for the times of its copies.
-    program_wants_times: AtomicBool,
     /// The times of copies, by the program's signal. The device stamped our signal instead, and
     /// ROCr keeps a copy's stamps where we cannot write.
     times: Mutex<FxHashMap<u64, Range<u64>>>,
@@ -133,7 +138,7 @@ pub(super) struct Copies {
 
 impl Copies {
     pub(super) fn remember_time(&self, signal: Option<Signal>, ticks: Range<u64>) {
-        if let Some(signal) = signal.filter(|_| self.program_wants_times.load(Relaxed)) {
+        if let Some(signal) = signal.filter(|_| TIMES_ARE_WANTED.load(Relaxed)) {
             lock(&self.times).insert(signal.handle().handle, ticks);
         }
     }
@@ -163,14 +168,14 @@ fn trace(
     submit: impl FnOnce(hsa_signal_t) -> hsa_status_t,
 ) -> hsa_status_t {
     let prepare = || {
-        let timer = DeviceTimer::current()?;
+        let timer = timer_of_copies()?;
         let session = timer.session;
         let copies = &timer.copies;
         // The runtime accepts a copy of nothing, and never signals it.
         if bytes == 0 {
             return None;
         }
-        if copies.program_wants_times.load(Relaxed) {
+        if TIMES_ARE_WANTED.load(Relaxed) {
             lock(&copies.times).remove(&theirs.handle);
         }
         let launch = current_launch();
@@ -217,10 +222,14 @@ static NEXT_RECTANGLE: Next<hsa_sys::hsa_amd_memory_async_copy_rect_fn> = Next::
 static NEXT_STAMP: Next<hsa_sys::hsa_amd_profiling_async_copy_enable_fn> = Next::new();
 static NEXT_TIME: Next<hsa_sys::hsa_amd_profiling_get_async_copy_time_fn> = Next::new();
 
-pub(super) fn hook(timer: &DeviceTimer, tables: Tables) {
-    let amd = tables.amd;
+pub(super) fn start() {
     // SAFETY: it takes no pointers.
-    unsafe { (timer.runtime.stamp_copies)(true) };
+    timer_of_copies().map(|timer| unsafe { (timer.runtime.stamp_copies)(true) });
+}
+
+pub(super) fn hook(tables: Tables) {
+    let amd = tables.amd;
+    TIMES_ARE_WANTED.store(false, Relaxed);
     slot!(amd, hsa_amd_memory_async_copy_fn).hook(plain, &NEXT_PLAIN);
     slot!(amd, hsa_amd_memory_async_copy_on_engine_fn).hook(on_engine, &NEXT_ON_ENGINE);
     slot!(amd, hsa_amd_memory_async_copy_rect_fn).hook(rectangle, &NEXT_RECTANGLE);
@@ -314,11 +323,8 @@ fn volume(range: &hsa_dim3_t) -> u64 {
 
 /// The program cannot switch off the stamps that we need.
 unsafe extern "C" fn keep_stamping(enable: bool) -> hsa_status_t {
-    let timer = DeviceTimer::current();
-    if let Some(timer) = timer {
-        timer.copies.program_wants_times.store(enable, Relaxed);
-    }
-    call_next!(NEXT_STAMP(enable || timer.is_some()))
+    TIMES_ARE_WANTED.store(enable, Relaxed);
+    call_next!(NEXT_STAMP(enable || timer_of_copies().is_some()))
 }
 
 unsafe extern "C" fn time(

@@ -24,11 +24,23 @@ pub(super) struct Interceptor {
     /// By packet index, the HIP call that wrote the packet. The thread that hands us a packet may
     /// be another: streams share queues, and a full queue is drained later by ROCr's event thread.
     launches: Box<[AtomicU64]>,
+    /// The program's packets, if another tool rewrites them before we get them.
+    originals: Option<*const AqlPacket>,
     rewriter: UnsafeCell<Rewriter>,
 }
 
 // SAFETY: only the packet handler touches the rewriter, and ROCr calls it under the queue's lock.
 unsafe impl Sync for Interceptor {}
+// SAFETY: the queue's packets belong to no thread.
+unsafe impl Send for Interceptor {}
+
+/// Who wrote a packet.
+#[derive(Clone, Copy)]
+enum Author {
+    /// With the HIP call that did, if that is traced.
+    Program(Option<CorrelationId>),
+    OtherTool,
+}
 
 struct Rewriter {
     feeder: Feeder,
@@ -40,9 +52,13 @@ struct Rewriter {
 }
 
 impl Interceptor {
-    /// `size` is the queue's, in packets.
-    pub(super) fn new(timer: &'static DeviceTimer, place: QueueLocation, size: u32) -> Self {
-        let size = (size as usize).next_power_of_two();
+    pub(super) fn new(
+        timer: &'static DeviceTimer,
+        place: QueueLocation,
+        queue: &hsa_sys::hsa_queue_t,
+        is_shared: bool,
+    ) -> Self {
+        let size = (queue.size as usize).next_power_of_two();
         let feeder = Feeder::new(timer, place, size);
         Self {
             timer,
@@ -51,6 +67,7 @@ impl Interceptor {
             // Writers reserve packet indices before the ring has room, so more than `size` can be
             // reserved at once.
             launches: (0..2 * size).map(|_| AtomicU64::new(0)).collect(),
+            originals: is_shared.then_some(queue.base_address.cast_const().cast()),
             rewriter: UnsafeCell::new(Rewriter {
                 feeder,
                 kernels: KernelCache::default(),
@@ -75,24 +92,34 @@ impl Interceptor {
         }
     }
 
+    /// `index` is that of the program's next packet, and moves on if this is it.
     #[inline]
-    fn take_launch(&self, index: u64) -> Option<CorrelationId> {
-        let slot = self.launch_at(index);
-        CorrelationId::new(slot.load(Relaxed)).inspect(|_| slot.store(0, Relaxed))
+    fn author_of(&self, packet: &AqlPacket, index: &mut u64) -> Author {
+        // SAFETY: the ring has `size` packets, and one stays there until its handlers have returned.
+        let original = |ring: *const AqlPacket| unsafe {
+            ring.add(*index as usize % self.size).read_volatile()
+        };
+        if (self.originals.map(original)).is_some_and(|original| !packet.stands_for(&original)) {
+            return Author::OtherTool;
+        }
+        let slot = self.launch_at(*index);
+        *index += 1;
+        Author::Program(CorrelationId::new(slot.load(Relaxed)).inspect(|_| slot.store(0, Relaxed)))
     }
 }
 
 impl Rewriter {
     /// Appends to `out` the packets that the device gets in place of this one.
     #[inline]
-    fn rewrite(
-        &mut self,
-        timer: &'static DeviceTimer,
-        packet: AqlPacket,
-        launch: Option<CorrelationId>,
-    ) {
+    fn rewrite(&mut self, timer: &'static DeviceTimer, packet: AqlPacket, author: Author) {
         let session = timer.session;
-        let is_traced = launch.is_some() || session.recorder.spool.is_recording();
+        let is_recording = || session.recorder.spool.is_recording();
+        let (launch, is_traced) = match (author, packet.kind()) {
+            (Author::Program(launch), _) => (launch, launch.is_some() || is_recording()),
+            // Its kernels take the GPU's time too. Its barriers are none of the program's business.
+            (Author::OtherTool, PacketKind::Kernel(_)) => (None, is_recording()),
+            (Author::OtherTool, _) => (None, false),
+        };
         let work = match packet.kind() {
             PacketKind::Unknown => return self.out.push(packet),
             PacketKind::Kernel(dispatch) if is_traced && session.kernels.is_admitted() => {
@@ -180,10 +207,11 @@ pub(super) unsafe extern "C" fn handle_packets(
         unsafe { std::slice::from_raw_parts(packets.cast::<AqlPacket>(), count as usize) };
     let timer = interceptor.timer;
     rewriter.room = interceptor.size.saturating_sub(packets.len() + 1);
-    for (index, &packet) in (first_index..).zip(packets) {
-        let launch = interceptor.take_launch(index);
+    let mut index = first_index;
+    for &packet in packets {
+        let author = interceptor.author_of(&packet, &mut index);
         let before = rewriter.out.len();
-        catch_panic((), || rewriter.rewrite(timer, packet, launch));
+        catch_panic((), || rewriter.rewrite(timer, packet, author));
         if rewriter.out.len() == before {
             rewriter.out.push(packet);
         }

@@ -16,17 +16,41 @@ mod signal;
 mod thread_trace;
 mod work;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::lock;
 use crate::capture::Session;
 use crate::capture::global::Global;
 use crate::capture::options::DeviceSource;
+use crate::capture::tables::Tables;
 use crate::sys;
 use crate::tracer::Source;
+use runtime::Runtime;
 use thread_trace::ThreadTracer;
 
 static TIMER: Global<DeviceTimer> = Global::new();
+/// What is settled of the next timer before it starts: its runtime, or why there can be none.
+static PREPARED: Mutex<Option<Result<Runtime, String>>> = Mutex::new(None);
+
+/// Sets the hooks ahead of another tool's. They pass everything on until a timer starts.
+pub(super) fn hook_early(tables: Tables) {
+    *lock(&PREPARED) = Some(hook(tables));
+}
+
+/// Keeps the next timer from starting.
+pub(super) fn decline(reason: String) {
+    *lock(&PREPARED) = Some(Err(reason));
+}
+
+/// Gives the runtime's functions as they were before.
+fn hook(tables: Tables) -> Result<Runtime, String> {
+    let runtime = Runtime::new(tables)?;
+    collector::hook(tables);
+    queues::hook(tables);
+    shut_down::hook(tables);
+    copies::hook(tables);
+    Ok(runtime)
+}
 
 /// Makes a [`DeviceTimer`] each time the runtime starts, if `hsa` is the source of device times.
 struct DeviceTimes {
@@ -42,10 +66,12 @@ pub(crate) fn source(session: &'static Arc<Session>) -> &'static dyn Source {
 impl Source for DeviceTimes {
     fn start(&self) {
         let session = self.session;
+        let prepared = lock(&PREPARED).take();
+        let runtime = || prepared.unwrap_or_else(|| hook(session.tables()));
         let categories = [&session.kernels, &session.copies, &session.barriers];
         if session.device_source() == Some(DeviceSource::Hsa)
             && categories.iter().any(|category| category.is_admitted())
-            && let Err(reason) = DeviceTimer::start(session)
+            && let Err(reason) = runtime().and_then(|runtime| DeviceTimer::start(session, runtime))
         {
             sys::say(&format!("kernels and copies will not show: {reason}"));
         }
@@ -71,7 +97,7 @@ impl Source for DeviceTimes {
 /// Times kernels and copies, from one `hsa_init` to its `hsa_shut_down`.
 pub(super) struct DeviceTimer {
     session: &'static Session,
-    runtime: runtime::Runtime,
+    runtime: Runtime,
     vocabulary: work::Vocabulary,
     collector: collector::CompletionThread,
     queues: queues::InterceptedQueues,
@@ -95,9 +121,7 @@ impl DeviceTimer {
         Some((timer, timer.thread_trace.as_ref()?))
     }
 
-    fn start(session: &'static Session) -> Result<(), String> {
-        let tables = session.tables();
-        let runtime = runtime::Runtime::new(tables)?;
+    fn start(session: &'static Session, runtime: Runtime) -> Result<(), String> {
         let thread_trace = Some(&session.options.thread_trace).filter(|options| options.is_on());
         let thread_trace = thread_trace.and_then(|options| {
             let say_why = |reason: &String| sys::say(&format!("no thread trace: {reason}"));
@@ -112,13 +136,9 @@ impl DeviceTimer {
             thread_trace,
             runtime,
         }));
-        collector::start(timer, tables)?;
+        collector::start(timer)?;
         TIMER.set(timer);
-        queues::hook(tables);
-        shut_down::hook(tables);
-        if session.copies.is_admitted() {
-            copies::hook(timer, tables);
-        }
+        copies::start();
         Ok(())
     }
 }

@@ -117,6 +117,18 @@ impl AqlPacket {
         DispatchPacket { grid, ..plain }
     }
 
+    /// Whether this is `original`, as a tool may have passed it on: a kernel with another signal and
+    /// another header, or anything else unchanged.
+    pub(super) fn stands_for(&self, original: &Self) -> bool {
+        match (self.kind(), original.kind()) {
+            // A tool may also swap the code, but the address of the arguments stays.
+            (PacketKind::Kernel(ours), PacketKind::Kernel(theirs)) => {
+                ours.kernel_object == theirs.kernel_object || self.0[5] == original.0[5]
+            }
+            _ => self.0 == original.0,
+        }
+    }
+
     /// Whether it starts only once all earlier packets of its queue have ended.
     #[inline]
     pub(super) fn is_in_order(&self) -> bool {

@@ -72,7 +72,7 @@ impl InterceptedQueues {
         &self,
         timer: &'static DeviceTimer,
         queue: &hsa_queue_t,
-        agent: hsa_agent_t,
+        request: &QueueRequest,
         gpu: u16,
     ) -> Arc<Interceptor> {
         let mut all = lock(&self.all);
@@ -81,11 +81,11 @@ impl InterceptedQueues {
             places.any(|place| (place.gpu, place.queue) == (gpu, *number))
         };
         let place = QueueLocation {
-            agent,
+            agent: request.agent,
             gpu,
             queue: (0..u32::MAX).find(|number| !is_taken(number)).unwrap_or(0),
         };
-        let interceptor = Arc::new(Interceptor::new(timer, place, queue.size));
+        let interceptor = Arc::new(Interceptor::new(timer, place, queue, request.is_for_tool));
         let pointer = std::ptr::from_ref(queue).cast_mut();
         all.push((pointer.addr(), Arc::clone(&interceptor)));
         if let Some(slot) = (self.probes(queue)).find(|slot| slot.queue.load(Relaxed).is_null()) {
@@ -124,7 +124,10 @@ impl InterceptedQueues {
     }
 }
 
-static NEXT_CREATE: Next<hsa_sys::hsa_queue_create_fn> = Next::new();
+/// A plain queue is made for the program, and an intercepted one for a tool above us.
+const FOR_PROGRAM: usize = 0;
+const FOR_TOOL: usize = 1;
+static NEXT_CREATE: [Next<hsa_sys::hsa_queue_create_fn>; 2] = [const { Next::new() }; 2];
 static NEXT_CREATE_MANY: Next<next::hsa_amd_queue_create_fn> = Next::new();
 static NEXT_DESTROY: Next<hsa_sys::hsa_queue_destroy_fn> = Next::new();
 static NEXT_STAMP: Next<hsa_sys::hsa_amd_profiling_set_profiler_enabled_fn> = Next::new();
@@ -136,7 +139,8 @@ static NEXT_READ_INDEX: [Next<hsa_sys::hsa_queue_load_read_index_relaxed_fn>; 2]
 pub(super) fn hook(tables: Tables) {
     let core = tables.core;
     let amd = tables.amd;
-    slot!(core, hsa_queue_create_fn).hook(create, &NEXT_CREATE);
+    slot!(core, hsa_queue_create_fn).hook(create::<FOR_PROGRAM>, &NEXT_CREATE[FOR_PROGRAM]);
+    slot!(amd, hsa_amd_queue_intercept_create_fn).hook(create::<FOR_TOOL>, &NEXT_CREATE[FOR_TOOL]);
     slot!(core, hsa_queue_destroy_fn).hook(destroy, &NEXT_DESTROY);
     slot!(amd, hsa_amd_profiling_set_profiler_enabled_fn).hook(keep_stamping, &NEXT_STAMP);
     slot!(core, hsa_queue_add_write_index_screlease_fn).hook(reserve::<0>, &NEXT_RESERVE[0]);
@@ -159,6 +163,7 @@ struct QueueRequest {
     data: *mut c_void,
     private_bytes: u32,
     group_bytes: u32,
+    is_for_tool: bool,
 }
 
 /// `None` leaves it to the runtime, which either makes a plain queue or says what is wrong.
@@ -186,7 +191,7 @@ fn create_intercepted(request: &QueueRequest) -> Option<*mut hsa_queue_t> {
     };
     // SAFETY: after a success it is a live queue.
     let created = unsafe { queue.as_ref() }.filter(|_| status == HSA_STATUS_SUCCESS)?;
-    let interceptor = timer.queues.add(timer, created, request.agent, gpu);
+    let interceptor = timer.queues.add(timer, created, request, gpu);
     let data = Arc::as_ptr(&interceptor).cast_mut().cast();
     // SAFETY: the queue is live, and `queues` keeps the handler's data until it is destroyed.
     unsafe {
@@ -196,7 +201,7 @@ fn create_intercepted(request: &QueueRequest) -> Option<*mut hsa_queue_t> {
     Some(queue)
 }
 
-unsafe extern "C" fn create(
+unsafe extern "C" fn create<const CALLER: usize>(
     agent: hsa_agent_t,
     size: u32,
     kind: hsa_sys::hsa_queue_type32_t,
@@ -214,6 +219,7 @@ unsafe extern "C" fn create(
         data,
         private_bytes,
         group_bytes,
+        is_for_tool: CALLER == FOR_TOOL,
     };
     if !out.is_null()
         && let Some(queue) = catch_panic(None, || create_intercepted(&request))
@@ -222,7 +228,8 @@ unsafe extern "C" fn create(
         unsafe { out.write(queue) };
         return HSA_STATUS_SUCCESS;
     }
-    call_next!(NEXT_CREATE(
+    let next = &NEXT_CREATE[CALLER];
+    call_next!(next(
         agent,
         size,
         kind,
@@ -248,6 +255,7 @@ fn request_of(agent: hsa_agent_t, wanted: &hsa_amd_queue_create_desc_t) -> Optio
         data: wanted.callback_data,
         private_bytes: wanted.compute.private_segment_size,
         group_bytes: u32::MAX,
+        is_for_tool: false,
     })
 }
 
@@ -281,7 +289,8 @@ unsafe extern "C" fn create_many(
     // SAFETY: every version starts with its number, and those before this one had our size.
     let is_known =
         |index| unsafe { (*at(index)).version } == next::HSA_AMD_QUEUE_CREATE_DESC_VERSION;
-    if descriptors.is_null() || count == 0 || !(0..count).all(is_known) {
+    let is_timing = DeviceTimer::current().is_some();
+    if !is_timing || descriptors.is_null() || count == 0 || !(0..count).all(is_known) {
         return call_next!(NEXT_CREATE_MANY(agent, descriptors, count));
     }
     (0..count).fold(HSA_STATUS_SUCCESS, |so_far, index| {

@@ -4,7 +4,7 @@
 //! that only probes for the symbols, they answer as one would.
 
 pub(super) mod callback;
-mod definition;
+pub(super) mod definition;
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -119,49 +119,17 @@ stand_in! {
     roctxNameHipStream(name: *const c_char, stream: *const c_void) -> i32 = name_stream;
 }
 
-/// rocprofiler-sdk's roctx has no callback, but before its first marker it offers its tables to
-/// rocprofiler-register. So we reach those who call it through a handle. Everyone's offer goes on
-/// unchanged: to be its one receiver would shut out rocprofiler-sdk.
-#[cfg_attr(tool_library, unsafe(no_mangle))]
-unsafe extern "C" fn rocprofiler_register_library_api_table(
-    library: *const c_char,
-    import: *const c_void,
-    version: u32,
-    tables: *mut *mut c_void,
-    count: u64,
-    id: *mut c_void,
-) -> u32 {
-    type Register = unsafe extern "C" fn(
-        *const c_char,
-        *const c_void,
-        u32,
-        *mut *mut c_void,
-        u64,
-        *mut c_void,
-    ) -> u32;
-    const NO_TOOLS: u32 = 1;
-    const NAME: &str = "rocprofiler_register_library_api_table\0";
-    // SAFETY: that is the function's type.
-    static NEXT: Definition<Register> =
-        unsafe { Definition::new(NAME, &["librocprofiler-register"]) };
-    // There is one place to keep each function, so a second copy of the library is left alone.
-    static HOOKED: AtomicBool = AtomicBool::new(false);
-    // SAFETY: the arguments are the caller's, and a library of that name offers those tables.
-    unsafe {
-        let status = catch_panic(None, || NEXT.get()).map_or(NO_TOOLS, |next| {
-            next(library, import, version, tables, count, id)
-        });
-        let is_roctx = count >= 3 && !tables.is_null() && text(library) == "roctx";
-        if is_roctx && !HOOKED.swap(true, Relaxed) {
-            hook_tables(tables.cast::<[*mut c_void; 3]>().read());
-        }
-        status
-    }
-}
-
+/// rocprofiler-sdk's roctx has no callback, but it calls through these tables. So we reach those who
+/// call it through a handle.
+///
 /// # Safety
 /// These must be roctx's tables, which nobody calls through yet.
-unsafe fn hook_tables([core, control, names]: [*mut c_void; 3]) {
+pub(super) unsafe fn hook_tables([core, control, names]: [*mut c_void; 3]) {
+    // There is one place to keep each function, so a second copy of the library is left alone.
+    static HOOKED: AtomicBool = AtomicBool::new(false);
+    if HOOKED.swap(true, Relaxed) {
+        return;
+    }
     unsafe fn whole<'a, T>(table: *mut c_void) -> Option<&'a mut T> {
         // SAFETY: each table starts with its size.
         unsafe {
