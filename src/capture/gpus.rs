@@ -1,11 +1,13 @@
 //! The GPUs of this process, numbered as HIP numbers them.
 
 use std::ffi::CStr;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64};
 
 use hsa_sys::{hsa_agent_get_info_fn, hsa_agent_t, hsa_iterate_agents_fn};
 
+use super::lock;
 use super::tables::push_item;
 use crate::spool::record::Subject;
 use crate::tracer::Recorder;
@@ -18,6 +20,9 @@ pub(crate) struct Gpus {
     nodes: [AtomicU32; MAX_GPUS],
     count: AtomicU16,
     visible_to_hip: AtomicU16,
+    /// The list of visible devices that the numbers come from.
+    list: Mutex<Option<String>>,
+    hip_has_started: AtomicBool,
 }
 
 impl Default for Gpus {
@@ -27,6 +32,8 @@ impl Default for Gpus {
             nodes: [const { AtomicU32::new(0) }; MAX_GPUS],
             count: AtomicU16::new(0),
             visible_to_hip: AtomicU16::new(0),
+            list: Mutex::new(None),
+            hip_has_started: AtomicBool::new(false),
         }
     }
 }
@@ -69,10 +76,9 @@ impl Gpus {
             .iter()
             .map(|&agent| text(agent, hsa_sys::HSA_AMD_AGENT_INFO_UUID))
             .collect();
-        let list = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
-            .into_iter()
-            .find_map(|name| std::env::var(name).ok().filter(|list| !list.is_empty()));
+        let list = list_of_visible_devices();
         let visible = visible_to_hip(list.as_deref(), &uuids);
+        *lock(&self.list) = list;
         let hidden = (0..gpus.len()).filter(|index| !visible.contains(index));
         for (ordinal, index) in visible.iter().copied().chain(hidden).enumerate() {
             let agent = gpus[index];
@@ -102,6 +108,20 @@ impl Gpus {
         self.visible_to_hip.store(visible.len() as u16, Relaxed);
     }
 
+    /// HIP reads the list of visible devices once, as it starts.
+    #[inline]
+    pub(crate) fn note_start_of_hip(&self) {
+        // Every thread's launches come here, and a store would take the cache line from the others.
+        if !self.hip_has_started.load(Relaxed) {
+            self.hip_has_started.store(true, Relaxed);
+        }
+    }
+
+    /// Whether the program has changed that list since [`Gpus::discover`], in time for HIP.
+    pub(crate) fn are_misnumbered(&self) -> bool {
+        !self.hip_has_started.load(Relaxed) && *lock(&self.list) != list_of_visible_devices()
+    }
+
     #[inline]
     pub(crate) fn of_node(&self, node: u32) -> Option<u16> {
         (0..self.count.load(Relaxed))
@@ -118,6 +138,12 @@ impl Gpus {
     pub(crate) fn hip_count(&self) -> u16 {
         self.visible_to_hip.load(Relaxed)
     }
+}
+
+fn list_of_visible_devices() -> Option<String> {
+    ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok().filter(|list| !list.is_empty()))
 }
 
 /// The indices of HIP's devices, in its order. It reads indices and UUIDs up to the first entry

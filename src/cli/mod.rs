@@ -12,6 +12,7 @@ mod lib_path;
 mod merge;
 mod open;
 mod output;
+mod process;
 mod progress;
 mod recover;
 mod report;

@@ -28,10 +28,16 @@ impl CallEffect {
             "DeviceSynchronize" => Self::SynchronizesDevice,
             "StreamSynchronize" => Self::SynchronizesStream,
             "EventSynchronize" => Self::SynchronizesEvent,
-            "CtxSynchronize" | "Free" | "FreeArray" | "FreeHost" | "HostFree" | "DeviceReset" => {
-                Self::MaySynchronize
+            "CtxSynchronize"
+            | "ExecutionCtxSynchronize"
+            | "Free"
+            | "FreeArray"
+            | "FreeHost"
+            | "HostFree"
+            | "DeviceReset" => Self::MaySynchronize,
+            "EventRecord" | "EventRecordWithFlags" | "ExecutionCtxRecordEvent" => {
+                Self::RecordsEvent
             }
-            "EventRecord" | "EventRecordWithFlags" => Self::RecordsEvent,
             "StreamWaitEvent" => Self::StreamWaitsForEvent,
             name if name.starts_with("hsa_") && name.contains("signal_wait") => {
                 Self::MaySynchronize

@@ -74,6 +74,7 @@ pub(super) mod descriptor {
     pub(crate) const SIBLING_ORDER_RANK: u32 = 12;
     pub(crate) const SIBLING_MERGE_BEHAVIOR: u32 = 15;
     pub(crate) const SIBLING_MERGE_KEY: u32 = 16;
+    pub(crate) const PROCESS_ORDERING: u32 = 19;
 }
 
 pub(super) mod process {

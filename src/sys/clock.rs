@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use rustix::time::ClockId;
 use serde::{Deserialize, Serialize};
 
 /// A moment on the trace's clock, `CLOCK_BOOTTIME`. ROCm's timestamps are on the same one.
@@ -46,8 +47,22 @@ pub(crate) fn nanos_of(duration: Duration) -> u64 {
 }
 
 pub(crate) fn boottime() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+    read(ClockId::Boottime)
+}
+
+fn read(clock: ClockId) -> u64 {
+    let time = rustix::time::clock_gettime(clock);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// How long the machine has been suspended since its boot, in nanoseconds.
+pub(crate) fn time_asleep() -> u64 {
+    // A thread that is preempted between the two readings gets too much.
+    let measure = |_| {
+        let awake = read(ClockId::Monotonic);
+        boottime().saturating_sub(awake)
+    };
+    (0..3).map(measure).min().unwrap_or(0)
 }
 
 /// The Unix time of `CLOCK_BOOTTIME`'s zero, in nanoseconds.

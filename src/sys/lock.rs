@@ -66,8 +66,8 @@ pub(crate) fn unlock(file: &File, lock: Lock) {
     let _ = set(file, lock, libc::F_UNLCK);
 }
 
-/// Whether anyone holds a lock on the lock's byte, this process included.
+/// Whether anyone holds an exclusive lock on the lock's byte, this process included.
 pub(crate) fn is_locked(file: &File, lock: Lock) -> bool {
-    control(file, libc::F_OFD_GETLK, libc::F_WRLCK, lock.byte)
+    control(file, libc::F_OFD_GETLK, libc::F_RDLCK, lock.byte)
         .is_ok_and(|found| found.l_type != libc::F_UNLCK as i16)
 }

@@ -24,6 +24,16 @@ const MAX_HELD_TEXT_BYTES: usize = 1 << 20;
 /// One offset serves this much of a device's timeline.
 const PIECE_NANOS: u64 = 200_000_000;
 const IDLE_NANOS: u64 = 1_000_000;
+/// No suspend is shorter.
+const MIN_SLEEP_NANOS: u64 = 100_000_000;
+
+/// The writer reads the spool in passes, which it may cut short.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Passes {
+    current: u64,
+    /// All that was recorded before this one has been read.
+    last_whole: u64,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Held {
@@ -34,9 +44,32 @@ struct Held {
     launch: Option<u64>,
     /// Copy engines stamp their work on their own, and can be wrong on their own.
     is_copy: bool,
+    /// The pass over the spool that brought it.
+    pass: u64,
 }
 
 impl Held {
+    /// Its launch was recorded before it, but by another thread, and so may be read after it.
+    fn awaits_launch(&self, passes: Passes) -> bool {
+        self.launch.is_none() && self.work.correlation.is_some() && self.pass >= passes.last_whole
+    }
+
+    /// HIP stamps a copy that the CPU did with `CLOCK_MONOTONIC`, which stands still in a suspend.
+    fn add_time_asleep(&mut self, common: &mut Common) -> Option<()> {
+        let asleep = common.time_asleep;
+        let began = common.launches.get(self.launch?)?.began();
+        let reported = common.host_clock.nanos(self.work.reported_ticks?);
+        let [start, end] = [self.work.start, self.work.end].map(|time| time.saturating_add(asleep));
+        if self.work.start.saturating_add(MIN_SLEEP_NANOS) < began
+            && began <= start
+            && end <= reported
+        {
+            self.work.start = start;
+            self.work.end = end;
+        }
+        Some(())
+    }
+
     fn find_launch(&mut self, common: &mut Common) {
         if self.launch.is_none()
             && let Some((serial, launch, first)) = self
@@ -68,6 +101,7 @@ pub(super) struct Devices {
     /// In order of arrival.
     held: VecDeque<Held>,
     held_text_bytes: usize,
+    passes: Passes,
 }
 
 impl Devices {
@@ -77,7 +111,15 @@ impl Devices {
             devices: FxHashMap::default(),
             held: VecDeque::new(),
             held_text_bytes: 0,
+            passes: Passes::default(),
         }
+    }
+
+    pub(super) fn end_pass(&mut self, is_whole: bool) {
+        if is_whole {
+            self.passes.last_whole = self.passes.current;
+        }
+        self.passes.current += 1;
     }
 
     pub(super) fn clock_pair(&mut self, pair: ClockPair) {
@@ -103,6 +145,7 @@ impl Devices {
             arrived: common.now,
             launch: None,
             is_copy,
+            pass: self.passes.current,
         };
         held.find_launch(common);
         self.held_text_bytes += held.label.heap_bytes();
@@ -120,12 +163,33 @@ impl Devices {
             .front()
             .is_some_and(|oldest| age(oldest) >= HOLD_NANOS + BATCH_NANOS)
         {
-            self.release(
-                self.held.partition_point(|held| age(held) >= HOLD_NANOS),
-                common,
-                out,
-            );
+            let due = self.held.partition_point(|held| age(held) >= HOLD_NANOS);
+            self.release_if_ready(due, common, out);
         }
+    }
+
+    /// Emits all work but that whose launch may still be in the spool.
+    pub(super) fn flush<N: Names, E: Emit>(
+        &mut self,
+        common: &mut Common,
+        out: &mut EventOutput<'_, N, E>,
+    ) {
+        self.release_if_ready(self.held.len(), common, out);
+    }
+
+    fn release_if_ready<N: Names, E: Emit>(
+        &mut self,
+        count: usize,
+        common: &mut Common,
+        out: &mut EventOutput<'_, N, E>,
+    ) {
+        let passes = self.passes;
+        let oldest = &mut self.held.make_contiguous()[..count];
+        oldest.iter_mut().for_each(|held| held.find_launch(common));
+        // The sort is stable, so what stays behind keeps its order.
+        oldest.sort_by_key(|held| held.awaits_launch(passes));
+        let ready = oldest.partition_point(|held| !held.awaits_launch(passes));
+        self.release(ready, common, out);
     }
 
     pub(super) fn release_all<N: Names, E: Emit>(
@@ -157,6 +221,9 @@ impl Devices {
             let end = clock.nanos(held.work.end);
             held.work.start = start.min(end);
             held.work.end = start.max(end);
+            if held.is_copy && common.time_asleep >= MIN_SLEEP_NANOS {
+                held.add_time_asleep(common);
+            }
         }
         batch.sort_by_key(|held| (held.work.queue.device, held.work.start, held.work.end));
 

@@ -121,9 +121,15 @@ impl MemoryTimeline {
         self.with(sink, |timeline, out| timeline.feed(tid, words, out))
     }
 
-    /// As [`Timeline::advance`].
-    #[cfg(test)]
+    /// As [`Timeline::advance`], for a writer that has read all there is.
     pub(super) fn advance(&mut self, now: u64, sink: &mut dyn Sink) -> io::Result<()> {
+        self.timeline.end_pass(true);
+        self.timeline.end_pass(true);
+        self.advance_while_behind(now, sink)
+    }
+
+    pub(super) fn advance_while_behind(&mut self, now: u64, sink: &mut dyn Sink) -> io::Result<()> {
+        self.timeline.end_pass(false);
         self.with(sink, |timeline, out| timeline.advance(now, out))
     }
 

@@ -57,6 +57,8 @@ pub(crate) struct Origin {
 #[derive(Serialize, Deserialize)]
 struct Common {
     host_clock: ClockMap,
+    /// How long the machine has been suspended since its boot.
+    time_asleep: u64,
     tracks: Tracks,
     launches: LaunchTable,
     waits: Waits,
@@ -92,6 +94,7 @@ impl Timeline {
             ranges: Ranges::default(),
             common: Common {
                 host_clock: ClockMap::default(),
+                time_asleep: 0,
                 launches: LaunchTable::new(origin.first_id),
                 tracks: Tracks::new(origin),
                 waits: Waits::default(),
@@ -110,6 +113,15 @@ impl Timeline {
     /// Says what `CLOCK_BOOTTIME` read when the tracer's clock read `ticks`.
     pub(crate) fn host_clock_pair(&mut self, ticks: u64, nanos: u64) {
         self.common.host_clock.add(ticks, nanos);
+    }
+
+    pub(crate) fn set_time_asleep(&mut self, nanos: u64) {
+        self.common.time_asleep = nanos;
+    }
+
+    /// Ends a pass over the spool. A whole one has fed all that was recorded before it began.
+    pub(crate) fn end_pass(&mut self, is_whole: bool) {
+        self.devices.end_pass(is_whole);
     }
 
     /// Takes the next records of one thread.
@@ -209,7 +221,7 @@ impl Timeline {
     /// Emits all that has ended, though more records might have placed it better.
     pub(crate) fn flush<N: Names, E: Emit>(&mut self, out: &mut EventOutput<'_, N, E>) {
         self.threads.place_all(&mut self.common, out);
-        self.devices.release_all(&mut self.common, out);
+        self.devices.flush(&mut self.common, out);
     }
 
     /// Emits everything. What is still open ends at `now`, marked unfinished.

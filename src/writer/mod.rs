@@ -28,7 +28,7 @@ use crate::event::Report;
 use crate::spool::{CheckpointSlot, Drain, DrainCursor, NameCache, SPOOL_BYTES, Spool};
 use crate::sys::clock::FastClock;
 use crate::timeline::{EventOutput, Origin, Timeline};
-use retention::SeriesKind;
+use retention::Series;
 
 /// What a spool says of its trace, for whoever has to finish it.
 #[derive(Serialize, Deserialize)]
@@ -143,7 +143,7 @@ impl Writer {
             outputs,
             ..
         } = self;
-        drain.read(spool, |tid, words| {
+        let has_more = drain.read(spool, |tid, words| {
             names.refresh(spool);
             timeline.feed(
                 tid,
@@ -155,7 +155,9 @@ impl Writer {
             );
             *bytes += size_of_val(words) as u64;
             !outputs.has_enough()
-        })
+        });
+        timeline.end_pass(!has_more);
+        has_more
     }
 
     /// Reads at least all that was recorded before the call.
@@ -172,22 +174,19 @@ impl Writer {
     /// Writes all that has ended, though more records might have placed it better.
     fn write_all_ended(&mut self) {
         self.read_all();
+        // Only a later pass shows that work without a launch will get none.
+        self.read_all();
         self.with_timeline(|timeline, out| timeline.flush(out));
         self.commit();
     }
 
     /// If the trace is a series, and its part is full: gives that an end marker, and moves on.
     fn leave_full_part(&mut self) {
-        let Some(series) = self.outputs.series() else {
-            return;
-        };
-        if !series.is_full() {
+        if !self.outputs.series().is_some_and(Series::is_full) {
             return;
         }
-        if series.parts().layout == SeriesKind::Rotation {
-            // Work keeps its arrow only in the file that has its launch.
-            self.with_timeline(|timeline, out| timeline.flush(out));
-        }
+        // Work keeps its arrow only while the part that has its launch is there too.
+        self.with_timeline(|timeline, out| timeline.flush(out));
         self.commit();
         self.outputs.end_part(&self.progress.report);
         self.commit();

@@ -262,6 +262,7 @@ fn run(
         writer.spool.set_heartbeat(now);
         if now - last_pair >= CLOCK_PAIR_NANOS || finish {
             writer.timeline.host_clock_pair(ticks, now);
+            writer.timeline.set_time_asleep(clock::time_asleep());
             last_pair = now;
         }
         writer.leave_full_part();

@@ -5,6 +5,7 @@ mod doctor;
 mod options;
 mod paths;
 mod ranks;
+mod self_test;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -34,6 +34,17 @@ fn assert_whole_job(run: &Run, file: &str) {
         .map(|rank| (format!("launches (rank {rank})"), rank + 1))
         .collect();
     assert_eq!(processes(trace.check()), expected);
+    // Perfetto knows the time of day, whatever the order of the processes in the file.
+    let unix = trace.query("SELECT to_realtime(max(ts)) / 1000000000 AS seconds FROM slice");
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
+    assert!((now - 3600..=now).contains(&unix[0].int("seconds")));
+    // The descriptor that orders them is no track.
+    assert_eq!(
+        trace.count(
+            "track WHERE name IS NULL AND type NOT GLOB '*thread*' AND type NOT GLOB '*process*'"
+        ),
+        0
+    );
     assert_eq!(trace.count(STEPS), run.truth().program_kernels().count());
 }
 

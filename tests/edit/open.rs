@@ -44,7 +44,11 @@ fn only_that_file_is_served_and_only_to_the_ui() {
         assert_eq!(word_after(head, "Access-Control-Allow-Origin:"), UI);
         (word_after(head, "HTTP/1.1").to_owned(), body.to_owned())
     };
-    let _silent = TcpStream::connect(address).unwrap();
+    let _slow_clients = [(); 16].map(|()| {
+        let mut stream = TcpStream::connect(address).unwrap();
+        stream.write_all(b"GET /").unwrap();
+        stream
+    });
     let (get, host) = (format!("GET {target}"), "Host: 127.0.0.1:9001");
     let from_ui = &*format!("{host}\r\norigin: {UI}");
     for (request, headers, status) in [

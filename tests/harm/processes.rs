@@ -73,6 +73,48 @@ fn a_worker_that_lives_on_does_not_hold_up_the_launcher() {
 }
 
 #[test]
+fn a_worker_without_our_variables_is_named() {
+    let run = Run::new();
+    let script = r#""$0" work 1 stream exit; env -i LD_PRELOAD="$1" "$0" work 3 stream pause"#;
+    let mut command = launcher(&run, "auto");
+    let child = command
+        .args(["sh", "-c", script])
+        .arg(scenes(Rocm::V7_2))
+        .arg(testbed::virtual_gpu())
+        .spawn();
+    let worker = ready(&child, 1)[0];
+    let warning = format!("process {worker} uses ROCm and is NOT traced");
+    child.wait_until("a warning", || child.stderr().contains(&warning));
+    kill(worker, SIGKILL);
+    assert_eq!(child.wait().stderr.matches("NOT traced").count(), 1);
+}
+
+#[test]
+fn recover_waits_for_a_dead_process_whose_memory_is_still_held() {
+    let run = Run::new();
+    let mut child = with_stdin(&mut alone(&run, Rocm::V6_4, "hsa", "outlived"));
+    let stdin = child.take_stdin();
+    assert!(!child.wait().status.success());
+    let recovery = recover(&run).spawn();
+    // Long enough for a recovery that does not wait to give up.
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    drop(stdin);
+    recovery.wait().assert_says(" 10 kernels");
+}
+
+#[test]
+fn a_readers_lock_on_the_trace_holds_up_no_writer() {
+    let run = Run::new();
+    let script = r#""$0" reader-lock "$0" work 50 stream exit"#;
+    let output = launcher(&run, "auto")
+        .args(["sh", "-c", script])
+        .arg(scenes(Rocm::V6_4))
+        .succeeds();
+    output.assert_says(" 200 kernels, 0 copies, 0 lost");
+    assert_eq!(Trace::checked(&run).kernels(), 200);
+}
+
+#[test]
 fn without_the_launcher_no_process_overwrites_another() {
     let run = Run::new();
     let start =

@@ -7,7 +7,7 @@ use testbed::{Output, PROGRAM_KERNELS, Perfetto, Rocm, Run, SOURCES, TRACE};
 
 use crate::{Kernel, ROCFETTO, kernels, pair_up, traced};
 
-fn habits(rocm: Rocm) -> PathBuf {
+pub fn habits(rocm: Rocm) -> PathBuf {
     // The older ones have no roctx, and run only habits that need none.
     let roctx = if Rocm::RECENT.contains(&rocm) {
         "-lroctx64"
@@ -90,11 +90,17 @@ fn a_graph_has_the_kernels_of_all_its_branches() {
 
 #[test]
 fn a_failed_call_has_its_error_and_the_program_sees_no_change() {
-    for (rocm, source) in Rocm::ALL
-        .into_iter()
-        .chain([Rocm::V5_7])
-        .zip(SOURCES.into_iter().cycle())
-    {
+    assert_failed_calls_show(&[Rocm::V7_2, Rocm::V6_4, Rocm::V6_3, Rocm::V5_7]);
+}
+
+#[test]
+#[ignore = "builds ROCm; run `cargo xtask field`"]
+fn a_failed_call_has_its_error_on_the_registered_build() {
+    assert_failed_calls_show(&[Rocm::Registered]);
+}
+
+fn assert_failed_calls_show(runtimes: &[Rocm]) {
+    for (&rocm, source) in runtimes.iter().zip(SOURCES.into_iter().cycle()) {
         let untraced = Run::new().command(habits(rocm)).arg("errors").succeeds();
         let traced = Traced::new(rocm, source, "errors");
         assert_eq!(traced.output.stdout, untraced.stdout);

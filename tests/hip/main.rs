@@ -3,6 +3,7 @@
 mod command;
 mod habits;
 mod kernels;
+mod machines;
 mod skew;
 
 use std::path::Path;

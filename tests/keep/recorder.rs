@@ -29,6 +29,17 @@ fn a_crash_leaves_the_newest_events_and_the_open_range() {
 }
 
 #[test]
+fn a_small_recorder_keeps_kernels_with_their_launches() {
+    let run = Run::new();
+    let line = format!("$S {}", "many=100 sync ".repeat(100));
+    traced(&run, "--flight-recorder 64K", &line).succeeds();
+    let trace = checked(run.path(TRACE));
+    assert!(trace.count("slice WHERE category = 'kernel_dispatch'") > 1000);
+    // The program is never further ahead of its kernels, and they are reported a step late at most.
+    assert!(without_arrow(&trace) <= 200, "{}", without_arrow(&trace));
+}
+
+#[test]
 fn a_snapshot_shows_what_every_process_is_in_and_takes_nothing_away() {
     let run = Run::new();
     let line = "$S 1 sync push=stuck say=a await=end pop 3 sync &

@@ -92,11 +92,31 @@ pub struct Function {
     pub parameters: &'static [Parameter],
 }
 
+/// Some functions after HIP 7.2, with the leading arguments whose offsets their signatures fix.
+const LATER_FUNCTIONS: &[Function] = &[
+    function(
+        "hipExecutionCtxRecordEvent",
+        &[
+            parameter("ctx", 0, Class::Pointer),
+            parameter("event", 8, Class::Event),
+        ],
+    ),
+    function(
+        "hipExecutionCtxStreamCreate",
+        &[parameter("stream", 0, Class::Pointer)],
+    ),
+];
+
 impl Function {
     /// Looks a function up by the name that `hipApiName` gives.
     pub fn named(name: &str) -> Option<&'static Self> {
         let index = FUNCTIONS.binary_search_by_key(&name, |function| function.name);
-        index.ok().map(|index| &FUNCTIONS[index])
+        let later = || {
+            LATER_FUNCTIONS
+                .iter()
+                .find(|function| function.name == name)
+        };
+        index.ok().map(|index| &FUNCTIONS[index]).or_else(later)
     }
 }
 

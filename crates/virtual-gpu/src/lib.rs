@@ -19,6 +19,7 @@ mod device;
 mod driver;
 mod entry;
 mod events;
+mod fault;
 mod memory;
 mod node;
 mod queue;

@@ -12,6 +12,7 @@ pub(crate) const TASK: Task = Task {
 fn run(_: &[String]) -> Outcome {
     let mut cargo = testbed::cargo();
     // With the options of `cargo xtask test`, so that nothing is built anew.
-    cargo.args(["test", "--workspace", "--all-features", "--test=device"]);
-    crate::run(cargo.args(["--", "--ignored", "field::", "registered::"]))
+    cargo.args(["test", "--workspace", "--all-features", "--no-fail-fast"]);
+    cargo.args(["--test=device", "--test=hip"]);
+    crate::run(cargo.args(["--", "--ignored", "field::", "registered"]))
 }

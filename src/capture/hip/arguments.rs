@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use roctracer_sys::hip::{self as sys, ApiLayout, Class, Parameter};
 
 use super::functions::{Dispatch, Function};
+use super::thread_state::resolve_default;
 use crate::capture::Session;
 use crate::capture::kernels::args::{ArgList, KernelKeys};
 use crate::event::{Value, argument};
@@ -57,11 +58,12 @@ impl Arguments {
     /// The `hipStream_t` that the call works on, if any.
     #[inline]
     pub(super) fn stream(self, function: &Function) -> Option<u64> {
-        match (function.stream, self.configuration(function)) {
+        let handle = match (function.stream, self.configuration(function)) {
             (Some(stream), _) => Some(self.word(stream)),
             (None, Some(configuration)) => Some(configuration.stream),
             (None, None) => function.on_default_stream.then_some(0),
-        }
+        };
+        handle.map(resolve_default)
     }
 
     #[inline]

@@ -70,6 +70,7 @@ pub(super) fn begin(
     has_slice: bool,
 ) -> OpenCall {
     let session = &*hip.session;
+    session.gpus.note_start_of_hip();
     if let Some(late_start) = &hip.late_start {
         late_start.catch_up(hip, state);
     }

@@ -304,3 +304,25 @@ impl Role {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The test bed has no HIP with these functions.
+    #[test]
+    fn the_functions_of_execution_contexts_are_known() {
+        let role = |name| role_of(name, sys::Function::named(name).unwrap().parameters);
+        assert!(
+            matches!(role("hipExecutionCtxStreamCreate"), Role::CreatesStream(place) if place.offset == 0)
+        );
+        assert_eq!(role("hipExecutionCtxRecordEvent"), Role::RecordsEvent);
+        // It waits for only some of the device's streams, so it bounds no clock.
+        assert_eq!(role_of("hipExecutionCtxSynchronize", &[]), Role::None);
+        assert!(CallEffect::of("hipExecutionCtxSynchronize").synchronizes());
+        assert_eq!(
+            launches_of("hipMemPrefetchBatchAsync", false),
+            Launches::Perhaps
+        );
+    }
+}

@@ -34,7 +34,7 @@ use crate::sys::library::{self, Library};
 use crate::tracer::Category;
 use late_start::LateStart;
 
-const LIBRARY: &str = "libamdhip64";
+pub(super) const LIBRARY: &str = "libamdhip64";
 /// Ends a message about a HIP that we decline.
 pub(crate) const STILL_SHOWN: &str = "rocfetto run --device-source hsa still shows its kernels";
 

@@ -72,6 +72,8 @@ pub(crate) struct ThreadState {
     pub(super) blocks_flushes: Cell<bool>,
     /// The stream on which the call in progress queues a function of the program's, or 0.
     pub(super) host_function_stream: Cell<u64>,
+    /// The call in progress takes a null stream for the thread's own.
+    has_own_default: Cell<bool>,
     /// 0 until it is first asked for.
     serial: Cell<u32>,
 }
@@ -88,6 +90,7 @@ thread_local! {
             earlier_error: Cell::new(0),
             blocks_flushes: Cell::new(false),
             host_function_stream: Cell::new(0),
+            has_own_default: Cell::new(false),
             serial: Cell::new(0),
         }
     };
@@ -97,6 +100,25 @@ thread_local! {
 #[inline]
 pub(crate) fn current_launch() -> Option<CorrelationId> {
     STATE.with(|state| state.launch.get())
+}
+
+/// Makes a call of one of HIP's `_spt` functions.
+#[inline]
+pub(crate) fn with_own_default_stream<T>(call: impl FnOnce() -> T) -> T {
+    let before = STATE.with(|state| state.has_own_default.replace(true));
+    let result = call();
+    STATE.with(|state| state.has_own_default.set(before));
+    result
+}
+
+/// The stream that the call in progress means by `handle`.
+#[inline]
+pub(super) fn resolve_default(handle: u64) -> u64 {
+    if handle <= LEGACY_STREAM && STATE.with(|state| state.has_own_default.get()) {
+        PER_THREAD_STREAM
+    } else {
+        handle
+    }
 }
 
 impl ThreadState {

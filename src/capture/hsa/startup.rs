@@ -3,23 +3,27 @@
 use std::sync::Arc;
 
 use super::sdk::{self, PRELOAD_US, Sdk};
-use super::{device, event_thread};
+use super::{device, event_thread, memory};
+use crate::capture::global::Global;
 use crate::capture::options::DeviceSource;
-use crate::capture::tables::slot;
-use crate::capture::{Session, hip};
+use crate::capture::tables::{Next, call_next, slot};
+use crate::capture::{Session, catch_panic, hip};
 use crate::sys;
 use crate::tracer::Source;
+
+static STARTUP: Global<Startup> = Global::new();
+static NEXT_INIT: Next<hsa_sys::hsa_init_fn> = Next::new();
 
 struct Startup {
     session: &'static Session,
 }
 
 pub(crate) fn source(session: &'static Arc<Session>) -> &'static dyn Source {
-    Box::leak(Box::new(Startup { session }))
+    STARTUP.install(Startup { session })
 }
 
-impl Source for Startup {
-    fn start(&self) {
+impl Startup {
+    fn number_gpus(&self) {
         let session = self.session;
         let tables = session.tables();
         if let Some(iterate) = slot!(tables.core, hsa_iterate_agents_fn).get()
@@ -27,6 +31,29 @@ impl Source for Startup {
         {
             session.gpus.discover(iterate, info, &session.recorder);
         }
+    }
+}
+
+/// MPI or another runtime may start HSA before the program has chosen its GPU. HIP's own
+/// `hsa_init` comes just after it has read that choice.
+unsafe extern "C" fn init_again() -> hsa_sys::hsa_status_t {
+    catch_panic((), || {
+        if let Some(startup) = STARTUP.get()
+            && startup.session.is_open()
+            && startup.session.gpus.are_misnumbered()
+        {
+            startup.number_gpus();
+            memory::learn_owners_anew();
+        }
+    });
+    call_next!(NEXT_INIT())
+}
+
+impl Source for Startup {
+    fn start(&self) {
+        let session = self.session;
+        let tables = session.tables();
+        self.number_gpus();
         let sdk = sdk::locate(tables);
         session.choose_device_source(hip::is_traceable() && sdk != Sdk::Above);
         match (sdk, session.device_source()) {
@@ -38,6 +65,7 @@ impl Source for Startup {
             _ => {}
         }
         event_thread::find(tables);
+        slot!(tables.core, hsa_init_fn).hook(init_again, &NEXT_INIT);
     }
 }
 

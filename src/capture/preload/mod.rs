@@ -5,7 +5,9 @@
 //! embedder's executable.
 #![cfg_attr(not(tool_library), allow(dead_code))]
 
+mod definition;
 mod exit;
+mod per_thread;
 mod register;
 mod roctx;
 mod skipped;

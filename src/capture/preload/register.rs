@@ -3,7 +3,8 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use super::roctx::{self, definition::Definition};
+use super::definition::Definition;
+use super::roctx;
 use crate::capture::catch_panic;
 use crate::capture::hsa::sdk;
 use crate::capture::tables::Tables;

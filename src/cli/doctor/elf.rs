@@ -1,4 +1,4 @@
-//! What an ELF file tells the dynamic loader. The doctor reads files, and loads no runtime.
+//! What an ELF file tells the dynamic loader. The doctor itself loads no runtime.
 
 use std::ffi::OsStr;
 use std::fs::File;

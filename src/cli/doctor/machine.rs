@@ -1,4 +1,4 @@
-//! The GPU driver and the clock.
+//! The kernel, its GPU driver and its clock.
 
 use std::collections::BTreeMap;
 use std::fs::{self, OpenOptions};
@@ -9,6 +9,12 @@ use anyhow::{Context, bail, ensure};
 use crate::sys::clock::FastClock;
 
 const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
+
+/// What a bug report needs first.
+pub(super) fn versions() -> String {
+    let linux = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    format!("{}, on Linux {}", env!("CARGO_PKG_VERSION"), linux.trim())
+}
 
 fn open_device(path: &str) -> anyhow::Result<()> {
     let Err(error) = OpenOptions::new().read(true).write(true).open(path) else {

@@ -25,7 +25,43 @@ const SYSTEM_FOLDERS: &[&str] = &[
 /// Where Python's packages bring a runtime of their own.
 const WHEEL_FOLDERS: &[&str] = &["torch/lib", "_rocm_sdk_core/lib"];
 
-pub(super) fn examine(findings: &mut Findings, program: Option<&OsString>, options: &RunOptions) {
+/// The HIP that the program would load.
+pub(super) struct FoundHip {
+    pub(super) path: PathBuf,
+    /// `None` unless the program is linked with it.
+    pub(super) linkage: Option<Linkage>,
+}
+
+/// How a program finds its libraries. Its ROCm may work with no other loader and C library.
+pub(super) struct Linkage {
+    pub(super) loader: PathBuf,
+    pub(super) folders: Vec<PathBuf>,
+}
+
+impl Linkage {
+    fn of(program: &Path, libraries: &[PathBuf]) -> Option<Self> {
+        pick(libraries, HIP)?;
+        let mut folders = Vec::new();
+        for folder in libraries.iter().filter_map(|library| library.parent()) {
+            if folder.is_absolute() && !folders.iter().any(|known| known == folder) {
+                folders.push(folder.to_owned());
+            }
+        }
+        folders.extend(
+            env::var_os("LD_LIBRARY_PATH")
+                .iter()
+                .flat_map(env::split_paths),
+        );
+        let loader = Elf::read(program)?.loader?;
+        Some(Self { loader, folders })
+    }
+}
+
+pub(super) fn examine(
+    findings: &mut Findings,
+    program: Option<&OsString>,
+    options: &RunOptions,
+) -> Option<FoundHip> {
     let path = program.and_then(|name| match program::find(name) {
         Ok(path) => Some(path),
         Err(unrunnable) => {
@@ -36,6 +72,7 @@ pub(super) fn examine(findings: &mut Findings, program: Option<&OsString>, optio
     });
     let mut libraries =
         (path.as_ref()).map_or_else(Vec::new, |path| examine_program(findings, path));
+    let linkage = (path.as_ref()).and_then(|path| Linkage::of(path, &libraries));
     if pick(&libraries, HSA).is_none() {
         let folders = folders(path.as_deref())
             .into_iter()
@@ -80,6 +117,8 @@ pub(super) fn examine(findings: &mut Findings, program: Option<&OsString>, optio
             findings.add(Verdict::Problem, "HSA", text);
         }
     }
+    let path = pick(&libraries, HIP)?.0.to_owned();
+    Some(FoundHip { path, linkage })
 }
 
 /// Returns the libraries that it is linked with.

@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::{CStr, CString, OsString};
 use std::fs::{self, OpenOptions};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 
@@ -14,6 +15,7 @@ use crate::cli::tool_library;
 use crate::perfetto::chunk::TraceId;
 use crate::spool::directory::SpoolFolders;
 use crate::sys;
+use crate::sys::library::Library;
 
 /// Less would be gone in moments.
 const MIN_FREE_BYTES: u64 = 1 << 20;
@@ -27,14 +29,22 @@ const OTHER_TRACERS: &[&str] = &[
 
 pub(super) fn tool_library() -> anyhow::Result<String> {
     let path = tool_library::path()?;
-    let name = CString::new(path.as_os_str().as_bytes())?;
-    // SAFETY: the name is a C string, and our library does nothing until a runtime calls it.
-    if unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) }.is_null() {
-        // SAFETY: after a failure, `dlerror` gives a C string.
-        let cause = unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy();
+    // Our library does nothing until a runtime calls it.
+    if let Err(cause) = load(&path) {
         bail!("{cause}; set XDG_CACHE_HOME to a folder that programs can run from");
     }
     Ok(path.display().to_string())
+}
+
+pub(super) fn load(path: &Path) -> anyhow::Result<Library> {
+    let name = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: the name is a C string.
+    if unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) }.is_null() {
+        // SAFETY: after a failure, `dlerror` gives a C string.
+        let cause = unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy();
+        bail!("{cause}");
+    }
+    Library::at(&name).with_context(|| format!("cannot load {}", path.display()))
 }
 
 pub(super) fn spool(options: &RunOptions) -> anyhow::Result<String> {

@@ -1,8 +1,9 @@
 //! Finishes the parts of the processes that died, and sums up what all of them wrote.
 
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
+use crate::cli::process::{MAX_DYING, is_dying};
 use crate::event::Report;
 use crate::spool::directory::SpoolFolders;
 use crate::sys;
@@ -12,8 +13,6 @@ use crate::writer::recover::{Recovery, recover};
 
 /// A worker may end just after the program, because it sees that the program has.
 const GRACE: Duration = Duration::from_millis(100);
-/// The kernel can take seconds to free a killed process's memory, and the spool's lock with it.
-const MAX_DYING: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(2);
 
 /// Why a process's part is not finished.
@@ -101,46 +100,5 @@ impl RunCollector {
             report: self.total.take(),
             is_complete: unfinished.is_empty(),
         }
-    }
-}
-
-/// Whether the process is gone, or is being killed.
-fn is_dying(pid: u32) -> bool {
-    fs::read(format!("/proc/{pid}/stat")).map_or(true, |stat| shows_death(&stat))
-}
-
-fn shows_death(stat: &[u8]) -> bool {
-    // The kernel's PF_EXITING, PF_DUMPCORE and PF_SIGNALED.
-    const ENDING: u64 = 0x4 | 0x200 | 0x400;
-    // Any fatal signal shows as SIGKILL until the thread has woken up.
-    const KILLED: u64 = 1 << (libc::SIGKILL - 1);
-    let stat = String::from_utf8_lossy(stat);
-    // The second field is the name, which may hold anything.
-    let after_name = stat.rsplit(')').next().unwrap_or_default();
-    let field = |number: usize| {
-        let text = after_name.split_whitespace().nth(number - 3);
-        text.and_then(|text| text.parse().ok()).unwrap_or(0u64)
-    };
-    field(9) & ENDING != 0 || field(31) & KILLED != 0
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_killed_process_is_told_from_a_living_one() {
-        let mut child = std::process::Command::new("sleep")
-            .arg("600")
-            .spawn()
-            .unwrap();
-        assert!(!is_dying(child.id()));
-        child.kill().unwrap();
-        while !is_dying(child.id()) {
-            thread::yield_now();
-        }
-        child.wait().unwrap();
-        assert!(is_dying(child.id()));
-        assert!(shows_death(b"7 (a) S 1 (b) R 1 7 7 0 -1 4194308 0"));
     }
 }

@@ -6,6 +6,7 @@ pub(super) mod flags;
 pub(super) mod loose_values;
 pub(super) mod program;
 mod supervise;
+mod untraced;
 
 use std::ffi::OsString;
 use std::io;
@@ -23,6 +24,7 @@ use crate::writer::retention::plan::Retention;
 use crate::writer::{self, Kept};
 use collect::RunCollector;
 use flags::Flags;
+use untraced::UntracedWatch;
 
 const AFTER_HELP: &str = "\
 Each option is also a variable: --hsa-trace is ROCFETTO_HSA_TRACE=1. A switch is turned off as in
@@ -73,7 +75,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
     writer::control::run::announce(&trace, &folders);
     let mut collector = RunCollector::new(trace, folders.clone());
+    let mut untraced = UntracedWatch::default();
     let status = supervise::run(command, || {
+        untraced.look();
         collector.gather();
     });
     let collected = collector.finish();

@@ -90,7 +90,9 @@ impl Reader {
                 if let Some(bundle) = packet.metadata_bundle {
                     tracks.metadata(bundle, sink)?;
                 }
-                if let Some(descriptor) = rare.track_descriptor {
+                if let Some(descriptor) = rare.track_descriptor
+                    && descriptor.process_ordering.is_none()
+                {
                     tracks.describe(descriptor, &mut sequence.processes, budget, sink)?;
                 }
             }

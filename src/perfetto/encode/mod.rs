@@ -30,6 +30,7 @@ const MAX_INTERNED_BYTES: usize = 1 << 20;
 /// Descriptors and metadata need no state, so all processes share this sequence. On the events'
 /// own, a thread descriptor would make the importer add its thread to every device slice.
 const STATELESS_SEQUENCE: u64 = 2;
+const REALTIME_CLOCK: u64 = 1;
 const BOOTTIME_CLOCK: u64 = 6;
 const DELTA_CLOCK: u64 = 64;
 
@@ -165,6 +166,18 @@ impl Encoder {
                 metadata::write_process(packet, id, process);
                 packet.uint(field::packet::SEQUENCE_ID, STATELESS_SEQUENCE);
             });
+            if let Some(Ok(offset)) = process.realtime_offset.map(u64::try_from) {
+                self.packets.message(field::trace::PACKET, |packet| {
+                    write_wall_clock(packet, offset);
+                    packet.uint(field::packet::SEQUENCE_ID, STATELESS_SEQUENCE);
+                });
+            }
+            if process.rank.is_some() {
+                self.packets.message(field::trace::PACKET, |packet| {
+                    tracks::write_order_of_processes(packet);
+                    packet.uint(field::packet::SEQUENCE_ID, STATELESS_SEQUENCE);
+                });
+            }
         }
         self.packets.message(field::trace::PACKET, |packet| {
             packet.uint(field::packet::SEQUENCE_ID, STATELESS_SEQUENCE);
@@ -262,6 +275,19 @@ impl Encoder {
         }
         self.describe(track, 0)
     }
+}
+
+/// The importer refuses snapshots whose `CLOCK_BOOTTIME` falls from one to the next, as it would
+/// between processes or joined files. So each is of the moment of the boot.
+fn write_wall_clock(packet: &mut impl Wire, unix_time_of_boot: u64) {
+    packet.message(field::packet::CLOCK_SNAPSHOT, |snapshot| {
+        for (id, time) in [(BOOTTIME_CLOCK, 0), (REALTIME_CLOCK, unix_time_of_boot)] {
+            snapshot.message(field::clock_snapshot::CLOCK, |clock| {
+                clock.uint(field::clock::ID, id);
+                clock.uint(field::clock::TIMESTAMP, time);
+            });
+        }
+    });
 }
 
 impl Sink for Encoder {

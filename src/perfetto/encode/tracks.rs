@@ -9,6 +9,7 @@ use crate::perfetto::field;
 use crate::perfetto::wire::Wire;
 
 const ORDER_BY_RANK: u64 = 3;
+const PROCESSES_BY_RANK: u64 = 1;
 const MERGE_BY_KEY: u64 = 3;
 /// Under a device come ranges, then streams, queues and counters.
 const FIRST_STREAM_RANK: u64 = 1;
@@ -29,6 +30,14 @@ pub(crate) fn unit_code(unit: Unit) -> Option<u64> {
     }
 }
 
+/// Makes Perfetto 57 and later sort processes by their rank. Earlier ones pass over it.
+pub(super) fn write_order_of_processes(packet: &mut impl Wire) {
+    packet.message(field::packet::TRACK_DESCRIPTOR, |out| {
+        out.uint(field::descriptor::UUID, 0);
+        out.uint(field::descriptor::PROCESS_ORDERING, PROCESSES_BY_RANK);
+    });
+}
+
 /// Writes the descriptor of one lane into a packet. `pid` is that of the track's process.
 pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32, pid: u32) {
     packet.message(field::packet::TRACK_DESCRIPTOR, |out| {
@@ -37,6 +46,9 @@ pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32,
         let rank = |first: u64, number: u32| first + u64::from(number) % (FIRST_QUEUE_RANK - 1);
         let (kind, number, rank, parent, name) = match &track.kind {
             TrackKind::Process(process) => {
+                if let Some(rank) = process.rank {
+                    out.uint(field::descriptor::SIBLING_ORDER_RANK, rank.into());
+                }
                 return out.message(field::descriptor::PROCESS, |out| {
                     out.uint(field::process::PID, pid.into());
                     process

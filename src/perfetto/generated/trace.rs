@@ -139,6 +139,8 @@ pub struct TrackDescriptor {
     pub sibling_merge_behavior: ::core::option::Option<i32>,
     #[prost(string, optional, tag = "16")]
     pub sibling_merge_key: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(int32, optional, tag = "19")]
+    pub process_ordering: ::core::option::Option<i32>,
 }
 /// Nested message and enum types in `TrackDescriptor`.
 pub mod track_descriptor {

@@ -42,6 +42,26 @@ fn work_may_come_before_its_launch_or_without_one() {
 }
 
 #[test]
+fn work_waits_for_a_launch_that_the_writer_has_yet_to_read() {
+    let mut stage = Stage::new();
+    stage.kernel("early", work(1, 200, 300));
+    stage.kernel("orphan", work(2, 300, 400));
+    for seconds in 1..5 {
+        (stage
+            .script
+            .advance_while_behind(seconds * SECOND, &mut stage.sink))
+        .unwrap();
+    }
+    stage.call("launch", 100, 150, launches(1));
+    stage.advance(5 * SECOND);
+    let arrows: Vec<_> = (stage.sink.of("kernel_dispatch"))
+        .map(|kernel| kernel.flow_in.is_some())
+        .collect();
+    assert_eq!(arrows, [true, false]);
+    assert_eq!(stage.finish(6 * SECOND).1.missing, []);
+}
+
+#[test]
 fn a_launch_outlives_a_hundred_thousand_later_ones() {
     let mut stage = Stage::new();
     stage.call("slow", 10, 20, on_stream(1, 1));

@@ -2,6 +2,7 @@
 
 mod format;
 pub(crate) mod trace_file;
+mod turn;
 
 use std::fs;
 use std::io;

@@ -11,14 +11,10 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::turn::AppendingTurn;
 use crate::perfetto::chunk::{ChunkHead, TraceId};
 use crate::sys::{self, Lock, Owner};
 
-const APPENDING: Lock = Lock {
-    owner: Owner::Process,
-    byte: 0,
-    shared: false,
-};
 const IN_USE: Lock = Lock {
     owner: Owner::Process,
     byte: 1,
@@ -259,7 +255,10 @@ impl TraceFile {
         let _ = sys::try_lock(file, IN_USE);
         let waiting_since = Instant::now();
         let mut pause = Duration::from_micros(100);
-        while !sys::try_lock(file, APPENDING).unwrap_or(true) {
+        let turn = loop {
+            if let Some(turn) = AppendingTurn::try_take(file) {
+                break turn;
+            }
             if waiting_since.elapsed() > MAX_LOCK_WAIT {
                 return Err(io::Error::new(
                     io::ErrorKind::TimedOut,
@@ -268,10 +267,10 @@ impl TraceFile {
             }
             std::thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(5));
-        }
+        };
         let outcome =
             cut_to_whole(file, id, known).and_then(|whole| Ok((whole, body(file, whole)?)));
-        sys::unlock(file, APPENDING);
+        drop(turn);
         let (whole, result) = outcome?;
         self.whole = whole;
         Ok(result)

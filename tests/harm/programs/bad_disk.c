@@ -1,5 +1,5 @@
 // Preloaded. Writes to the trace tear and fail while the file `full` exists, and hang while `slow`
-// does. Each leaves the file `hit`.
+// does. With `sluggish`, each takes 0.45 s. All three leave the file `hit`.
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,6 +22,9 @@ ssize_t write(int descriptor, const void* bytes, size_t count) {
   if (is_trace(descriptor)) {
     while (suffers("slow")) {
       usleep(5000);
+    }
+    if (suffers("sluggish")) {
+      usleep(450000);
     }
     if (suffers("full")) {
       syscall(SYS_write, descriptor, bytes, count / 2);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <hip/hip_runtime.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -335,6 +336,24 @@ static void scene_workers() {
   end_by(arguments.at(1) == "pause" ? "pause" : "exit");
 }
 
+// It is killed, and a helper keeps its memory until stdin ends, as the GPU's driver does for workers.
+static void scene_outlived() {
+  work(10);
+  static char stack[1 << 16];
+  auto hold = [](void*) { return static_cast<int>(read(STDIN_FILENO, stack, 1)); };
+  EXPECT(clone(hold, stack + sizeof stack, CLONE_VM, nullptr) > 0);
+  raise(SIGKILL);
+}
+
+// COMMAND... Runs it four times at once, while holding a reader's lock on the trace's first byte.
+static void scene_reader_lock() {
+  struct flock lock = {.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_len = 1};
+  CHECK(fcntl(open("out.perfetto-trace", O_RDONLY | O_CLOEXEC), F_SETLKW, &lock));
+  std::string line;
+  for (const std::string& word : arguments) line += word + " ";
+  in_threads(4, [&](int) { CHECK(std::system(line.c_str())); });
+}
+
 // WHEN. Another tool registers with HIP, before or after its start.
 static void scene_rival() {
   if (arguments.at(0) == "after") {
@@ -384,6 +403,8 @@ int main(int count, char** words) {
       {"destroy-in-capture", scene_destroy_in_capture},
       {"forks", scene_forks},
       {"workers", scene_workers},
+      {"outlived", scene_outlived},
+      {"reader-lock", scene_reader_lock},
       {"rival", scene_rival},
       {"closer", scene_closer},
       {"handlers", scene_handlers},

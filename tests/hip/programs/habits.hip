@@ -281,6 +281,43 @@ static void threads_in_ranges() {
   for (std::thread& thread : threads) thread.join();
 }
 
+// The CPU does the copy itself.
+static void host_copy() {
+  std::vector<char> pageable(1 << 20);
+  void* pinned;
+  CHECK(hipHostMalloc(&pinned, pageable.size()));
+  hipStream_t stream = new_stream();
+  launch(first, stream);
+  CHECK(hipMemcpyAsync(pinned, pageable.data(), pageable.size(), hipMemcpyHostToDevice, stream));
+  CHECK(hipStreamSynchronize(stream));
+}
+
+// Launches are far apart in the spool, and their work's records close together.
+static void long_markers() {
+  const std::string text(4000, 'x');
+  hipStream_t stream = new_stream();
+  for (int i = 1; i <= 3000; i++) {
+    for (int mark = 0; mark < 4; mark++) roctxMarkA(text.c_str());
+    launch(first, stream);
+    if (i % 10 == 0) CHECK(hipStreamSynchronize(stream));
+  }
+}
+
+static void many_streams() {
+  int gpus;
+  CHECK(hipGetDeviceCount(&gpus));
+  std::vector<hipStream_t> streams;
+  for (int gpu = 0; gpu < gpus; gpu++) {
+    CHECK(hipSetDevice(gpu));
+    for (int i = 0; i < 32; i++) streams.push_back(new_stream());
+  }
+  for (size_t i = 0; i < 200 * streams.size(); i++) {
+    CHECK(hipSetDevice(i % streams.size() / 32));
+    launch(first, streams[i % streams.size()]);
+  }
+  for (hipStream_t stream : streams) wait_with_event(stream);
+}
+
 // For a run whose standard descriptors are closed.
 static void prints() {
   roctxMarkA("before the runtime starts");
@@ -310,6 +347,9 @@ int main(int argc, char** argv) {
       {"dense-ranges", dense_ranges},
       {"late-name", late_name},
       {"threads-in-ranges", threads_in_ranges},
+      {"host-copy", host_copy},
+      {"long-markers", long_markers},
+      {"many-streams", many_streams},
       {"prints", prints},
   };
   EXPECT(argc == 2);

@@ -4,6 +4,7 @@ use super::{Ring, pm4};
 use crate::address::Address;
 use crate::clock;
 use crate::code_object::Kernels;
+use crate::fault::Fault;
 use crate::memory::Memory;
 use crate::settings::SETTINGS;
 use crate::signal::Signal;
@@ -105,7 +106,8 @@ impl AqlQueue {
         };
         if open {
             let start = clock::now();
-            self.retire(packet, start..start + BARRIER_NS);
+            let end = start + BARRIER_NS;
+            self.retire(packet, end, Some(start..end));
         }
         open
     }
@@ -134,7 +136,7 @@ impl AqlQueue {
 
     fn step_dispatch(&mut self, packet: Address, memory: &Memory, kernels: &mut Kernels) -> bool {
         let dispatch: Dispatch = packet.read();
-        let time = match self.running.take() {
+        let mut time = match self.running.take() {
             Some(time) => time,
             None if dispatch.scratch_bytes > self.descriptor.at(SCRATCH_LANE_BYTES).load_u32() => {
                 self.ask_runtime(NEED_SCRATCH);
@@ -145,13 +147,17 @@ impl AqlQueue {
                 start..start + SETTINGS.kernel_ns + dispatch.items() * SETTINGS.ns_per_item
             }
         };
-        if clock::now() < time.end {
+        if clock::now() < time.end || SETTINGS.fault == Fault::Hang {
             self.running = Some(time);
             return false;
         }
         let kernel = kernels.get(Address(dispatch.descriptor));
-        if let Some(builtin) = kernel.builtin.filter(|_| dispatch.arguments != 0) {
+        let has_effect = dispatch.arguments != 0 && SETTINGS.fault != Fault::LostWrites;
+        if let Some(builtin) = kernel.builtin.filter(|_| has_effect) {
+            let began = clock::now();
             builtin.run(memory, memory.host(dispatch.arguments), dispatch.grid[0]);
+            // It also lasts as long as it took to move its bytes.
+            time.end += clock::now() - began;
         }
         self.origin
             .log_kernel(time.clone(), dispatch.items(), &kernel.symbol);
@@ -159,17 +165,19 @@ impl AqlQueue {
         if dispatch.scratch_bytes > 0 && self.has_property(SCRATCH_ONCE) {
             self.ask_runtime(RECLAIM_SCRATCH);
         }
-        self.retire(packet, time);
+        self.retire(packet, time.end, SETTINGS.fault.stamped(time));
         true
     }
 
-    fn retire(&mut self, packet: Address, time: Range<u64>) {
+    fn retire(&mut self, packet: Address, end: u64, stamped: Option<Range<u64>>) {
         let completion = Signal::named_by(packet.at(COMPLETION_SIGNAL));
-        if let Some(signal) = completion.filter(|_| self.has_property(PROFILING)) {
+        if let Some((signal, time)) = completion.zip(stamped)
+            && self.has_property(PROFILING)
+        {
             let stamp = |host_ns| clock::stamp(self.origin.gpu, host_ns);
             signal.stamp(stamp(time.start), stamp(time.end));
         }
-        self.free_since = time.end;
+        self.free_since = end;
         packet.store_u16(INVALID.into());
         self.ring.read.store_u64(self.ring.read.load_u64() + 1);
         if let Some(signal) = completion {

@@ -40,7 +40,7 @@ pub(super) fn install(memory: &Memory) {
     slot!(amd, hsa_amd_vmem_unmap_fn).hook(unmap, &UNMAP);
 }
 
-fn learn_owners(memory: &Memory, tables: Tables) -> Option<()> {
+pub(super) fn learn_owners(memory: &Memory, tables: Tables) -> Option<()> {
     let session = memory.session;
     let pools_of = slot!(tables.amd, hsa_amd_agent_iterate_memory_pools_fn).get()?;
     let regions_of = slot!(tables.core, hsa_agent_iterate_regions_fn).get()?;

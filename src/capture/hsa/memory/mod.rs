@@ -61,6 +61,14 @@ pub(crate) fn source(session: &'static Arc<Session>) -> &'static dyn Source {
     })
 }
 
+/// The GPUs have new numbers. What is allocated already stays with the old ones.
+pub(super) fn learn_owners_anew() {
+    if let Some(memory) = MEMORY.get().filter(|memory| memory.category.is_admitted()) {
+        lock(&memory.state).owners.clear();
+        hooks::learn_owners(memory, memory.session.tables());
+    }
+}
+
 impl Source for Memory {
     fn start(&self) {
         if self.category.is_admitted() {

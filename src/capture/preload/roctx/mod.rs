@@ -4,7 +4,6 @@
 //! that only probes for the symbols, they answer as one would.
 
 pub(super) mod callback;
-pub(super) mod definition;
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -14,12 +13,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use roctracer_sys::roctx as sys;
 
+use super::definition::{self, Definition};
 use super::start;
 use crate::capture::catch_panic;
 use crate::capture::roctx::{self, Issuer, Markers, RangeId};
 use crate::capture::tables::Next;
 use callback::{heard_during, set_heard};
-use definition::{Definition, ROCTX_LIBRARIES};
+
+const ROCTX_LIBRARIES: &[&str] = &["librocprofiler-sdk-roctx", callback::LIBRARY];
 
 static IS_CONSTRUCTED: AtomicBool = AtomicBool::new(false);
 
@@ -57,7 +58,8 @@ unsafe fn text<'a>(message: *const c_char) -> Cow<'a, str> {
 extern "C" fn library_loaded() {
     // Before our constructor has run, neither may that of the allocator.
     if IS_CONSTRUCTED.load(Relaxed) {
-        catch_panic((), definition::library_loaded);
+        definition::library_loaded();
+        catch_panic((), callback::take);
     }
 }
 

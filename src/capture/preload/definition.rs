@@ -4,11 +4,8 @@ use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::callback;
 use crate::capture::tables::Next;
 use crate::sys::library::{Library, clear_error, loaded_paths, path_of_library_at};
-
-pub(crate) const ROCTX_LIBRARIES: &[&str] = &["librocprofiler-sdk-roctx", callback::LIBRARY];
 
 /// Changes whenever a search that has failed might now succeed.
 static LOADS: AtomicUsize = AtomicUsize::new(1);
@@ -16,7 +13,6 @@ static LOADS: AtomicUsize = AtomicUsize::new(1);
 /// The loader has brought in another library.
 pub(crate) fn library_loaded() {
     LOADS.fetch_add(1, Release);
-    callback::take();
 }
 
 pub(crate) struct Definition<F> {

@@ -1,0 +1,88 @@
+//! Finds the program's descendants that use a GPU, but have lost the variables that load us.
+
+use std::collections::HashMap;
+use std::fs;
+
+use crate::capture::options::handover::RUN_VARIABLE;
+use crate::capture::runtime::is_tool_library;
+use crate::cli::process::{all_pids, parent_of};
+use crate::sys;
+use crate::sys::library::file_name;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Unrelated,
+    /// A descendant that may yet load ROCm.
+    Watched,
+    /// A descendant that has.
+    Judged,
+}
+
+/// The machine's processes at the last look, by pid.
+#[derive(Default)]
+pub(super) struct UntracedWatch {
+    known: HashMap<u32, Standing>,
+    has_warned: bool,
+}
+
+impl UntracedWatch {
+    /// Warns of the first such process. One that lives only between two looks goes unseen.
+    pub(super) fn look(&mut self) {
+        if self.has_warned {
+            return;
+        }
+        let standing = |pid| {
+            self.known
+                .get(&pid)
+                .copied()
+                .unwrap_or_else(|| self.standing_of_new(pid))
+        };
+        self.known = all_pids().map(|pid| (pid, standing(pid))).collect();
+        for (&pid, standing) in &mut self.known {
+            if *standing != Standing::Watched || has_our_variables(pid) {
+                continue;
+            }
+            // A process that sets its title overwrites what /proc shows of its variables.
+            let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+            let mut lines = maps.split(|&byte| byte == b'\n');
+            if !lines
+                .clone()
+                .any(|line| file_name(line).starts_with(b"libhsa-runtime64"))
+            {
+                continue;
+            }
+            *standing = Standing::Judged;
+            if !lines.any(is_tool_library) {
+                self.has_warned = true;
+                return sys::say(&format!(
+                    "process {pid} uses ROCm and is NOT traced, as it was started without rocfetto's variables; \
+                     pass on LD_PRELOAD, HSA_TOOLS_LIB and every ROCFETTO_ variable"
+                ));
+            }
+        }
+    }
+
+    fn standing_of_new(&self, pid: u32) -> Standing {
+        let ancestors = std::iter::successors(parent_of(pid), |&child| parent_of(child));
+        // Pids are reused, so a chain that is read piece by piece could be a circle.
+        for ancestor in ancestors.take(100) {
+            match self.known.get(&ancestor) {
+                _ if ancestor == std::process::id() => return Standing::Watched,
+                Some(Standing::Unrelated) => break,
+                Some(_) => return Standing::Watched,
+                None => {}
+            }
+        }
+        Standing::Unrelated
+    }
+}
+
+/// Unlike its mappings, these can be read at no cost to a process.
+fn has_our_variables(pid: u32) -> bool {
+    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let has = |name: &str| {
+        let mut entries = environment.split(|&byte| byte == 0);
+        entries.any(|entry| entry.starts_with(name.as_bytes()))
+    };
+    has(RUN_VARIABLE) && has("HSA_TOOLS_LIB=")
+}
