@@ -108,7 +108,7 @@ impl Sysroot {
                 let _lock = cache::lock(&self.name);
                 cache::announce(format_args!(
                     "fetching {} into {}",
-                    packages.join(" "),
+                    [packages, alone].concat().join(" "),
                     self.root().display()
                 ));
                 // Lists are renewed only if they no longer work, so that versions keep matching.

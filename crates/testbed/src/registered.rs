@@ -10,7 +10,7 @@ use std::process::Command;
 /// The folder that each source is unpacked to, and a package that Debian builds from it.
 const SOURCES: [(&str, &str); 2] = [("rocr", "libhsa-runtime64-1"), ("hip", "libamdhip64-6")];
 const HEADERS: &[&str] = &[
-    "librocprofiler-register-dev",
+    "librocprofiler-register-0-dev",
     "libamd-comgr-dev",
     "libdrm-dev",
     "libelf-dev",

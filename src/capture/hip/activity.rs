@@ -12,7 +12,7 @@ use crate::capture::kernels::names::Symbol;
 use crate::capture::options::DeviceSource;
 use crate::event::category;
 use crate::spool::record::{Arg, Name, Text};
-use crate::sys::clock::Timestamp;
+use crate::sys::clock::{LATEST_NANOS, Timestamp};
 use crate::tracer::{Category, CorrelationId, Queue};
 
 const UPDATED_KERNEL: &str = "(kernel of an updated graph)";
@@ -60,8 +60,11 @@ pub(super) fn is_wanted(session: &Session, op: u32) -> bool {
 pub(super) unsafe fn record(hip: &Hip, record: &activity_record_t, is_buffered: bool) {
     let session = &*hip.session;
     let names = &hip.work_names;
-    // Work that got no stamps has no true place on the timeline.
-    if record.op != sys::OP_BARRIER && (record.begin_ns == 0 || record.end_ns == 0) {
+    // Work that got no stamps has no true place on the timeline. ROCr converts the device's zero
+    // to a time before the boot, which wraps around.
+    let is_unset =
+        |nanos: u64| nanos > LATEST_NANOS || (nanos == 0 && record.op != sys::OP_BARRIER);
+    if is_unset(record.begin_ns) || is_unset(record.end_ns) {
         return session.recorder.spool.count_loss();
     }
     if let Some(late_start) = &hip.late_start {

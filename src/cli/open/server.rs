@@ -2,14 +2,20 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Duration;
 
-use tiny_http::{Header, Method, Request, Response, Server};
+use httparse::Request;
+
+/// A client that sends more than these, or is silent for longer, gets no answer.
+const MAX_HEAD_BYTES: usize = 32 << 10;
+const MAX_HEADERS: usize = 100;
+const MAX_SILENCE: Duration = Duration::from_secs(30);
+
+const OK: &str = "200 OK";
 
 pub(super) struct Offer {
     pub(super) file: PathBuf,
@@ -21,81 +27,80 @@ pub(super) struct Offer {
 
 /// Returns when a page of the offer's origin has been sent the whole file.
 pub(super) fn serve_until_fetched(listener: TcpListener, offer: Offer) -> io::Result<()> {
-    let server = Server::from_listener(listener, None).map_err(io::Error::other)?;
-    let shared = Arc::new((server, offer, AtomicBool::new(false)));
-    let (server, _, is_fetched) = &*shared;
-    loop {
-        let request = match server.recv() {
-            Ok(request) => request,
-            Err(_) if is_fetched.load(SeqCst) => return Ok(()),
-            Err(error) => return Err(error),
-        };
-        let shared = Arc::clone(&shared);
-        thread::Builder::new().spawn(move || {
-            let (server, offer, is_fetched) = &*shared;
-            // A client that fails or leaves can try again.
-            if offer.answer(request).unwrap_or(false) {
-                is_fetched.store(true, SeqCst);
-                server.unblock();
-            }
-        })?;
-    }
+    let offer = Arc::new(offer);
+    let (fetched, until_fetched) = mpsc::channel();
+    thread::Builder::new().spawn(move || {
+        for client in listener.incoming().flatten() {
+            let (offer, fetched) = (Arc::clone(&offer), fetched.clone());
+            // With a thread each, no slow client holds up another. One that fails can try again.
+            let _ = thread::Builder::new().spawn(move || {
+                if offer.serve(&client).unwrap_or(false) {
+                    let _ = fetched.send(());
+                }
+            });
+        }
+    })?;
+    until_fetched.recv().map_err(io::Error::other)
 }
 
-fn header<'a>(request: &'a Request, name: &'static str) -> Option<&'a str> {
-    let found = request
-        .headers()
-        .iter()
-        .find(|header| header.field.equiv(name));
-    found.map(|header| header.value.as_str())
+fn header<'a>(request: &Request<'_, 'a>, name: &str) -> Option<&'a [u8]> {
+    let mut headers = request.headers.iter();
+    let found = headers.find(|header| header.name.eq_ignore_ascii_case(name));
+    found.map(|header| header.value)
 }
 
 impl Offer {
-    fn status(&self, request: &Request) -> u16 {
+    /// Answers one request, and says whether the UI now has the file.
+    fn serve(&self, mut client: &TcpStream) -> io::Result<bool> {
+        client.set_read_timeout(Some(MAX_SILENCE))?;
+        let mut head = vec![0; MAX_HEAD_BYTES];
+        let mut length = 0;
+        while let count @ 1.. = client.read(&mut head[length..])? {
+            length += count;
+            let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+            let mut request = Request::new(&mut headers);
+            let progress = request.parse(&head[..length]).map_err(io::Error::other)?;
+            if progress.is_complete() {
+                return self.answer(&request, client);
+            }
+        }
+        Ok(false)
+    }
+
+    fn status(&self, request: &Request<'_, '_>) -> &'static str {
         // A page whose own name resolves to 127.0.0.1 sends no origin, but it does send that name.
-        let host = header(request, "Host").and_then(|host| host.split(':').next());
-        let is_local = matches!(host, Some("127.0.0.1" | "localhost"));
-        let is_foreign = header(request, "Origin").is_some_and(|origin| origin != self.origin);
-        match request.method() {
-            _ if is_foreign || !is_local => 403,
-            _ if request.url() != self.target => 404,
-            Method::Get | Method::Head | Method::Options => 200,
-            _ => 405,
+        let host = header(request, "Host").and_then(|host| host.split(|&byte| byte == b':').next());
+        let is_local = matches!(host, Some(b"127.0.0.1" | b"localhost"));
+        let is_foreign =
+            header(request, "Origin").is_some_and(|origin| origin != self.origin.as_bytes());
+        match request.method {
+            _ if is_foreign || !is_local => "403 Forbidden",
+            _ if request.path != Some(&self.target) => "404 Not Found",
+            Some("GET" | "HEAD" | "OPTIONS") => OK,
+            _ => "405 Method Not Allowed",
         }
     }
 
-    /// Answers one request, and says whether the UI now has the file.
-    fn answer(&self, request: Request) -> io::Result<bool> {
-        let status = self.status(&request);
-        let method = request.method().clone();
-        let is_from_ui = header(&request, "Origin").is_some();
+    fn answer(&self, request: &Request<'_, '_>, mut client: &TcpStream) -> io::Result<bool> {
+        let status = self.status(request);
         let file = File::open(&self.file)?;
-        let has_file = status == 200 && method != Method::Options;
+        let has_file = status == OK && request.method != Some("OPTIONS");
         let length = if has_file { file.metadata()?.len() } else { 0 };
-        let headers = [
-            ("Access-Control-Allow-Origin", self.origin.as_str()),
-            ("Access-Control-Allow-Private-Network", "true"),
-            ("Cache-Control", "no-store"),
-            ("Content-Type", "application/octet-stream"),
-        ];
-        let headers = headers
-            .iter()
-            .flat_map(|&(name, value)| Header::from_bytes(name, value))
-            .collect();
-        let response = Response::new(
-            status.into(),
-            headers,
-            file.take(length),
-            Some(length as usize),
-            None,
-        )
-        // With a length in place of chunks, the UI can show its progress.
-        .with_chunked_threshold(usize::MAX);
-        // `Request::respond` would not tell us that the client left halfway.
-        let version = request.http_version().clone();
-        let mut out = request.into_writer();
-        response.raw_print(&mut out, version, &[], method == Method::Head, None)?;
-        out.flush()?;
-        Ok(has_file && method == Method::Get && is_from_ui)
+        let origin = &self.origin;
+        let head = format!(
+            "HTTP/1.1 {status}\r\n\
+             Access-Control-Allow-Origin: {origin}\r\n\
+             Access-Control-Allow-Private-Network: true\r\n\
+             Cache-Control: no-store\r\n\
+             Connection: close\r\n\
+             Content-Type: application/octet-stream\r\n\
+             Content-Length: {length}\r\n\r\n"
+        );
+        client.write_all(head.as_bytes())?;
+        if !has_file || request.method != Some("GET") {
+            return Ok(false);
+        }
+        io::copy(&mut file.take(length), &mut client)?;
+        Ok(header(request, "Origin").is_some())
     }
 }

@@ -174,8 +174,8 @@ impl Encoder {
             }
             if process.rank.is_some() {
                 self.packets.message(field::trace::PACKET, |packet| {
-                    tracks::write_order_of_processes(packet);
                     packet.uint(field::packet::SEQUENCE_ID, STATELESS_SEQUENCE);
+                    tracks::write_order_of_processes(packet);
                 });
             }
         }

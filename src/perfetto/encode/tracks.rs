@@ -46,10 +46,7 @@ pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32,
         let rank = |first: u64, number: u32| first + u64::from(number) % (FIRST_QUEUE_RANK - 1);
         let (kind, number, rank, parent, name) = match &track.kind {
             TrackKind::Process(process) => {
-                if let Some(rank) = process.rank {
-                    out.uint(field::descriptor::SIBLING_ORDER_RANK, rank.into());
-                }
-                return out.message(field::descriptor::PROCESS, |out| {
+                out.message(field::descriptor::PROCESS, |out| {
                     out.uint(field::process::PID, pid.into());
                     process
                         .command
@@ -57,6 +54,10 @@ pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32,
                         .for_each(|word| out.bytes(field::process::CMDLINE, word.as_bytes()));
                     out.bytes(field::process::NAME, name.as_bytes());
                 });
+                if let Some(rank) = process.rank.filter(|&rank| i32::try_from(rank).is_ok()) {
+                    out.uint(field::descriptor::SIBLING_ORDER_RANK, rank.into());
+                }
+                return;
             }
             TrackKind::Thread(tid) if lane == 0 => {
                 out.message(field::descriptor::THREAD, |out| {

@@ -139,6 +139,7 @@ pub struct TrackDescriptor {
     pub sibling_merge_behavior: ::core::option::Option<i32>,
     #[prost(string, optional, tag = "16")]
     pub sibling_merge_key: ::core::option::Option<::prost::alloc::string::String>,
+    /// On the descriptor with the uuid 0, which is no track: 1 orders processes by their rank.
     #[prost(int32, optional, tag = "19")]
     pub process_ordering: ::core::option::Option<i32>,
 }

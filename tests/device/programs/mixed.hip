@@ -22,7 +22,7 @@ int main() {
   CHECK(hipMalloc(&device, BYTES));
   CHECK(hipMemcpy(device, host, BYTES, hipMemcpyHostToDevice));
   spill<<<1, 64>>>(device, 0);
-  CHECK(hipMemcpy(host, device, BYTES, hipMemcpyDeviceToHost));
+  CHECK(hipMemcpy(device, host, BYTES, hipMemcpyHostToDevice));
 
   hipStream_t stream;
   hipGraph_t graph;

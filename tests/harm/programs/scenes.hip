@@ -347,7 +347,9 @@ static void scene_outlived() {
 
 // COMMAND... Runs it four times at once, while holding a reader's lock on the trace's first byte.
 static void scene_reader_lock() {
-  struct flock lock = {.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_len = 1};
+  struct flock lock = {};
+  lock.l_type = F_RDLCK;
+  lock.l_len = 1;
   CHECK(fcntl(open("out.perfetto-trace", O_RDONLY | O_CLOEXEC), F_SETLKW, &lock));
   std::string line;
   for (const std::string& word : arguments) line += word + " ";

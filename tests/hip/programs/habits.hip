@@ -315,7 +315,10 @@ static void many_streams() {
     CHECK(hipSetDevice(i % streams.size() / 32));
     launch(first, streams[i % streams.size()]);
   }
-  for (hipStream_t stream : streams) wait_with_event(stream);
+  for (size_t i = 0; i < streams.size(); i++) {
+    CHECK(hipSetDevice(i / 32));
+    wait_with_event(streams[i]);
+  }
 }
 
 // For a run whose standard descriptors are closed.
