@@ -16,7 +16,7 @@ all: $(OUT)/libhsa-runtime64.so.1 $(OUT)/libamdhip64.so.6
 listed = $(shell grep -ohE '$1' $2 | sort -u)
 # A precompiled header halves the time. The few files that clash with it are compiled without.
 compile = $(CXX) $1 -include-pch $2.pch -c $< -o $@ 2>/dev/null || $(CXX) $1 -c $< -o $@
-precompile = printf '#include "%s"\n' $2 >$@.h && $(CXX) $1 -fpch-instantiate-templates -x c++-header $@.h -o $@
+precompile = printf '\#include "%s"\n' $2 >$@.h && $(CXX) $1 -fpch-instantiate-templates -x c++-header $@.h -o $@
 
 # ROCr
 
