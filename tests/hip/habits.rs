@@ -159,6 +159,22 @@ fn a_copy_from_or_to_pinned_memory_has_its_direction() {
 }
 
 #[test]
+fn a_copy_behind_a_kernel_has_its_own_end() {
+    on_recent_runtimes("copy-behind-kernel", |Traced { run, trace, .. }| {
+        let slices = trace.query(
+            "SELECT ts, ts + dur AS end FROM slice WHERE category = 'memory_copy' ORDER BY ts",
+        );
+        let copies = run.truth().copies;
+        assert_eq!((slices.len(), copies.len()), (10, 10));
+        for (slice, copy) in slices.iter().zip(copies) {
+            let covers =
+                slice.int("ts") <= copy.start + 1000 && copy.end <= slice.int("end") + 1000;
+            assert!(covers, "{slice:?} is not {copy:?}");
+        }
+    });
+}
+
+#[test]
 fn a_launch_with_a_configuration_has_its_stream_and_shape() {
     for source in SOURCES {
         let traced = Traced::new(Rocm::V7_2, source, "launch-ex");

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use roctracer_sys::activity_record_t;
 use roctracer_sys::hip as sys;
 
-use super::Hip;
+use super::{Hip, copy_times};
 use crate::capture::Session;
 use crate::capture::kernels::args::ArgList;
 use crate::capture::kernels::names::Symbol;
@@ -67,6 +67,13 @@ pub(super) unsafe fn record(hip: &Hip, record: &activity_record_t, is_buffered: 
     if is_unset(record.begin_ns) || is_unset(record.end_ns) {
         return session.recorder.spool.count_loss();
     }
+    let end_ns = match record.op {
+        sys::OP_COPY if record.end_ns < record.begin_ns => copy_times::end_of(record.begin_ns),
+        _ => Some(record.end_ns),
+    };
+    let Some(end_ns) = end_ns else {
+        return session.recorder.spool.count_loss();
+    };
     if let Some(late_start) = &hip.late_start {
         late_start.learn_gpus(session);
     }
@@ -88,7 +95,7 @@ pub(super) unsafe fn record(hip: &Hip, record: &activity_record_t, is_buffered: 
         } else {
             work.reported_by_runtime(by_stream)
         };
-        work.record(Timestamp::from_nanos(record.begin_ns)..Timestamp::from_nanos(record.end_ns));
+        work.record(Timestamp::from_nanos(record.begin_ns)..Timestamp::from_nanos(end_ns));
     };
     let operation = STREAM_OPERATIONS
         .iter()

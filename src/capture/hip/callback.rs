@@ -38,18 +38,17 @@ fn with_hip<H: Holder>(body: impl FnOnce(&Hip) -> Option<()>) -> Option<()> {
     catch_panic(None, || H::with_hip(body))
 }
 
-impl Hip {
-    /// An embedder may attach one tracer after another. Each counts its ids from 1, and calls and
-    /// work can outlast a trace. So the ids that HIP is given have this in their high bits.
-    #[inline(always)]
-    fn id_tag(&self) -> u64 {
-        self.late_start.as_ref().map_or(0, LateStart::serial) << ID_BITS
-    }
+/// An embedder may attach one tracer after another. Each counts its ids from 1, and calls and work
+/// can outlast a trace. So the ids that HIP is given have this in their high bits.
+pub(super) fn id_tag(late_start: Option<&LateStart>) -> u64 {
+    late_start.map_or(0, LateStart::serial) << ID_BITS
+}
 
+impl Hip {
     /// The tracer's id for one that HIP was given, or `None` if an earlier tracer gave it.
     #[inline(always)]
     fn own_id(&self, tagged: u64) -> Option<u64> {
-        Some(tagged ^ self.id_tag()).filter(|id| id >> ID_BITS == 0)
+        Some(tagged ^ self.id_tag).filter(|id| id >> ID_BITS == 0)
     }
 }
 
@@ -82,7 +81,7 @@ impl<'a> CallData<'a> {
         exit: Option<PhaseCallback>,
     ) {
         let layout = &self.hip.layout;
-        let tagged = self.hip.id_tag() | id.map_or(0, CorrelationId::get);
+        let tagged = self.hip.id_tag | id.map_or(0, CorrelationId::get);
         // SAFETY: the layout is that of this HIP, and has these fields.
         unsafe {
             self.field::<u64>(ApiLayout::CORRELATION_ID).write(tagged);

@@ -11,6 +11,7 @@ mod callback_slot;
 mod calls;
 mod captures;
 mod copies;
+mod copy_times;
 pub(crate) mod embed;
 mod functions;
 mod late_start;
@@ -55,6 +56,8 @@ struct Hip {
     graphs: Option<settle::Graphs>,
     /// `None` in the tool library, which is there from the runtime's start.
     late_start: Option<LateStart>,
+    /// See [`callback::id_tag`].
+    id_tag: u64,
 }
 
 pub(crate) fn is_loaded() -> bool {
@@ -98,6 +101,7 @@ impl Hip {
             streams: settle::Streams::new(library).map(Arc::new),
             graphs: major_version(soname.as_deref())
                 .and_then(|major| settle::Graphs::new(library, major)),
+            id_tag: callback::id_tag(late_start.as_ref()),
             late_start,
         })
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::callback::{self, Holder};
 use super::settle::{exit, handlers};
-use super::{Hip, LIBRARY, STILL_SHOWN, callback_slot, is_loaded, register_function};
+use super::{Hip, LIBRARY, STILL_SHOWN, callback_slot, copy_times, is_loaded, register_function};
 use crate::capture::global::Global;
 use crate::capture::options::DeviceSource;
 use crate::capture::tables::{Next, call_next, slot};
@@ -60,6 +60,7 @@ impl Source for HipSource {
             }
         }
         if times_device_work {
+            copy_times::watch(tables);
             exit::prepare(SOURCE.get().and_then(Self::hip));
         }
     }

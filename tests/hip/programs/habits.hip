@@ -281,6 +281,19 @@ static void threads_in_ranges() {
   for (std::thread& thread : threads) thread.join();
 }
 
+static void copy_behind_kernel() {
+  constexpr size_t BYTES = 4 << 20;
+  void *pinned, *device;
+  CHECK(hipHostMalloc(&pinned, BYTES));
+  CHECK(hipMalloc(&device, BYTES));
+  hipStream_t stream = new_stream();
+  for (int i = 0; i < 10; i++) {
+    launch(first, stream);
+    CHECK(hipMemcpyAsync(device, pinned, BYTES, hipMemcpyHostToDevice, stream));
+    CHECK(hipStreamSynchronize(stream));
+  }
+}
+
 // The CPU does the copy itself.
 static void host_copy() {
   std::vector<char> pageable(1 << 20);
@@ -350,6 +363,7 @@ int main(int argc, char** argv) {
       {"dense-ranges", dense_ranges},
       {"late-name", late_name},
       {"threads-in-ranges", threads_in_ranges},
+      {"copy-behind-kernel", copy_behind_kernel},
       {"host-copy", host_copy},
       {"long-markers", long_markers},
       {"many-streams", many_streams},
