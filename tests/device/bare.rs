@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use testbed::Rocm;
+use testbed::{Rocm, Run};
 
-use crate::common::{CLOCK_ERROR_NS, Traced, case, example};
+use crate::common::{CLOCK_ERROR_NS, Traced, case, example, tracer};
 
 #[test]
 fn the_example_shows_its_kernels_and_copies() {
@@ -29,6 +29,24 @@ fn the_example_shows_its_kernels_and_copies() {
             );
         }
     }
+}
+
+#[test]
+fn beside_a_hip_from_the_future_kernels_still_show() {
+    let run = Run::new();
+    let mut hip = std::fs::read(Rocm::V7_2.libraries().join("libamdhip64.so.7")).unwrap();
+    let soname = b"libamdhip64.so.7\0";
+    let at = hip.windows(soname.len()).position(|bytes| bytes == soname);
+    hip[at.unwrap() + soname.len() - 2] = b'9';
+    let hip = run.write("libamdhip64.so.9", hip);
+    let [program, kernels] = example(Rocm::V7_2);
+    // It needs the program's own loader, so nothing else may load it.
+    let output = (tracer(&run, &[]).arg(Rocm::V7_2.loader()))
+        .arg("--preload")
+        .args([hip.into(), program, kernels])
+        .succeeds();
+    output.assert_says("the trace has its kernels, but not its calls");
+    assert_eq!(Traced::of(run, output).has_every_kernel(), 6);
 }
 
 #[test]

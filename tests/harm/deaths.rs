@@ -220,3 +220,32 @@ fn the_next_run_finishes_what_nobody_recovered_so_spools_do_not_pile_up() {
         assert_eq!(trace.serials().len(), calls);
     }
 }
+
+#[test]
+fn a_slow_file_of_a_dead_run_does_not_hold_up_the_next() {
+    let run = Run::new();
+    let killed = alone(&run, Rocm::V7_2, "hip", "calls 100 kill").output();
+    assert_eq!(killed.status.signal(), Some(SIGKILL));
+    run.write("slow", "");
+    let disk = compile(Rocm::V6_3, "bad_disk.c", SHARED);
+    let preloads = format!("{}:{}", testbed::virtual_gpu().display(), disk.display());
+    // More than a spool holds.
+    let output = alone(&run, Rocm::V7_2, "hip", "calls 200000 exit")
+        .env("ROCFETTO_OUTPUT", "next.perfetto-trace")
+        .env("LD_PRELOAD", preloads)
+        .succeeds();
+    assert!(run.path("hit").exists());
+    output.assert_says("200000 host slices, 0 kernels, 0 copies, 0 lost");
+}
+
+#[test]
+fn a_kill_after_the_spool_was_removed_is_reported() {
+    let run = Run::new();
+    let child = traced(&run, Rocm::V7_2, "hip", "calls 100 pause").spawn();
+    let program = ready(&child, 1)[0];
+    let has_events = || fs::metadata(run.path(TRACE)).unwrap().len() > 100;
+    child.wait_until("the first write", has_events);
+    fs::remove_dir_all(run.spool_dir()).unwrap();
+    kill(program, SIGKILL);
+    child.wait().assert_says("its spool was removed");
+}

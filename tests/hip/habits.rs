@@ -89,6 +89,20 @@ fn a_graph_has_the_kernels_of_all_its_branches() {
 }
 
 #[test]
+fn hip_7_survives_the_destruction_of_a_running_graph() {
+    for source in SOURCES {
+        let run = Run::new();
+        traced(&run, source, &habits(Rocm::V7_2))
+            .arg("destroyed-branches")
+            // Freed memory is overwritten at once.
+            .env("MALLOC_PERTURB_", "85")
+            .env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")
+            .succeeds()
+            .assert_says(" 80 kernels, 0 copies, 0 lost\n");
+    }
+}
+
+#[test]
 fn a_failed_call_has_its_error_and_the_program_sees_no_change() {
     assert_failed_calls_show(&[Rocm::V7_2, Rocm::V6_4, Rocm::V6_3, Rocm::V5_7]);
 }

@@ -49,8 +49,8 @@ fn run_seeds(rocm: Rocm) {
             Verdict::Right => right += 1,
             Verdict::Unfit => println!("{rocm:?}, seed {seed}: HIP fails by itself"),
             Verdict::Wrong(fault) => {
-                // Shrinking takes a minute, so only the first gets it.
-                let (script, fault) = if wrong.is_empty() {
+                // Shrinking takes minutes, so only the first of a short run gets it.
+                let (script, fault) = if wrong.is_empty() && scripts.len() <= BATCH {
                     shrink(script, fault, rocm)
                 } else {
                     (script, fault)

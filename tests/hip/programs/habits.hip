@@ -281,6 +281,30 @@ static void threads_in_ranges() {
   for (std::thread& thread : threads) thread.join();
 }
 
+// Destroys forked graphs that still run, while a host function keeps ROCr's event thread from
+// reporting them. It then finds all their handlers due at once, and takes them in any order.
+static void destroyed_branches() {
+  hipStream_t streams[] = {new_stream(), new_stream()}, other = new_stream();
+  hipGraph_t graph;
+  CHECK(hipGraphCreate(&graph, 0));
+  for (Kernel kernel : {first, second, third, fourth}) {
+    hipKernelNodeParams params = {};
+    params.func = reinterpret_cast<void*>(kernel);
+    params.gridDim = 1000;
+    params.blockDim = 1000;
+    hipGraphNode_t node;
+    CHECK(hipGraphAddKernelNode(&node, graph, nullptr, 0, &params));
+  }
+  for (int i = 0; i < 10; i++) {
+    hipGraphExec_t exec;
+    CHECK(hipGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
+    CHECK(hipLaunchHostFunc(other, [](void*) { usleep(30000); }, nullptr));
+    for (hipStream_t stream : streams) CHECK(hipGraphLaunch(exec, stream));
+    CHECK(hipGraphExecDestroy(exec));
+    CHECK(hipDeviceSynchronize());
+  }
+}
+
 static void copy_behind_kernel() {
   constexpr size_t BYTES = 4 << 20;
   void *pinned, *device;
@@ -364,6 +388,7 @@ int main(int argc, char** argv) {
       {"late-name", late_name},
       {"threads-in-ranges", threads_in_ranges},
       {"copy-behind-kernel", copy_behind_kernel},
+      {"destroyed-branches", destroyed_branches},
       {"host-copy", host_copy},
       {"long-markers", long_markers},
       {"many-streams", many_streams},

@@ -1,6 +1,8 @@
 //! Gets the records of a graph's replays before the program changes or destroys the graph.
 //!
 //! HIP 7 names a replay's kernels as they are when it reports them, which may be after an update.
+//! It reads those names from the graph, even for a tracer that declines the records, and crashes if
+//! a branch is reported after the graph was freed.
 //! HIP 6 runs a graph's branches on streams of its own, and frees those with their last records.
 
 use std::collections::VecDeque;
@@ -134,13 +136,11 @@ impl Graphs {
 }
 
 impl Hip {
-    /// `None` unless HIP's records are our source. A forked child may have inherited a lock.
+    /// `None` if no record can come to harm. A forked child may have inherited a lock.
     fn graphs(&self) -> Option<(&Graphs, &Arc<Streams>)> {
-        let is_needed = self.times_device_work() && self.session.is_open();
-        self.graphs
-            .as_ref()
-            .zip(self.streams.as_ref())
-            .filter(|_| is_needed)
+        let graphs = self.graphs.as_ref()?;
+        let is_needed = self.times_device_work() || graphs.names_kernels_late;
+        (is_needed && self.session.is_open()).then_some((graphs, self.streams.as_ref()?))
     }
 
     /// Call this as an instantiation ends that is known to have succeeded, so that the calls that
@@ -153,8 +153,7 @@ impl Hip {
         if let Some((graphs, _)) = self.graphs() {
             // SAFETY: HIP has stored the handle there.
             let handle = unsafe { *(arguments.word_at(0) as *const u64) };
-            let has_branches = !graphs.names_kernels_late
-                && state.as_ours(|| graphs.has_branches(arguments.word_at(16)));
+            let has_branches = state.as_ours(|| graphs.has_branches(arguments.word_at(16)));
             let graph = Executable {
                 has_branches,
                 ..Executable::default()
@@ -168,7 +167,7 @@ impl Hip {
         state: &ThreadState,
         arguments: Arguments,
         stream: u64,
-        id: CorrelationId,
+        id: Option<CorrelationId>,
     ) {
         if let Some((graphs, _)) = self.graphs() {
             let mut executables = lock(&graphs.executables);
@@ -176,11 +175,11 @@ impl Hip {
             if graph.replays.len() == MAX_REPLAYS {
                 graph.replays.pop_front();
             }
-            graph.replays.push_back(id);
+            graph.replays.extend(id);
             graph.streams.insert((stream, state.stream_key(stream)));
-            graphs
-                .has_run_branches
-                .fetch_or(graph.has_branches, Relaxed);
+            if graph.has_branches && !graphs.names_kernels_late && id.is_some() {
+                graphs.has_run_branches.store(true, Relaxed);
+            }
         }
     }
 
@@ -193,10 +192,15 @@ impl Hip {
         let Some((graphs, streams)) = self.graphs() else {
             return;
         };
+        if call != GraphCall::Destroys && !self.times_device_work() {
+            return;
+        }
         let Some(graph) = graphs.take_endangered(call, arguments) else {
             return;
         };
-        if graph.replays.is_empty() {
+        // A replay during a pause has no record to save, but HIP 7 crashes on it all the same.
+        let may_crash = call == GraphCall::Destroys && graphs.names_kernels_late;
+        if graph.replays.is_empty() && !may_crash {
             return;
         }
         // A special handle means another stream on another device or thread. Any other handle with
@@ -212,7 +216,9 @@ impl Hip {
         let is_flushed =
             pending.is_empty() && others.iter().all(|&(handle, _)| handle > PER_THREAD_STREAM);
         if call == GraphCall::Destroys {
-            self.flush_branches(streams);
+            if !graphs.names_kernels_late {
+                self.flush_branches(streams);
+            }
             return;
         }
         self.wait_for_event_thread(None);
