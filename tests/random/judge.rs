@@ -141,6 +141,15 @@ fn compare_both(script: &Script, attempts: &[Attempt; 2], slices: &[Row]) -> Res
     Ok(())
 }
 
+fn has_times_of(slice: &Row, kernel: &Work) -> bool {
+    (slice.int("ts") - kernel.start).abs() <= TOLERANCE_NANOS
+        && (slice.int("dur") - kernel.duration()).abs() <= TOLERANCE_NANOS / 20
+}
+
+fn has_name_of(slice: &Row, kernel: &Work) -> bool {
+    kernel.symbol.strip_suffix(".kd") == Some(slice.text("name"))
+}
+
 fn compare(traced: &Attempt, truth: &Truth, slices: &[Row], may_lack: bool) -> Result<(), String> {
     let said = traced.output.said().concat();
     let edges = traced.noted("pause-edge");
@@ -157,19 +166,25 @@ fn compare(traced: &Attempt, truth: &Truth, slices: &[Row], may_lack: bool) -> R
     let mut streams = BTreeMap::new();
 
     for kernel in truth.program_kernels().filter(is_recorded) {
-        let is_near = |slice: &&Row| {
-            (slice.int("ts") - kernel.start).abs() <= TOLERANCE_NANOS
-                && (slice.int("dur") - kernel.duration()).abs() <= TOLERANCE_NANOS / 20
+        let is_near = |slice: &&Row| has_times_of(slice, kernel);
+        // Branches of a graph can start together, and take equally long.
+        let is_anothers = |slice: &Row| {
+            let mut others = truth
+                .program_kernels()
+                .filter(|other| other.symbol != kernel.symbol);
+            others.any(|other| has_times_of(slice, other) && has_name_of(slice, other))
         };
         let is_early = |slice: &&Row| slice.int("ts") <= kernel.start + TOLERANCE_NANOS;
-        let mut near = (slices.iter().take_while(is_early).filter(is_near)).peekable();
+        let near = slices.iter().take_while(is_early).filter(is_near);
+        let mut near = near
+            .filter(|slice| !is_anothers(slice) || has_name_of(slice, kernel))
+            .peekable();
         if near.peek().is_none() && (may_lack || admits_loss) {
             absent += 1;
             continue;
         }
         let named = near.filter(|slice| {
-            let name = slice.text("name");
-            format!("{name}.kd") == kernel.symbol || (name == UPDATED && may_be_unnamed)
+            has_name_of(slice, kernel) || (slice.text("name") == UPDATED && may_be_unnamed)
         });
         let slice = (named.min_by_key(|slice| (slice.int("ts") - kernel.start).abs()))
             .ok_or_else(|| format!("no slice has the name and times of {kernel:?}"))?;

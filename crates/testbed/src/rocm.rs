@@ -125,7 +125,7 @@ impl Rocm {
     }
 
     /// Debian's builds need their own, newer C library, and so its loader.
-    pub(crate) fn loader(self) -> PathBuf {
+    pub fn loader(self) -> PathBuf {
         let folder = if self == Self::V6_3 {
             "/lib64".into()
         } else {

@@ -2,7 +2,7 @@
 //!
 //! HIP 7 names a replay's kernels as they are when it reports them, which may be after an update.
 //! It reads those names from the graph, even for a tracer that declines the records, and crashes if
-//! a branch is reported after the graph was freed.
+//! a replay is reported after the graph was freed.
 //! HIP 6 runs a graph's branches on streams of its own, and frees those with their last records.
 
 use std::collections::VecDeque;
@@ -113,7 +113,7 @@ impl Graphs {
         if call == GraphCall::Destroys {
             return executables
                 .remove(&handle)
-                .filter(|graph| graph.has_branches);
+                .filter(|graph| graph.has_branches || self.names_kernels_late);
         }
         let graph = executables.entry(handle).or_default();
         if call == GraphCall::SetsKernel {
@@ -127,7 +127,7 @@ impl Graphs {
         } else {
             graph.kernels.clear();
         }
-        self.names_kernels_late.then(|| Executable {
+        (self.names_kernels_late && !graph.replays.is_empty()).then(|| Executable {
             replays: std::mem::take(&mut graph.replays),
             streams: std::mem::take(&mut graph.streams),
             ..Executable::default()
@@ -153,7 +153,8 @@ impl Hip {
         if let Some((graphs, _)) = self.graphs() {
             // SAFETY: HIP has stored the handle there.
             let handle = unsafe { *(arguments.word_at(0) as *const u64) };
-            let has_branches = state.as_ours(|| graphs.has_branches(arguments.word_at(16)));
+            let has_branches = !graphs.names_kernels_late
+                && state.as_ours(|| graphs.has_branches(arguments.word_at(16)));
             let graph = Executable {
                 has_branches,
                 ..Executable::default()
@@ -177,7 +178,7 @@ impl Hip {
             }
             graph.replays.extend(id);
             graph.streams.insert((stream, state.stream_key(stream)));
-            if graph.has_branches && !graphs.names_kernels_late && id.is_some() {
+            if graph.has_branches && id.is_some() {
                 graphs.has_run_branches.store(true, Relaxed);
             }
         }
