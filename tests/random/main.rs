@@ -9,17 +9,19 @@ use judge::{Verdict, judge};
 use script::Script;
 use testbed::Rocm;
 
-const USUAL_SEEDS: Range<u64> = 0..20;
+const USUAL_SEEDS: Range<u64> = 0..10;
+/// Each of these has found a fault.
+const PROVEN_SEEDS: [u64; 5] = [222, 2510, 2627, 2774, 3259];
 const BATCH: usize = 40;
 
-fn seeds() -> Range<u64> {
+fn seeds() -> Vec<u64> {
     let Ok(text) = std::env::var("ROCFETTO_TEST_SEEDS") else {
-        return USUAL_SEEDS;
+        return USUAL_SEEDS.chain(PROVEN_SEEDS).collect();
     };
     let (first, end) = text
         .split_once("..")
         .expect("seeds are given as FIRST..END");
-    first.parse().unwrap()..end.parse().unwrap()
+    (first.parse().unwrap()..end.parse().unwrap()).collect()
 }
 
 /// Leaves out ever shorter runs of lines, for as long as the script stays wrong.
@@ -42,9 +44,9 @@ fn shrink(mut script: Script, mut fault: String, rocm: Rocm) -> (Script, String)
 
 fn run_seeds(rocm: Rocm) {
     let (mut right, mut wrong) = (0, Vec::new());
-    let scripts: Vec<_> = seeds().map(Script::new).collect();
+    let scripts: Vec<_> = seeds().into_iter().map(Script::new).collect();
     let verdicts = scripts.chunks(BATCH).flat_map(|batch| judge(batch, rocm));
-    for ((seed, script), verdict) in seeds().zip(scripts.clone()).zip(verdicts) {
+    for ((seed, script), verdict) in seeds().into_iter().zip(scripts.clone()).zip(verdicts) {
         match verdict {
             Verdict::Right => right += 1,
             Verdict::Unfit => println!("{rocm:?}, seed {seed}: HIP fails by itself"),
@@ -65,7 +67,7 @@ fn run_seeds(rocm: Rocm) {
     }
     assert!(wrong.is_empty(), "wrong with the seeds {wrong:?}");
     assert!(
-        right > seeds().count() / 2,
+        right > scripts.len() / 2,
         "only {right} scripts could be judged"
     );
 }

@@ -57,6 +57,12 @@ impl Captures {
         self.any.load(Relaxed)
     }
 
+    /// As [`Captures::any`], but without what is left of an unjoined capture.
+    pub(super) fn any_is_open(&self) -> bool {
+        let is_open = |origin: &CaptureOrigin| *origin != CaptureOrigin::Unjoined;
+        !self.process.is_this_process() || lock(&self.origins).iter().any(is_open)
+    }
+
     pub(super) fn began(&self, origin: CaptureOrigin) {
         self.change(|origins| origins.extend([origin]));
     }

@@ -64,9 +64,11 @@ impl Hip {
         }
         // Under a forwarder, a call of ours would take the launch's correlation id away.
         match (stream, &self.streams, &self.results) {
-            (Some(handle), Some(streams), Some(_)) if handle > PER_THREAD_STREAM => {
+            (Some(handle), Some(streams), Some(_)) if handle >= PER_THREAD_STREAM => {
                 state.as_ours(|| !streams.runs_its_work(handle))
             }
+            // Asking about the default stream can fail, and the program would get that error.
+            (Some(_), _, Some(_)) => self.captures.any_is_open(),
             _ => true,
         }
     }
