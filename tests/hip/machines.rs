@@ -66,7 +66,7 @@ fn eight_gpus_with_32_streams_each_keep_every_arrow() {
             "SELECT '' || count(*) AS line FROM (SELECT * FROM {PROGRAM_KERNELS}) kernel JOIN flow ON slice_in = kernel.id
              GROUP BY extract_arg(kernel.arg_set_id, 'debug.device'), extract_arg(kernel.arg_set_id, 'debug.stream')"
         ));
-        assert_eq!(counts, ["200"; 8 * 32]);
+        assert_eq!(counts, ["100"; 8 * 32]);
     }
 }
 

@@ -336,7 +336,7 @@ static void scene_workers() {
   end_by(arguments.at(1) == "pause" ? "pause" : "exit");
 }
 
-// It is killed, and a helper keeps its memory until stdin ends, as the GPU's driver does for workers.
+// It is killed, and a helper keeps its memory until stdin ends, as the GPU's driver may.
 static void scene_outlived() {
   work(10);
   static char stack[1 << 16];

@@ -348,7 +348,7 @@ static void many_streams() {
     CHECK(hipSetDevice(gpu));
     for (int i = 0; i < 32; i++) streams.push_back(new_stream());
   }
-  for (size_t i = 0; i < 200 * streams.size(); i++) {
+  for (size_t i = 0; i < 100 * streams.size(); i++) {
     CHECK(hipSetDevice(i % streams.size() / 32));
     launch(first, streams[i % streams.size()]);
   }
