@@ -201,11 +201,7 @@ fn announce_without_slice<H: Holder>(function: &Function, call: CallData<'_>) ->
         call.accept_with_arguments::<H>(id);
     } else if function.only_launches && !is_recording {
         STATE.with(|state| state.in_paused_launch.set(true));
-        if function.is_replay {
-            call.accept_with_arguments::<H>(None);
-        } else {
-            call.accept(None, None, Some(exit_paused_launch));
-        }
+        call.accept(None, None, Some(exit_paused_launch));
     } else if id.is_some() {
         call.accept(id, None, None);
     } else {

@@ -87,7 +87,7 @@ pub(super) fn begin(
     {
         hip.copies.note(hip, function, arguments, id);
     }
-    if function.is_replay {
+    if let Some(id) = id.filter(|_| function.is_replay) {
         hip.note_replay(
             state,
             arguments,
@@ -172,9 +172,6 @@ pub(super) fn end(
         .end(OpenSlice::from_key(call.slice), outcome.as_slice());
     if function.launches != Launches::Nothing {
         state.launch.set(call.outer);
-    }
-    if function.is_replay {
-        state.in_paused_launch.set(false);
     }
     if function.role.changes_state() {
         hip.follow_state(state, function, arguments, failure);

@@ -15,7 +15,7 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::streams::KnownStream;
-use super::{Streams, on_own_thread, poll};
+use super::{Streams, handlers, on_own_thread, poll};
 use crate::capture::hip::Hip;
 use crate::capture::hip::arguments::Arguments;
 use crate::capture::hip::functions::GraphCall;
@@ -127,7 +127,7 @@ impl Graphs {
         } else {
             graph.kernels.clear();
         }
-        (self.names_kernels_late && !graph.replays.is_empty()).then(|| Executable {
+        self.names_kernels_late.then(|| Executable {
             replays: std::mem::take(&mut graph.replays),
             streams: std::mem::take(&mut graph.streams),
             ..Executable::default()
@@ -136,11 +136,13 @@ impl Graphs {
 }
 
 impl Hip {
-    /// `None` if no record can come to harm. A forked child may have inherited a lock.
+    /// `None` unless HIP's records are our source. A forked child may have inherited a lock.
     fn graphs(&self) -> Option<(&Graphs, &Arc<Streams>)> {
-        let graphs = self.graphs.as_ref()?;
-        let is_needed = self.times_device_work() || graphs.names_kernels_late;
-        (is_needed && self.session.is_open()).then_some((graphs, self.streams.as_ref()?))
+        let is_needed = self.times_device_work() && self.session.is_open();
+        self.graphs
+            .as_ref()
+            .zip(self.streams.as_ref())
+            .filter(|_| is_needed)
     }
 
     /// Call this as an instantiation ends that is known to have succeeded, so that the calls that
@@ -168,7 +170,7 @@ impl Hip {
         state: &ThreadState,
         arguments: Arguments,
         stream: u64,
-        id: Option<CorrelationId>,
+        id: CorrelationId,
     ) {
         if let Some((graphs, _)) = self.graphs() {
             let mut executables = lock(&graphs.executables);
@@ -176,11 +178,11 @@ impl Hip {
             if graph.replays.len() == MAX_REPLAYS {
                 graph.replays.pop_front();
             }
-            graph.replays.extend(id);
+            graph.replays.push_back(id);
             graph.streams.insert((stream, state.stream_key(stream)));
-            if graph.has_branches && id.is_some() {
-                graphs.has_run_branches.store(true, Relaxed);
-            }
+            graphs
+                .has_run_branches
+                .fetch_or(graph.has_branches, Relaxed);
         }
     }
 
@@ -190,18 +192,23 @@ impl Hip {
         call: GraphCall,
         arguments: Arguments,
     ) {
+        let may_crash = call == GraphCall::Destroys
+            && self
+                .graphs
+                .as_ref()
+                .is_some_and(|graphs| graphs.names_kernels_late);
+        // Only the tool library can order HIP's handlers. Otherwise the replays are waited for.
+        let is_spared = may_crash && handlers::is_watching();
+        if is_spared {
+            handlers::keep_in_order();
+        }
         let Some((graphs, streams)) = self.graphs() else {
             return;
         };
-        if call != GraphCall::Destroys && !self.times_device_work() {
-            return;
-        }
         let Some(graph) = graphs.take_endangered(call, arguments) else {
             return;
         };
-        // A replay during a pause has no record to save, but HIP 7 crashes on it all the same.
-        let may_crash = call == GraphCall::Destroys && graphs.names_kernels_late;
-        if graph.replays.is_empty() && !may_crash {
+        if graph.replays.is_empty() || is_spared {
             return;
         }
         // A special handle means another stream on another device or thread. Any other handle with
@@ -217,7 +224,7 @@ impl Hip {
         let is_flushed =
             pending.is_empty() && others.iter().all(|&(handle, _)| handle > PER_THREAD_STREAM);
         if call == GraphCall::Destroys {
-            if !graphs.names_kernels_late {
+            if !may_crash {
                 self.flush_branches(streams);
             }
             return;

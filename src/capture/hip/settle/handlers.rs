@@ -30,6 +30,8 @@ const POLL: Duration = Duration::from_micros(20);
 /// Handlers beyond these are not waited for.
 const MAX_HANDLERS: usize = 16 << 10;
 const PROBES: usize = 8;
+/// How often a handler lets earlier ones go first. One round of ROCr's loop should be enough.
+const MAX_DEFERRALS: u32 = 64;
 /// Where an `amd_signal_t` has its value.
 const SIGNAL_VALUE_OFFSET: usize = 8;
 
@@ -52,6 +54,9 @@ struct WatchedHandler {
     argument: AtomicPtr<c_void>,
     /// If it was added for a function of the program's, the stream of that. Otherwise 0.
     host_function_stream: AtomicU64,
+    /// They count up as handlers are added.
+    serial: AtomicU64,
+    deferrals: AtomicU32,
 }
 
 type SignalHandler = unsafe extern "C" fn(hsa_signal_value_t, *mut c_void) -> bool;
@@ -65,6 +70,8 @@ static EVENT_THREAD: AtomicU64 = AtomicU64::new(0);
 /// A wait ran out, and no handler has returned since.
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
 static HAS_ADOPTED: AtomicBool = AtomicBool::new(false);
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+static KEEPS_ORDER: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static LAST_CLAIMED: Cell<usize> = const { Cell::new(0) };
@@ -80,6 +87,12 @@ pub(in crate::capture::hip) fn watch(tables: Tables) {
 /// False in a forked child, which has no event thread.
 pub(in crate::capture::hip) fn is_watching() -> bool {
     PROCESS.is_this_process()
+}
+
+/// ROCr runs the handlers that are due in any order, so one may free a graph that an earlier one
+/// has yet to report. From now on they keep their order, which costs each a scan of the table.
+pub(super) fn keep_in_order() {
+    KEEPS_ORDER.store(true, Relaxed);
 }
 
 /// The runtime is about to free every signal.
@@ -137,6 +150,8 @@ impl WatchedHandler {
             handler: Next::new(),
             argument: AtomicPtr::new(std::ptr::null_mut()),
             host_function_stream: AtomicU64::new(0),
+            serial: AtomicU64::new(0),
+            deferrals: AtomicU32::new(0),
         }
     }
 
@@ -163,6 +178,18 @@ impl WatchedHandler {
 
     fn is_due(&self, state: u64) -> bool {
         state % PHASES == RUNNING || (state % PHASES == WAITING && self.fired_with().is_some())
+    }
+
+    fn should_let_others_go_first(&self) -> bool {
+        let serial = self.serial.load(Relaxed);
+        let is_ahead = |other: &Self| {
+            other.state.load(Acquire) % PHASES == WAITING
+                && other.serial.load(Relaxed) < serial
+                && other.fired_with().is_some()
+        };
+        KEEPS_ORDER.load(Relaxed)
+            && used().any(is_ahead)
+            && self.deferrals.fetch_add(1, Relaxed) < MAX_DEFERRALS
     }
 
     /// The signal's value, if it meets the handler's condition.
@@ -220,6 +247,10 @@ unsafe extern "C" fn add_handler(
     entry.argument.store(argument, Relaxed);
     let stream = STATE.with(|state| state.host_function_stream.get());
     entry.host_function_stream.store(stream, Relaxed);
+    entry
+        .serial
+        .store(NEXT_SERIAL.fetch_add(1, Relaxed), Relaxed);
+    entry.deferrals.store(0, Relaxed);
     entry.enter(WAITING, 0);
     let own = std::ptr::from_ref(entry).cast_mut().cast();
     // SAFETY: `run_handler` takes an entry, and stands in for the caller's handler.
@@ -239,6 +270,10 @@ unsafe extern "C" fn run_handler(value: hsa_signal_value_t, entry: *mut c_void) 
     // SAFETY: `add_handler` passed one of the static entries.
     let entry = unsafe { &*entry.cast::<WatchedHandler>() };
     EVENT_THREAD.store(this_thread(), Relaxed);
+    if entry.should_let_others_go_first() {
+        // Its signal has fired, so ROCr calls it again.
+        return true;
+    }
     let stays = entry.run(value);
     // While this entry still counts as running, so that a wait covers them too.
     run_adopted();
