@@ -24,6 +24,7 @@ CoreApiTable core;
 AmdExtTable amd;
 FILE* times;
 std::atomic<int> unreported;
+bool leaks_queues = true;
 std::mutex queues_lock;
 std::set<uint64_t>& queue_ids = *new std::set<uint64_t>;
 
@@ -101,9 +102,9 @@ hsa_status_t create_queue(hsa_agent_t agent, uint32_t size, hsa_queue_type32_t t
 }
 
 // The SDK waits for a queue's kernels, and then leaks the queue.
-hsa_status_t destroy_queue(hsa_queue_t*) {
+hsa_status_t destroy_queue(hsa_queue_t* queue) {
   while (unreported > 0) std::this_thread::yield();
-  return HSA_STATUS_SUCCESS;
+  return leaks_queues ? HSA_STATUS_SUCCESS : core.hsa_queue_destroy_fn(queue);
 }
 
 hsa_signal_t replace(hsa_signal_t original) { return follow(1, original.handle, copy_ended)->ours; }
@@ -153,4 +154,8 @@ extern "C" int rocprofiler_set_api_table(const char* name, uint64_t, uint64_t, v
 }
 
 // For runtimes without rocprofiler-register.
-extern "C" bool OnLoad(void* root) { return rocprofiler_set_api_table("hsa", 0, 0, &root, 1) == 0; }
+extern "C" bool OnLoad(void* root) {
+  // Debian's ROCr keeps its assertions, and aborts at exit over a leaked queue's scratch.
+  leaks_queues = false;
+  return rocprofiler_set_api_table("hsa", 0, 0, &root, 1) == 0;
+}
