@@ -24,6 +24,16 @@ pub enum Verdict {
     Wrong(String),
 }
 
+/// What excuses work of the ground truth that is not in the trace.
+#[derive(Clone, Copy, PartialEq)]
+enum Absence {
+    /// The trace counts lost records.
+    Lost,
+    /// That, or it counts launches without a record.
+    LostOrMissing,
+    Any,
+}
+
 struct Attempt {
     run: Run,
     output: Output,
@@ -134,8 +144,13 @@ pub fn judge(scripts: &[Script], rocm: Rocm) -> Vec<Verdict> {
 fn compare_both(script: &Script, attempts: &[Attempt; 2], slices: &[Row]) -> Result<(), String> {
     for (source, traced) in SOURCES.iter().zip(attempts) {
         // HIP's records of work that has ended may not have come when the process is killed.
-        let may_lack = *source == "hip" && script.ends_in_a_kill();
-        compare(traced, &traced.run.truth(), slices, may_lack)
+        // Before an `_exit`, some streams cannot be made to report; see docs/crashes.md.
+        let allowed = match *source {
+            "hip" if script.ends_in_a_kill() => Absence::Any,
+            "hip" if script.ends_in_an_abrupt_exit() => Absence::LostOrMissing,
+            _ => Absence::Lost,
+        };
+        compare(traced, &traced.run.truth(), slices, allowed)
             .map_err(|fault| format!("{source}: {fault}; {:?}", traced.output.said()))?;
     }
     Ok(())
@@ -150,12 +165,19 @@ fn has_name_of(slice: &Row, kernel: &Work) -> bool {
     kernel.symbol.strip_suffix(".kd") == Some(slice.text("name"))
 }
 
-fn compare(traced: &Attempt, truth: &Truth, slices: &[Row], may_lack: bool) -> Result<(), String> {
+fn compare(
+    traced: &Attempt,
+    truth: &Truth,
+    slices: &[Row],
+    allowed: Absence,
+) -> Result<(), String> {
     let said = traced.output.said().concat();
     let edges = traced.noted("pause-edge");
     let is_recorded =
         |work: &&Work| edges.iter().filter(|&&edge| edge < work.start).count() % 2 == 0;
     let admits_loss = !said.contains(" 0 lost");
+    let may_lack = allowed == Absence::Any
+        || (allowed == Absence::LostOrMissing && said.contains("without a record"));
     // An update cannot wait for a replay on another device's default stream, or another thread's.
     let may_be_unnamed =
         traced.output.stdout.contains(" replay 0 ") || traced.output.stdout.contains(" replay 1 ");

@@ -11,6 +11,7 @@ const EVENTS: u32 = 4;
 const GRAPHS: u32 = 3;
 const KERNELS: u32 = 3;
 const THREADS: u32 = 3;
+const ABRUPT_EXIT: u32 = 2;
 const KILL: u32 = 3;
 
 #[derive(Clone, Copy)]
@@ -50,6 +51,10 @@ impl Script {
             },
             lines: author.lines,
         }
+    }
+
+    pub fn ends_in_an_abrupt_exit(&self) -> bool {
+        self.end.arguments[0] == ABRUPT_EXIT
     }
 
     pub fn ends_in_a_kill(&self) -> bool {
