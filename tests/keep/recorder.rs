@@ -32,11 +32,13 @@ fn a_crash_leaves_the_newest_events_and_the_open_range() {
 fn a_small_recorder_keeps_kernels_with_their_launches() {
     let run = Run::new();
     let line = format!("$S {}", "many=100 sync ".repeat(100));
-    traced(&run, "--flight-recorder 64K", &line).succeeds();
+    // Under this source a wait returns only once its work is recorded. HIP reports when it likes.
+    traced(&run, "--flight-recorder 64K --device-source hsa", &line).succeeds();
     let trace = checked(run.path(TRACE));
     assert!(trace.count("slice WHERE category = 'kernel_dispatch'") > 1000);
-    // The program is never further ahead of its kernels, and they are reported a step late at most.
-    assert!(without_arrow(&trace) <= 200, "{}", without_arrow(&trace));
+    // The program is 100 launches ahead at most, and the writer one block of the spool more,
+    // which holds fewer than 300.
+    assert!(without_arrow(&trace) < 400, "{}", without_arrow(&trace));
 }
 
 #[test]
