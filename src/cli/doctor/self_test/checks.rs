@@ -44,9 +44,15 @@ impl TracedStep<'_> {
         starts.min().unwrap_or(0)..ends.max().unwrap_or(0)
     }
 
+    /// How long any piece ran. Gaps do not count, as the correction of a GPU's clock can change within one.
     fn nanos(&self) -> u64 {
-        let span = self.span();
-        span.end - span.start
+        let mut busy = 0;
+        let mut counted_until = 0;
+        for piece in &self.pieces {
+            busy += piece.end.saturating_sub(piece.start.max(counted_until));
+            counted_until = counted_until.max(piece.end);
+        }
+        busy
     }
 
     fn share_of_event_time(&self) -> f64 {
@@ -211,4 +217,25 @@ pub(super) fn durations(steps: &[TracedStep<'_>]) -> anyhow::Result<String> {
         "durations, of the time between HIP's events: {}",
         shares.join(", ")
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_has_no_gaps_and_counts_overlaps_once() {
+        let step = Step {
+            operation: Operation::Replay,
+            called: 0..50,
+            done_by: 2_000,
+            event_nanos: 400,
+        };
+        let traced = TracedStep {
+            step: &step,
+            call_start: 0,
+            pieces: vec![100..300, 150..200, 250..350, 1_000..1_050],
+        };
+        assert_eq!(traced.nanos(), 250 + 50);
+    }
 }
