@@ -16,6 +16,7 @@ mod stack;
 pub(crate) mod summary;
 #[cfg(test)]
 mod testing;
+pub(crate) mod union;
 
 pub(crate) use collect::SpanCollector;
 

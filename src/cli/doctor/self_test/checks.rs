@@ -9,6 +9,7 @@ use super::workload::{Operation, Step};
 use crate::cli::input;
 use crate::event::category::{self, CategoryKind};
 use crate::event::{Event, FlowId, Report};
+use crate::offline::analysis::union::Union;
 
 /// Two clocks, or two engines of one GPU, may disagree by this much.
 const TOLERANCE_NANOS: u64 = 10_000;
@@ -46,13 +47,11 @@ impl TracedStep<'_> {
 
     /// How long any piece ran. Gaps do not count, as the correction of a GPU's clock can change within one.
     fn nanos(&self) -> u64 {
-        let mut busy = 0;
-        let mut counted_until = 0;
+        let mut busy = Union::default();
         for piece in &self.pieces {
-            busy += piece.end.saturating_sub(piece.start.max(counted_until));
-            counted_until = counted_until.max(piece.end);
+            busy.add(piece);
         }
-        busy
+        busy.length
     }
 
     fn share_of_event_time(&self) -> f64 {

@@ -8,20 +8,7 @@ use crate::offline::analysis::distribution::{Distribution, Statistics};
 use crate::offline::analysis::names::WorkKind;
 use crate::offline::analysis::process_name::ProcessName;
 use crate::offline::analysis::span::Span;
-
-/// The length of a union of intervals that come in the order of their starts.
-#[derive(Default)]
-struct Union {
-    length: u64,
-    end: u64,
-}
-
-impl Union {
-    fn add(&mut self, span: &Span) {
-        self.length += span.end.saturating_sub(self.end.max(span.start));
-        self.end = self.end.max(span.end);
-    }
-}
+use crate::offline::analysis::union::Union;
 
 #[derive(Default)]
 pub(super) struct GpuSweep {
@@ -70,12 +57,13 @@ impl GpuSweep {
                 self.latency_when_idle.add(span.start - launched);
             }
         }
-        self.busy.add(span);
+        let interval = span.start..span.end;
+        self.busy.add(&interval);
         if work != WorkKind::Copy {
-            self.kernels.add(span);
+            self.kernels.add(&interval);
         }
         if work == WorkKind::Compute {
-            self.compute.add(span);
+            self.compute.add(&interval);
         }
         was_idle.then_some(busy_until)
     }
