@@ -3,17 +3,17 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
 use super::progress::Progress;
 use crate::event::{Sink, TrackKind};
 use crate::offline::edit::Rereadable;
+use crate::offline::edit::merge::{Merged, merge};
 use crate::offline::formats::{self, Omissions};
 use crate::perfetto::TraceWriter;
-use crate::perfetto::decode::starts_a_trace;
+use crate::perfetto::chunk::TraceId;
 use crate::sys;
 
 /// Feeds the events of a trace to `sink` and flushes it. Warns if the trace is not whole.
@@ -24,10 +24,61 @@ pub(super) fn read(path: &Path, sink: &mut dyn Sink) -> anyhow::Result<Omissions
     Ok(omissions)
 }
 
+/// As [`read`], for files that stand for one trace. They are joined as `rocfetto merge` joins them.
+pub(super) fn read_all(paths: &[PathBuf], sink: &mut dyn Sink) -> anyhow::Result<()> {
+    match &runs(paths)[..] {
+        [run] => run.iter().try_for_each(|part| read(part, sink).map(drop)),
+        _ => join(paths, sink).map(drop),
+    }
+}
+
+/// Feeds the traces to `sink` on one timeline. Warns of those whose clock cannot be aligned.
+pub(super) fn join(paths: &[PathBuf], sink: &mut dyn Sink) -> anyhow::Result<Merged> {
+    let runs = runs(paths);
+    let inputs = runs.iter().map(|run| RereadableFile::open_run(run));
+    let merged = merge(&inputs.collect::<Result<Vec<_>, _>>()?, sink)?;
+    for &index in &merged.unaligned {
+        sys::say(&format!(
+            "warning: {} has no wall-clock time, so it may not line up with the others",
+            runs[index][0].display()
+        ));
+    }
+    Ok(merged)
+}
+
+/// Groups the parts of each rotated run. Any other file is a run of its own, even if given twice.
+fn runs(paths: &[PathBuf]) -> Vec<Vec<&Path>> {
+    let mut runs: Vec<(Vec<TraceId>, Vec<&Path>)> = Vec::new();
+    for path in paths {
+        let id = trace_id(path);
+        let continues = |ids: &[TraceId], id: TraceId| {
+            ids.first().is_some_and(|first| first.has_run_of(id)) && !ids.contains(&id)
+        };
+        match id.and_then(|id| runs.iter_mut().find(|run| continues(&run.0, id))) {
+            Some((ids, parts)) => {
+                ids.extend(id);
+                parts.push(path);
+            }
+            None => runs.push((Vec::from_iter(id), vec![path])),
+        }
+    }
+    runs.into_iter().map(|run| run.1).collect()
+}
+
+/// `None` unless this is a regular file with a trace of ours. A pipe is not even opened.
+fn trace_id(path: &Path) -> Option<TraceId> {
+    let mut header = [0; TraceId::HEADER_BYTES];
+    let mut file = path.is_file().then(|| File::open(path).ok())??;
+    file.read_exact(&mut header).ok()?;
+    TraceId::from_header(&header)
+}
+
 /// An input for several passes, each of which gives the same events with the same ids.
-pub(super) struct RereadableFile<'a> {
+pub(super) struct RereadableFile<'a>(Vec<Part<'a>>);
+
+struct Part<'a> {
     path: &'a Path,
-    /// JSON, gzip and pipes are read once, into a file that has no name.
+    /// Other formats, gzip and pipes are read once, into a file that has no name.
     copy: Option<File>,
     /// The trace may still be growing.
     bytes: u64,
@@ -36,29 +87,59 @@ pub(super) struct RereadableFile<'a> {
 
 impl<'a> RereadableFile<'a> {
     pub(super) fn open(path: &'a Path) -> anyhow::Result<Self> {
-        let file = open(path)?;
-        let mut start = [0; 16];
-        let ours = file.read_exact_at(&mut start, 0).is_ok() && starts_a_trace(&start);
-        let (copy, bytes) = match size(&file) {
-            Some(bytes) if ours => (None, bytes),
-            bytes => {
-                let copy = tempfile::tempfile().context("cannot make a temporary file")?;
-                let omissions = decode(&file, bytes, path, &mut TraceWriter::new(&copy)?)?;
-                warn(path, &omissions);
-                let bytes = copy.metadata()?.len();
-                (Some(copy), bytes)
-            }
-        };
-        Ok(Self {
-            path,
-            warned: Cell::new(copy.is_some()),
-            copy,
-            bytes,
-        })
+        Self::open_run(&[path])
+    }
+
+    /// Files that stand for one trace. See [`read_all`].
+    pub(super) fn open_all(paths: &'a [PathBuf]) -> anyhow::Result<Self> {
+        if let [run] = &runs(paths)[..] {
+            return Self::open_run(run);
+        }
+        let first = paths.first().context("no trace was given")?;
+        let joined = Part::copy(first, |copy| join(paths, copy).map(drop))?;
+        Ok(Self(vec![joined]))
+    }
+
+    fn open_run(parts: &[&'a Path]) -> anyhow::Result<Self> {
+        let parts = parts.iter().map(|path| Part::open(path));
+        Ok(Self(parts.collect::<Result<_, _>>()?))
     }
 }
 
 impl Rereadable for RereadableFile<'_> {
+    fn feed(&self, sink: &mut dyn Sink) -> anyhow::Result<()> {
+        self.0.iter().try_for_each(|part| part.feed(sink))
+    }
+}
+
+impl<'a> Part<'a> {
+    fn open(path: &'a Path) -> anyhow::Result<Self> {
+        if trace_id(path).is_none() {
+            return Self::copy(path, |copy| read(path, copy).map(drop));
+        }
+        Ok(Self {
+            path,
+            copy: None,
+            bytes: open(path)?.metadata()?.len(),
+            warned: Cell::new(false),
+        })
+    }
+
+    /// `write` gives the warnings.
+    fn copy(
+        path: &'a Path,
+        write: impl FnOnce(&mut dyn Sink) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Self> {
+        let copy = tempfile::tempfile().context("cannot make a temporary file")?;
+        write(&mut TraceWriter::new(&copy)?)?;
+        Ok(Self {
+            path,
+            bytes: copy.metadata()?.len(),
+            copy: Some(copy),
+            warned: Cell::new(true),
+        })
+    }
+
     fn feed(&self, sink: &mut dyn Sink) -> anyhow::Result<()> {
         // A merge may have more inputs than a process may have open files.
         let mut file = match &self.copy {

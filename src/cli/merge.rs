@@ -1,9 +1,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::input::RereadableFile;
+use super::input;
 use super::output::write_trace;
-use crate::offline::edit::merge::merge;
 use crate::sys;
 
 /// Join the traces of several ranks or hosts on one timeline
@@ -26,15 +25,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let merged = write_trace(&args.output, &args.inputs, |out| {
-        let inputs = args.inputs.iter().map(|path| RereadableFile::open(path));
-        merge(&inputs.collect::<Result<Vec<_>, _>>()?, out)
+        input::join(&args.inputs, out)
     })?;
-    for index in merged.unaligned {
-        sys::say(&format!(
-            "warning: {} has no wall-clock time, so it may not line up with the others",
-            args.inputs[index].display()
-        ));
-    }
     let count =
         |number: usize, one, many| format!("{number} {}", if number == 1 { one } else { many });
     sys::say(&format!(

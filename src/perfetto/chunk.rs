@@ -41,6 +41,11 @@ impl TraceId {
         Self(random() | 1 << 63)
     }
 
+    /// Whether both are parts of one rotated run, whose ids differ only by the parts' numbers.
+    pub(crate) fn has_run_of(self, other: Self) -> bool {
+        self.0 ^ other.0 < 1 << 24
+    }
+
     /// The packet that starts a file.
     pub(crate) fn header(self) -> Vec<u8> {
         let mut out = Vec::new();

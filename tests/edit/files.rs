@@ -2,6 +2,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use rocfetto::dump::{Detail, Dump};
+use rocfetto::{Timestamp, Tracer};
 use testbed::{Perfetto, Run};
 
 use crate::{ROCFETTO, record, refusal, rocfetto};
@@ -221,4 +222,30 @@ fn an_output_follows_the_umask_and_symbolic_links() {
         assert!(run.path(link).is_symlink());
         Dump::from_file(run.path(target), Detail::Full).unwrap();
     }
+}
+
+#[test]
+fn the_parts_of_a_rotated_run_are_one_process_and_a_part_given_twice_is_not() {
+    const STEPS: u64 = 40_000;
+    let run = Run::new();
+    let builder = Tracer::builder().file(run.path("job.pftrace"));
+    let builder = builder.compress(false).rotate(64 << 10, None);
+    let tracer = builder.build().unwrap();
+    let markers = tracer.category("marker_api");
+    for step in 0..STEPS {
+        let at = |offset| Timestamp::from_nanos(1000 + 100 * step + offset);
+        markers.slice("step").record(at(0)..at(90));
+        if step % 5000 == 0 {
+            tracer.flush().unwrap();
+        }
+    }
+    tracer.finish().unwrap();
+    assert!(run.path("job.part0002.pftrace").exists());
+
+    let merged = shell(&run, "$0 merge job*.pftrace -o all");
+    assert_eq!(merged.stderr, "rocfetto: wrote all: 1 process on 1 host\n");
+    let all = Perfetto::load(run.path("all"));
+    assert_eq!(all.count("slice WHERE name = 'step'") as u64, STEPS);
+    let twice = rocfetto(&run, "merge job.pftrace job.pftrace -o twice").succeeds();
+    assert!(twice.stderr.contains("2 processes"), "{twice}");
 }
