@@ -5,7 +5,7 @@ mod global;
 mod gpus;
 pub(crate) mod hip;
 mod hsa;
-mod kernels;
+pub(crate) mod kernels;
 pub(crate) mod options;
 pub(crate) mod pointers;
 mod preload;

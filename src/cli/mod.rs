@@ -1,10 +1,12 @@
 //! The `rocfetto` command. This module is no part of the library's API.
 
+mod analysed;
 mod completions;
 mod control;
 mod convert;
 mod critical_path;
 mod cut;
+mod diff;
 mod doctor;
 mod dump;
 mod input;
@@ -20,6 +22,7 @@ mod run;
 mod spool_dir;
 mod summary;
 mod tool_library;
+mod window;
 
 use std::io;
 use std::process::ExitCode;
@@ -36,6 +39,7 @@ enum Command {
     Open(open::Args),
     Summary(summary::Args),
     CriticalPath(critical_path::Args),
+    Diff(diff::Args),
     Cut(cut::Args),
     Merge(merge::Args),
     Convert(convert::Args),
@@ -59,6 +63,7 @@ pub fn main() -> ExitCode {
         Command::Open(args) => open::run(args),
         Command::Summary(args) => summary::run(args),
         Command::CriticalPath(args) => critical_path::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Cut(args) => cut::run(args),
         Command::Merge(args) => merge::run(args),
         Command::Convert(args) => convert::run(args),

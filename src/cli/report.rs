@@ -1,4 +1,4 @@
-//! What `summary` and `critical-path` share: their formats, and the terminal's width.
+//! What the analyses share: their formats, and the terminal's width.
 
 use std::io;
 

@@ -2,38 +2,39 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::bail;
-
+use super::analysed::{Scope, StepChoice};
 use super::report::{self, DEFAULT_ROWS, ReportFormat, Style};
-use super::{input, progress};
-use crate::offline::analysis::summary::{Summary, SummaryOptions};
-use crate::offline::analysis::{SpanCollector, render};
+use crate::offline::analysis::render;
+use crate::offline::analysis::summary::SummaryOptions;
 
-/// Say where the time went, and why each GPU was idle
+/// Say what to fix, and where the time went
 ///
-/// Splits each GPU's time into compute, communication, copies and idle time, gives the cause of
-/// each gap, names the straggler among ranks, and lists kernels, copies, calls and ranges by their
-/// total time.
+/// Finds the step that repeats, and opens with what would make it faster, the largest gain first.
+/// Then it splits each GPU's time into compute, communication, copies and idle time, gives the
+/// cause of each gap, and lists kernels, copies, calls and ranges by their total time.
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A trace from rocfetto, or the PyTorch profiler's JSON
-    file: PathBuf,
+    /// A trace from rocfetto, rocprofv3, the PyTorch profiler or another tool. Several are merged.
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
     #[command(flatten)]
     style: Style,
     /// List calls and device work as a tree under the ranges that they were made in
     #[arg(long)]
     tree: bool,
-    /// Look at this rank alone
-    #[arg(long, value_name = "N")]
-    rank: Option<u32>,
+    #[command(flatten)]
+    steps: StepChoice,
+    #[command(flatten)]
+    scope: Scope,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = SummaryOptions {
         gaps: args.style.top,
         tree: args.tree,
+        ..SummaryOptions::default()
     };
-    let summary = summarize(&args.file, args.rank, options)?;
+    let summary = args.scope.summarize(&args.files, &args.steps, options)?;
     let mut out = BufWriter::new(io::stdout().lock());
     match args.style.format {
         ReportFormat::Text => {
@@ -50,24 +51,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 pub(super) fn text(path: &Path) -> anyhow::Result<Vec<u8>> {
     let options = SummaryOptions {
         gaps: DEFAULT_ROWS,
-        tree: false,
+        ..SummaryOptions::default()
     };
-    let summary = summarize(path, None, options)?;
+    let summary = Scope::default().summarize(&[path.into()], &StepChoice::default(), options)?;
     let mut text = Vec::new();
     render::summary_text(&summary, report::layout(DEFAULT_ROWS), &mut text)?;
     Ok(text)
-}
-
-fn summarize(path: &Path, rank: Option<u32>, options: SummaryOptions) -> anyhow::Result<Summary> {
-    let mut trace = SpanCollector::new(rank);
-    input::read(path, &mut trace)?;
-    let ranks = trace.ranks();
-    if let Some(rank) = rank.filter(|rank| !ranks.contains(rank)) {
-        let known: Vec<_> = ranks.iter().map(u32::to_string).collect();
-        match known.join(", ").as_str() {
-            "" => bail!("{} has no ranks", path.display()),
-            known => bail!("{} has no rank {rank}, only {known}", path.display()),
-        }
-    }
-    Ok(Summary::new(trace, options, &mut progress::of_analysis())?)
 }

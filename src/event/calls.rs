@@ -20,7 +20,7 @@ pub(crate) enum CallEffect {
 impl CallEffect {
     /// `function` may be HIP's, CUDA's or HSA's.
     pub(crate) fn of(function: &str) -> Self {
-        let name = ["hip", "cuda"]
+        let name = ["hip", "cuda", "cu"]
             .iter()
             .find_map(|prefix| function.strip_prefix(prefix))
             .unwrap_or(function);
@@ -57,6 +57,12 @@ impl CallEffect {
                 | Self::SynchronizesEvent
                 | Self::MaySynchronize
         )
+    }
+
+    /// Whether its arrow, if it has one, leads only to a barrier.
+    #[cfg(feature = "cli")]
+    pub(crate) fn only_orders(self) -> bool {
+        self.synchronizes() || matches!(self, Self::RecordsEvent | Self::StreamWaitsForEvent)
     }
 
     pub(crate) fn blocks(self) -> bool {

@@ -2,26 +2,58 @@
 
 use std::io;
 
+use rustc_hash::FxHashMap;
+
+use super::communication::Communication;
 use super::distribution::Distribution;
+use super::early::EarlyWork;
 use super::failures::Failures;
-use super::names::{Side, SliceKind, SliceNames};
+use super::names::{NameId, Side, SliceKind, SliceNames, WorkKind};
 use super::path;
+use super::pauses::Pauses;
 use super::span::{Span, Spans, tier};
 use crate::event::calls::CallEffect;
 use crate::event::track_table::TrackTable;
-use crate::event::{Event, Sink, Slice, TrackKind, Value, argument, category};
+use crate::event::{Event, Sample, Sink, Slice, TrackKind, Unit, Value, argument, category};
 
 /// The argument of a HIP call that names its `hipEvent_t`.
 const EVENT: &str = "event";
+const WAITS_FOR: &str = "waits_for";
+const PAUSED: &str = "Paused";
+
+/// The copies of one name that say how much they moved.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Moved {
+    pub bytes: u64,
+    pub time: u64,
+}
+
+impl Moved {
+    pub fn bytes_per_second(&self) -> Option<f64> {
+        (self.time > 0).then(|| self.bytes as f64 * 1e9 / self.time as f64)
+    }
+}
+
+/// A counter of bytes, at its highest and at its last. Each is a time and a value.
+#[derive(Clone, Copy)]
+pub(super) struct Level {
+    pub peak: (u64, u64),
+    pub last: (u64, u64),
+}
 
 #[derive(Default)]
 pub(crate) struct SpanCollector {
     only_rank: Option<u32>,
     pub(super) names: SliceNames,
     pub(super) table: TrackTable,
-    pub(super) spans: Spans,
+    spans: Spans,
+    early: EarlyWork,
+    pub(super) pauses: Pauses,
     /// The durations of the slices of each name.
     pub(super) durations: Vec<Distribution>,
+    pub(super) moved: FxHashMap<NameId, Moved>,
+    /// By track.
+    pub(super) levels: FxHashMap<u32, Level>,
     pub(super) failures: Failures,
     /// The first start and the last end.
     pub(super) extent: Option<(u64, u64)>,
@@ -29,11 +61,22 @@ pub(crate) struct SpanCollector {
 
 impl SpanCollector {
     /// With a rank, it ignores the slices of all other processes.
-    pub(crate) fn new(only_rank: Option<u32>) -> Self {
-        Self {
+    pub(crate) fn new(only_rank: Option<u32>, communication: Communication) -> Self {
+        let mut collector = Self {
             only_rank,
             ..Self::default()
+        };
+        collector.names.communication = communication;
+        collector
+    }
+
+    /// Ends the collection.
+    pub(super) fn take_spans(&mut self) -> io::Result<Spans> {
+        while let Some(work) = self.early.release() {
+            self.spans.push(work)?;
         }
+        self.pauses.sort();
+        Ok(std::mem::take(&mut self.spans))
     }
 
     /// The ranks that the trace has, in order.
@@ -54,8 +97,11 @@ impl SpanCollector {
     fn slice(&mut self, slice: &Slice<'_>) -> io::Result<()> {
         let track = self.table.index(slice.track)?;
         let known = self.table.get(track);
-        if !self.includes(known.process)
-            || matches!(slice.category, category::ROCFETTO | path::CATEGORY)
+        let process = known.process;
+        if slice.category == category::ROCFETTO && slice.name == PAUSED {
+            self.pauses.add(process, slice.start..slice.end());
+        }
+        if !self.includes(process) || matches!(slice.category, category::ROCFETTO | path::CATEGORY)
         {
             return Ok(());
         }
@@ -75,45 +121,111 @@ impl SpanCollector {
         *last = slice.end().max(*last);
 
         let number = |key| slice.arg(key).and_then(Value::as_u64);
-        let (tier, flow, detail) = match self.names[name].kind {
+        let kind = self.names[name].kind;
+        let flow = match kind {
+            SliceKind::Work(_) => slice.flow_in,
+            _ => slice.flow_out,
+        };
+        let mut span = Span {
+            start: slice.start,
+            end: slice.end(),
+            link: flow.map_or(0, |flow| flow.get()),
+            linked: flow.is_some(),
+            track,
+            name,
+            tier: tier::HOST,
+            ..Span::default()
+        };
+        match kind {
             SliceKind::Barrier => return Ok(()),
-            SliceKind::Work(_) => {
-                let (stream, queue) = match known.track.kind {
-                    TrackKind::Stream(stream) => (Some(stream.into()), number(argument::QUEUE)),
-                    TrackKind::Queue(queue) => (number(argument::STREAM), Some(queue.into())),
-                    _ => (None, None),
+            SliceKind::Work(work) => {
+                span.tier = tier::WORK;
+                span.detail = match known.track.kind {
+                    TrackKind::Queue(queue) => {
+                        Span::detail(number(argument::STREAM), Some(queue.into()))
+                    }
+                    TrackKind::Stream(stream) => {
+                        Span::detail(Some(stream.into()), number(argument::QUEUE))
+                    }
+                    _ => Span::detail(None, None),
                 };
-                (tier::WORK, slice.flow_in, Span::detail(stream, queue))
+                return self.work(slice, span, work, process);
             }
             SliceKind::Call(call) => {
                 if let Some(Value::Text(error)) = slice.arg(argument::ERROR) {
                     self.failures.add(slice.name, error, slice.start);
                 }
-                let tier = match slice.category {
+                span.tier = match slice.category {
                     category::HIP_API => tier::HIP_CALL,
                     _ => tier::HSA_CALL,
                 };
-                let detail = match call {
-                    CallEffect::None => Span::detail(None, None),
+                span.waits = !call.blocks() && slice.arg(WAITS_FOR).is_some();
+                span.detail = match call {
+                    CallEffect::None if span.linked => Span::detail(None, None),
                     _ => Span::detail(number(argument::STREAM), number(EVENT)),
                 };
-                (tier, slice.flow_out, detail)
             }
-            SliceKind::Range => (tier::RANGE, slice.flow_out, 0),
+            SliceKind::Range => {
+                span.tier = tier::RANGE;
+                span.detail = self.names.range_family(name, slice.name).0.into();
+            }
             _ if slice.category == category::MEMORY_ALLOCATION => return self.memory(slice, track),
-            _ if slice.flow_out.is_none() && known.thread_id().is_none() => return Ok(()),
-            _ => (tier::HOST, slice.flow_out, 0),
-        };
-        self.spans.push(Span {
-            start: slice.start,
-            end: slice.end(),
-            link: flow.map_or(0, |flow| flow.get()),
-            linked: flow.is_some(),
-            detail,
-            track,
-            name,
-            tier,
-        })
+            _ if !span.linked && known.thread_id().is_none() => return Ok(()),
+            _ => {
+                span.waits = slice.arg(WAITS_FOR).is_some();
+                span.detail = Span::detail(number(argument::STREAM), None);
+            }
+        }
+        if span.linked
+            && !self.early.is_empty()
+            && let Some(id) = number(argument::CORR_ID)
+        {
+            self.early.launched((process, id), span.link);
+        }
+        self.spans.push(span)
+    }
+
+    fn work(
+        &mut self,
+        slice: &Slice<'_>,
+        span: Span,
+        work: WorkKind,
+        process: usize,
+    ) -> io::Result<()> {
+        let number = |key| slice.arg(key).and_then(Value::as_u64);
+        if work == WorkKind::Copy
+            && let Some(bytes) = number(argument::COPY_BYTES)
+        {
+            let moved = self.moved.entry(span.name).or_default();
+            moved.bytes = moved.bytes.saturating_add(bytes);
+            moved.time = moved.time.saturating_add(slice.duration);
+        }
+        if !span.linked
+            && let Some(id) = number(argument::CORR_ID)
+        {
+            let oldest = self.early.hold((process, id), span);
+            return oldest.map_or(Ok(()), |work| self.spans.push(work));
+        }
+        self.spans.push(span)
+    }
+
+    fn sample(&mut self, sample: Sample) -> io::Result<()> {
+        let track = self.table.index(sample.track)?;
+        let known = self.table.get(track);
+        if known.track.kind == TrackKind::Counter(Unit::Bytes) && self.includes(known.process) {
+            let now = (sample.time, sample.value as u64);
+            let level = self.levels.entry(track).or_insert(Level {
+                peak: now,
+                last: now,
+            });
+            if now.1 > level.peak.1 {
+                level.peak = now;
+            }
+            if now.0 >= level.last.0 {
+                level.last = now;
+            }
+        }
+        Ok(())
     }
 
     fn memory(&mut self, slice: &Slice<'_>, track: u32) -> io::Result<()> {
@@ -135,6 +247,7 @@ impl SpanCollector {
             track,
             name: self.names.id(Side::Memory, slice.category, &agent),
             tier,
+            ..Span::default()
         })
     }
 }
@@ -143,6 +256,7 @@ impl Sink for SpanCollector {
     fn event(&mut self, event: Event<'_>) -> io::Result<()> {
         match event {
             Event::Slice(slice) | Event::Instant(slice) => self.slice(slice),
+            Event::Sample(sample) => self.sample(sample),
             _ => self.table.note(event),
         }
     }

@@ -123,6 +123,21 @@ impl Distribution {
     }
 }
 
+/// By nearest rank, as in [`Statistics`]. Zero for no values.
+pub(super) fn median(mut values: Vec<u64>) -> u64 {
+    match values.len() {
+        0 => 0,
+        count => *values.select_nth_unstable((count - 1) / 2).1,
+    }
+}
+
+/// What the standard deviation would be without the outliers, from the median distance to the median.
+pub(super) fn deviation(values: &[u64]) -> u64 {
+    let middle = median(values.to_vec());
+    let distance = median(values.iter().map(|value| value.abs_diff(middle)).collect());
+    (distance as f64 * 1.4826) as u64
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

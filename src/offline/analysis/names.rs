@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::communication::Communication;
 use crate::event::calls::CallEffect;
 use crate::event::category::{self, CategoryKind};
 
@@ -14,15 +15,19 @@ const MAX_NAMES: usize = 40_000;
 const MAX_NAME_BYTES: usize = 32 << 20;
 const OTHER_NAMES: &str = "(other names)";
 const OTHER_CATEGORIES: &str = "(other categories)";
+/// The PyTorch profiler's category for the frames of `with_stack`.
+pub(super) const PYTHON_FRAMES: &str = "python_function";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct NameId(pub u16);
+pub(crate) struct NameId(pub u16);
 
 /// What a slice is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum SliceKind {
     /// A marker range.
     Range,
+    /// A Python function.
+    Frame,
     /// Anything else on the host, such as an operator of PyTorch.
     Host,
     Call(CallEffect),
@@ -40,25 +45,62 @@ pub(super) enum WorkKind {
     Copy,
 }
 
+/// What a call is for, beyond how it waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Other,
+    /// It allocates, pins or frees memory.
+    Allocation,
+    /// It asks whether work is done.
+    Query,
+    GraphLaunch,
+    /// It puts a function of the host into a stream.
+    HostFunction,
+}
+
+impl Purpose {
+    fn of(function: &str) -> Self {
+        const WORDS: [(&str, Purpose); 16] = [
+            ("GraphLaunch", Purpose::GraphLaunch),
+            ("Graph", Purpose::Other),
+            ("StreamQuery", Purpose::Query),
+            ("EventQuery", Purpose::Query),
+            ("LaunchHostFunc", Purpose::HostFunction),
+            ("StreamAddCallback", Purpose::HostFunction),
+            ("Malloc", Purpose::Allocation),
+            ("MemAlloc", Purpose::Allocation),
+            ("HostAlloc", Purpose::Allocation),
+            ("MemCreate", Purpose::Allocation),
+            ("MemRelease", Purpose::Allocation),
+            ("Free", Purpose::Allocation),
+            ("HostRegister", Purpose::Allocation),
+            ("HostUnregister", Purpose::Allocation),
+            ("_allocate", Purpose::Allocation),
+            ("_free", Purpose::Allocation),
+        ];
+        let known = WORDS.iter().find(|(word, _)| function.contains(word));
+        known.map_or(Self::Other, |&(_, purpose)| purpose)
+    }
+}
+
 impl SliceKind {
     fn on_host(category: &str, name: &str) -> Self {
         match category::kind_of(category) {
             CategoryKind::Range => Self::Range,
             CategoryKind::Call => Self::Call(CallEffect::of(name)),
+            _ if category == PYTHON_FRAMES => Self::Frame,
             _ => Self::Host,
         }
     }
 
-    fn on_device(category: &str, name: &str) -> Self {
+    fn on_device(category: &str, name: &str, communication: &Communication) -> Self {
         const COPIES: [&str; 4] = ["Memcpy", "Memset", "__amd_rocclr_copy", "__amd_rocclr_fill"];
-        const COLLECTIVES: [&str; 3] = ["nccl", "rccl", "mscclKernel"];
         let bare = name.strip_prefix("void ").unwrap_or(name);
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| bare.starts_with(prefix));
         match category::kind_of(category) {
             CategoryKind::Barrier => Self::Barrier,
             CategoryKind::Copy => Self::Work(WorkKind::Copy),
-            _ if starts(&COPIES) => Self::Work(WorkKind::Copy),
-            _ if starts(&COLLECTIVES) => Self::Work(WorkKind::Communication),
+            _ if COPIES.iter().any(|prefix| bare.starts_with(prefix)) => Self::Work(WorkKind::Copy),
+            _ if communication.includes(name) => Self::Work(WorkKind::Communication),
             _ => Self::Work(WorkKind::Compute),
         }
     }
@@ -87,6 +129,7 @@ pub(super) struct KnownName {
     pub text: Rc<str>,
     pub category: Rc<str>,
     pub kind: SliceKind,
+    pub purpose: Purpose,
     pub collective: bool,
     /// The first range whose name differs from this one only in a number at its end.
     pub family: NameId,
@@ -104,6 +147,7 @@ struct KnownCategory {
 
 #[derive(Default)]
 pub(super) struct SliceNames {
+    pub communication: Communication,
     categories: Vec<KnownCategory>,
     names: Vec<KnownName>,
     /// By the text before the number.
@@ -144,7 +188,7 @@ impl SliceNames {
         let category = &mut self.categories[category];
         let kind = match category.side {
             Side::Host => SliceKind::on_host(&category.text, text),
-            Side::Device => SliceKind::on_device(&category.text, text),
+            Side::Device => SliceKind::on_device(&category.text, text, &self.communication),
             Side::Memory => SliceKind::Memory,
         };
         let id = NameId(self.names.len() as u16);
@@ -174,12 +218,30 @@ impl SliceNames {
         self.names.push(KnownName {
             family,
             has_family: false,
+            purpose: match kind {
+                SliceKind::Call(_) => Purpose::of(&text),
+                _ => Purpose::Other,
+            },
             collective: kind.is_collective(&text),
             category: Rc::clone(&category.text),
             text,
             kind,
         });
         id
+    }
+
+    /// The family of the range that was given this id for this text.
+    pub fn range_family(&self, id: NameId, text: &str) -> NameId {
+        let known = self.overflowed.then(|| self.families.get(stem(text)?));
+        known.flatten().copied().unwrap_or(self[id].family)
+    }
+
+    pub fn len(&self) -> usize {
+        self.names.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (NameId, &KnownName)> {
+        (0..).map(NameId).zip(&self.names)
     }
 
     pub fn text(&self, id: NameId) -> String {
@@ -196,7 +258,7 @@ impl SliceNames {
 }
 
 /// The text before the number in `step 12` or `ProfilerStep#3`, but not in `fp16`.
-fn stem(name: &str) -> Option<&str> {
+pub(super) fn stem(name: &str) -> Option<&str> {
     let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
     (stem.len() < name.len() && !stem.ends_with(char::is_alphabetic)).then_some(stem)
 }

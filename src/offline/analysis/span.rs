@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::io::{self, Read, Write};
 
-use super::names::NameId;
+use super::names::{NameId, SliceKind, SliceNames};
+use crate::event::calls::CallEffect;
 use crate::offline::sort::{Sortable, Sorter, read_words, write_words};
 
 const SPANS_IN_RUN: usize = if cfg!(test) { 50 } else { 1 << 18 };
@@ -26,12 +27,17 @@ pub(super) struct Span {
     pub end: u64,
     /// The flow, if `linked`. For memory, the address, and `linked` unless the call failed.
     pub link: u64,
-    /// A stream with an event or queue: see [`Span::detail`]. For memory, the size.
+    /// A stream with an event or queue: see [`Span::detail`]. For memory, the size. For a range, its
+    /// family, which outlasts the limit on names.
     pub detail: u64,
     pub track: u32,
     pub name: NameId,
     pub tier: u8,
     pub linked: bool,
+    /// Work that starts before its launch does.
+    pub is_early: bool,
+    /// A host slice that says it waits for the device, whatever its name.
+    pub waits: bool,
 }
 
 impl Span {
@@ -54,6 +60,22 @@ impl Span {
         self.linked.then_some(self.link)
     }
 
+    #[inline]
+    pub fn kind(&self, names: &SliceNames) -> SliceKind {
+        if self.waits {
+            return SliceKind::Call(CallEffect::MaySynchronize);
+        }
+        names[self.name].kind
+    }
+
+    #[inline]
+    pub fn family(&self, names: &SliceNames) -> NameId {
+        match self.tier {
+            tier::RANGE => NameId(self.detail as u16),
+            _ => names[self.name].family,
+        }
+    }
+
     pub fn duration(&self) -> u64 {
         self.end - self.start
     }
@@ -73,6 +95,8 @@ impl Sortable for Span {
         let rest = u64::from(self.track) << 32
             | u64::from(self.name.0) << 16
             | u64::from(self.tier) << 8
+            | u64::from(self.waits) << 2
+            | u64::from(self.is_early) << 1
             | u64::from(self.linked);
         write_words([self.start, self.end, self.link, self.detail, rest], out)
     }
@@ -87,7 +111,9 @@ impl Sortable for Span {
             track: (rest >> 32) as u32,
             name: NameId((rest >> 16) as u16),
             tier: (rest >> 8) as u8,
-            linked: rest & 1 == 1,
+            linked: rest & 1 != 0,
+            is_early: rest & 2 != 0,
+            waits: rest & 4 != 0,
         })
     }
 }
@@ -145,6 +171,8 @@ mod tests {
                     name: NameId(random.u16(..)),
                     tier: random.u8(..=tier::ALLOCATE),
                     linked: random.bool(),
+                    is_early: random.bool(),
+                    waits: random.bool(),
                 })
                 .collect();
             let mut sorter = Spans::default();

@@ -1,8 +1,8 @@
 //! Builds small traces for tests. Times are microseconds.
 
-use super::SpanCollector;
 use super::path::CriticalPath;
 use super::summary::{Summary, SummaryOptions};
+use super::{Communication, SpanCollector};
 use crate::event::{
     Argument, Event, FlowId, Process, Sink, Slice, Track, TrackId, TrackKind, Value, category,
 };
@@ -28,6 +28,7 @@ pub(super) struct Trace {
     items: Vec<Item>,
     rank: Option<u32>,
     pub thread: u32,
+    pub step: Option<&'static str>,
 }
 
 impl Trace {
@@ -136,7 +137,7 @@ impl Trace {
     }
 
     fn collect(&self) -> SpanCollector {
-        let mut collector = SpanCollector::new(None);
+        let mut collector = SpanCollector::new(None, Communication::default());
         self.feed(&mut collector);
         collector
     }
@@ -146,7 +147,12 @@ impl Trace {
         let tree = true;
         Summary::new(
             self.collect(),
-            SummaryOptions { gaps, tree },
+            SummaryOptions {
+                gaps,
+                tree,
+                step: self.step,
+                for_diff: true,
+            },
             &mut |_, _| {},
         )
         .unwrap()

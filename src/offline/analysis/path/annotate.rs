@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::node::{Activity, PathNode};
+use super::node::Activity;
 use super::{CATEGORY, CriticalPath};
 use crate::event::{Argument, Event, Sink, Slice, Track, TrackId, TrackKind};
 use crate::offline::analysis::process_name::ProcessName;
@@ -20,7 +20,7 @@ impl<'a> Annotator<'a> {
     pub(crate) fn new(path: &'a mut CriticalPath, out: &'a mut dyn Sink) -> io::Result<Self> {
         let mut owner = None;
         if path.steps.len() > 0 {
-            let last = PathNode::unpack(&path.steps.get(0)?);
+            let last = path.steps.get(0)?;
             owner = Some(path.table.processes[path.table.get(last.track).process].track);
         }
         Ok(Self { path, out, owner })
@@ -31,6 +31,7 @@ impl<'a> Annotator<'a> {
             names,
             table,
             steps,
+            ..
         } = self.path;
         // Ids are handed out upwards from the process's, and lanes use the upper half.
         let mut id = TrackId(process.0 ^ 1 << 31);
@@ -49,7 +50,7 @@ impl<'a> Annotator<'a> {
             .map(|process| ProcessName::of(process).to_string()))
         .collect();
         for index in (0..steps.len()).rev() {
-            let step = PathNode::unpack(&steps.get(index)?);
+            let step = steps.get(index)?;
             if step.start == step.end {
                 continue;
             }

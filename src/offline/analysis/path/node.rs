@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
-use super::store::{self, PackedNode};
 use crate::offline::analysis::names::{NameId, SliceKind, WorkKind};
+use crate::offline::analysis::store::{Record, Store};
 
 /// An index into the store of nodes.
 pub(super) type NodeId = u64;
+pub(super) type Nodes = Store<PathNode, 5>;
 
 /// What time on the path is spent on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -46,7 +47,9 @@ impl Activity {
             SliceKind::Work(WorkKind::Copy) => Self::Copy,
             SliceKind::Call(_) => Self::Call,
             SliceKind::Range => Self::Range,
-            SliceKind::Host | SliceKind::Barrier | SliceKind::Memory => Self::Host,
+            SliceKind::Frame | SliceKind::Host | SliceKind::Barrier | SliceKind::Memory => {
+                Self::Host
+            }
         }
     }
 
@@ -81,17 +84,16 @@ pub(super) struct PathNode {
     pub activity: Activity,
 }
 
-impl PathNode {
-    pub fn pack(&self) -> PackedNode {
+impl Record<5> for PathNode {
+    fn pack(&self) -> [u64; 5] {
         let rest = u64::from(self.track) << 32
             | u64::from(self.name.map_or(u16::MAX, |name| name.0)) << 16
             | self.activity as u64;
         let after = self.after.unwrap_or(u64::MAX);
-        store::pack([self.start, self.end, after, self.waited, rest])
+        [self.start, self.end, after, self.waited, rest]
     }
 
-    pub fn unpack(record: &PackedNode) -> Self {
-        let [start, end, after, waited, rest] = store::unpack(record);
+    fn unpack([start, end, after, waited, rest]: [u64; 5]) -> Self {
         Self {
             start,
             end,

@@ -5,10 +5,11 @@ use std::io::{self, Write};
 
 use csv::{QuoteStyle, WriterBuilder};
 
-use super::units::percentage;
+use crate::offline::analysis::diff::Diff;
 use crate::offline::analysis::distribution::Statistics;
 use crate::offline::analysis::path::PathSummary;
 use crate::offline::analysis::summary::{Branch, Summary};
+use crate::offline::analysis::units::percentage;
 
 const STATISTICS: &str = r#""Name","Calls","TotalDurationNs","AverageNs","Percentage","MinNs","MaxNs","StdDev","MedianNs","P99Ns","Category""#;
 
@@ -111,6 +112,27 @@ pub(crate) fn path_csv(path: &PathSummary, out: &mut dyn Write) -> io::Result<()
             percentage(row.total_ns, path.duration_ns),
             row.process.pid,
             rank.unwrap_or_default(),
+        )?;
+    }
+    Ok(())
+}
+
+pub(crate) fn diff_csv(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+    let heading = r#""Kind","Name","Verdict","BeforeNs","AfterNs","ChangeNs","NoiseNs","BeforeCount","AfterCount""#;
+    writeln!(out, "{heading}")?;
+    for change in diff.changes() {
+        writeln!(
+            out,
+            "{},{},{},{:.0},{:.0},{:.0},{:.0},{:.3},{:.3}",
+            CsvText(change.kind.label()),
+            CsvText(&change.name),
+            CsvText(change.verdict.label()),
+            change.before_ns,
+            change.after_ns,
+            change.change_ns,
+            change.noise_ns,
+            change.before_count,
+            change.after_count,
         )?;
     }
     Ok(())

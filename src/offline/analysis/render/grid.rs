@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::TextLayout;
+use crate::offline::analysis::units::shorten;
 
 /// The last column keeps this much, however narrow the terminal.
 const MIN_TEXT_COLUMNS: usize = 20;
@@ -52,7 +53,7 @@ impl Grid {
         if self.rows.len() == 1 {
             return Ok(());
         }
-        writeln!(out, "\n{}", fit(title, self.layout.columns))?;
+        writeln!(out, "\n{}", shorten(title, self.layout.columns))?;
         let width = |column: usize| {
             let widths = self.rows.iter().map(|row| row[column].width());
             widths.max().unwrap_or(0)
@@ -64,7 +65,7 @@ impl Grid {
             for (cell, width) in row.iter().zip(&widths) {
                 write!(out, "  {cell:>width$}")?;
             }
-            writeln!(out, "  {}", fit(&row[widths.len()], room))?;
+            writeln!(out, "  {}", shorten(&row[widths.len()], room))?;
         }
         if self.left_out > 0 {
             writeln!(out, "  … and {} more", self.left_out)?;
@@ -73,38 +74,23 @@ impl Grid {
     }
 }
 
-/// Cuts text to a width, and keeps its control characters from reaching the terminal.
-pub(super) fn fit(text: &str, columns: usize) -> String {
-    let width = |letter: char| letter.width().unwrap_or(1);
-    let mut letters = (text.chars()).map(|c| if c.is_control() { '\u{b7}' } else { c });
-    if letters.clone().map(width).sum::<usize>() <= columns {
-        return letters.collect();
-    }
-    let mut used = 1;
-    let fitting = letters.by_ref().take_while(|&letter| {
-        used += width(letter);
-        used <= columns
-    });
-    fitting.chain(['…']).collect()
-}
-
 /// Breaks text into lines at its spaces.
 pub(super) fn paragraph(text: &str, layout: TextLayout, out: &mut dyn Write) -> io::Result<()> {
-    let words: Vec<_> = text
-        .split(' ')
-        .map(|word| fit(word, layout.columns - 2))
-        .collect();
-    let options = textwrap::Options::new(layout.columns)
-        .subsequent_indent("  ")
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    writeln!(out, "{}", textwrap::fill(&words.join(" "), options))
+    indented(text, ["", "  "], layout, out)
 }
 
-#[test]
-fn text_is_cut_to_fit_and_made_harmless() {
-    assert_eq!(fit("abcdef", 6), "abcdef");
-    assert_eq!(fit("abcdefg", 6), "abcde…");
-    assert_eq!(fit("日本語の名前", 6), "日本…");
-    assert_eq!(fit("✅✅✅✅", 6), "✅✅…");
-    assert_eq!(fit("a\x1b[2J\nb", 20), "a·[2J·b");
+/// The same, with what begins the first line and what begins the others.
+pub(super) fn indented(
+    text: &str,
+    [first, others]: [&str; 2],
+    layout: TextLayout,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let room = layout.columns - first.len().max(others.len());
+    let words: Vec<_> = text.split(' ').map(|word| shorten(word, room)).collect();
+    let options = textwrap::Options::new(layout.columns)
+        .initial_indent(first)
+        .subsequent_indent(others)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    writeln!(out, "{}", textwrap::fill(&words.join(" "), options))
 }

@@ -1,16 +1,18 @@
 //! The results of the analyses as text, JSON and CSV.
 
 mod csv;
+mod diff;
+mod findings;
 mod grid;
 mod path;
 mod summary;
-mod units;
 
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-pub(crate) use self::csv::{path_csv, summary_csv};
+pub(crate) use self::csv::{diff_csv, path_csv, summary_csv};
+pub(crate) use diff::diff_text;
 pub(crate) use path::path_text;
 pub(crate) use summary::summary_text;
 

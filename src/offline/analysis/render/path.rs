@@ -4,8 +4,10 @@ use std::io::{self, Write};
 
 use super::TextLayout;
 use super::grid::{Grid, paragraph};
-use super::units::{share, time};
+use crate::offline::analysis::kernel_name::without_signature;
 use crate::offline::analysis::path::{Activity, PathRow, PathSummary};
+use crate::offline::analysis::site::short_frame;
+use crate::offline::analysis::units::{share, time};
 
 pub(crate) fn path_text(
     path: &PathSummary,
@@ -30,6 +32,9 @@ pub(crate) fn path_text(
         share(queued, whole)
     );
     paragraph(&headline, layout, out)?;
+    if let Some(doubt) = &path.doubt {
+        paragraph(doubt, layout, out)?;
+    }
 
     let mut processes = Vec::new();
     for row in &path.rows {
@@ -54,14 +59,20 @@ pub(crate) fn path_text(
     let heading = ["Time", "Share", "Steps", "Process", "Kind", "Name"];
     Grid::new(&heading, layout)
         .top(&path.rows, |row| {
-            let name = row.name.as_deref();
+            let name = match (&row.name, row.kind) {
+                (None, Activity::Synchronization) => "(a wait that no call shows)".into(),
+                (None, _) => "(outside any range or call)".into(),
+                (Some(name), Activity::Queued) => without_signature(name),
+                (Some(name), kind) if kind.is_device_work() => without_signature(name),
+                (Some(name), _) => short_frame(name).into(),
+            };
             vec![
                 time(row.total_ns),
                 share(row.total_ns, whole),
                 row.steps.to_string(),
                 row.process.to_string(),
                 row.kind.label().to_owned(),
-                name.unwrap_or("(outside any range or call)").to_owned(),
+                name.into_owned(),
             ]
         })
         .without(3, alone)

@@ -1,16 +1,19 @@
-//! The summary as text: first why the GPUs were idle, then where the time went.
+//! The summary as text: first what to fix, then why the GPUs were idle, then where the time went.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use super::TextLayout;
-use super::grid::{Grid, fit, paragraph};
-use super::units::{moment, share, size, time};
+use super::findings;
+use super::grid::{Grid, paragraph};
 use crate::event::{Report, category};
 use crate::offline::analysis::distribution::Statistics;
+use crate::offline::analysis::kernel_name::without_signature;
+use crate::offline::analysis::names::PYTHON_FRAMES;
 use crate::offline::analysis::process_name::ProcessName;
-use crate::offline::analysis::summary::{
-    Branch, CategoryTable, Evidence, IdleCause, Reason, Summary,
-};
+use crate::offline::analysis::site::short_frame;
+use crate::offline::analysis::summary::{Branch, CategoryTable, IdleCause, Reason, Summary};
+use crate::offline::analysis::units::{bandwidth, moment, share, shorten, size, time};
 
 struct SummaryPage<'a> {
     summary: &'a Summary,
@@ -29,6 +32,7 @@ pub(crate) fn summary_text(
         out,
     };
     page.head()?;
+    findings::write(summary, layout, page.out)?;
     page.gpus()?;
     page.ranks()?;
     page.idle()?;
@@ -42,26 +46,36 @@ pub(crate) fn summary_text(
 }
 
 fn explain(reason: &Reason) -> String {
-    // The folder of a Python function would leave no room for its name.
-    let activity = reason.activity.as_deref().map(|name| {
-        let folder = name.find(".py(").and_then(|file| name[..file].rfind('/'));
-        folder.map_or(name, |end| &name[end + 1..])
-    });
+    let activity = reason.activity.as_deref().map(short_frame);
     let cause = match (reason.cause, activity) {
         (IdleCause::Unknown, _) => "unknown: the launch is not in the trace".to_owned(),
-        (IdleCause::Queued, _) => "queued: launched, and waiting to start".to_owned(),
+        (IdleCause::Queued, Some(function)) => format!("queued: behind {function} on the host"),
+        (IdleCause::Queued, None) => "queued: launched, and waiting to start".to_owned(),
         (IdleCause::LateLaunch, None) => "late launch: outside any range or call".to_owned(),
         (IdleCause::LateLaunch, Some(activity)) => format!("late launch: busy in {activity}"),
-        (IdleCause::Synchronization, call) => format!("host held by {}", call.unwrap_or("a call")),
+        (IdleCause::Synchronization, call) => format!(
+            "host held by {}",
+            call.unwrap_or("a wait that no call shows")
+        ),
     };
-    match &reason.range {
-        Some(range) => format!("{cause} (in {range})"),
-        None => cause,
+    let around = [
+        reason.caller.as_deref().map(short_frame),
+        reason.range.as_deref(),
+    ];
+    match around
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", in ")
+        .as_str()
+    {
+        "" => cause,
+        around => format!("{cause} (in {around})"),
     }
 }
 
-fn title(category: &str) -> &str {
-    match category {
+fn title(category: &str) -> Cow<'_, str> {
+    Cow::Borrowed(match category {
         category::KERNEL_DISPATCH => "Kernels",
         category::MEMORY_COPY => "Copies",
         category::HIP_API => "HIP calls",
@@ -70,14 +84,30 @@ fn title(category: &str) -> &str {
         category::MARKER_PROJECTION => "Ranges on the GPU",
         category::BARRIER => "Barriers",
         category::MEMORY_ALLOCATION => "Allocations and frees",
-        "" => "No category",
-        other => other,
+        category::SCRATCH_MEMORY => "Scratch memory",
+        category::SUBMISSION => "Submissions to a queue",
+        PYTHON_FRAMES => "Python functions",
+        "cpu_op" => "PyTorch operators",
+        "cpu_instant_event" => "PyTorch events",
+        "cuda_sync" => "Waits on the GPU",
+        "overhead" => "The profiler's own work",
+        "" => "Other slices",
+        other => return format!("Other slices ({})", other.replace('_', " ")).into(),
+    })
+}
+
+/// A name without what would crowd the rest out.
+fn short<'a>(name: &'a str, category: &str) -> Cow<'a, str> {
+    match category {
+        category::KERNEL_DISPATCH => without_signature(name),
+        PYTHON_FRAMES => short_frame(name).into(),
+        _ => name.into(),
     }
 }
 
-fn figures(of: &Statistics, second: String, name: String) -> Vec<String> {
+fn figures(of: &Statistics, second: String) -> Vec<String> {
     let [total, median, p99] = [of.total_ns, of.median_ns, of.p99_ns].map(time);
-    vec![total, second, of.count.to_string(), median, p99, name]
+    vec![total, second, of.count.to_string(), median, p99]
 }
 
 impl SummaryPage<'_> {
@@ -100,7 +130,7 @@ impl SummaryPage<'_> {
     fn head(&mut self) -> io::Result<()> {
         let summary = self.summary;
         let who = match &summary.processes[..] {
-            [only] => format!("{} ({})", fit(&only.name.name, 40), only.name),
+            [only] => format!("{} ({})", shorten(&only.name.name, 40), only.name),
             all => format!("{} processes", all.len()),
         };
         self.say(&format!("{who}, {}", time(summary.duration_ns)))?;
@@ -140,7 +170,12 @@ impl SummaryPage<'_> {
                 self.gpu(&gpu.process, gpu.gpu),
             ]);
         }
-        grid.write("GPU time, from its first work to its last", self.out)
+        let is_paused = self.summary.gpus.iter().any(|gpu| gpu.paused_ns > 0);
+        let less = if is_paused { ", less the pauses" } else { "" };
+        grid.write(
+            &format!("GPU time, from its first work to its last{less}"),
+            self.out,
+        )
     }
 
     fn ranks(&mut self) -> io::Result<()> {
@@ -157,14 +192,7 @@ impl SummaryPage<'_> {
         let Some(straggler) = &self.summary.straggler else {
             return self.say("No rank stands out.");
         };
-        let by = time(straggler.by_ns);
-        let evidence = match straggler.evidence {
-            Evidence::LeastTimeInCollectives => format!("the others wait {by} more in collectives"),
-            Evidence::MostCompute => format!("it computes for {by} more than the others"),
-            Evidence::LongestDuration => format!("it takes {by} longer than the others"),
-        };
-        let rank = straggler.rank;
-        self.say(&format!("The straggler is rank {rank}: {evidence}."))
+        self.say(&straggler.sentence(straggler.by_ns, ""))
     }
 
     fn idle(&mut self) -> io::Result<()> {
@@ -185,7 +213,7 @@ impl SummaryPage<'_> {
             .top(&summary.gaps, |gap| {
                 vec![
                     time(gap.duration_ns),
-                    moment(gap.start_ns - summary.start_ns),
+                    moment(gap.start_ns - summary.origin_ns),
                     self.gpu(&gap.process, gap.gpu),
                     explain(&gap.reason),
                 ]
@@ -215,7 +243,7 @@ impl SummaryPage<'_> {
             .top(&self.summary.failed_calls, |failed| {
                 vec![
                     failed.count.to_string(),
-                    moment(failed.first_ns - self.summary.start_ns),
+                    moment(failed.first_ns - self.summary.origin_ns),
                     format!("{}: {}", failed.function, failed.error),
                 ]
             })
@@ -223,7 +251,14 @@ impl SummaryPage<'_> {
     }
 
     fn memory(&mut self) -> io::Result<()> {
-        let heading = ["Peak", "Allocations", "Failed", "Never freed", "Memory"];
+        let heading = [
+            "Peak",
+            "At the end",
+            "Allocations",
+            "Failed",
+            "Never freed",
+            "Memory",
+        ];
         let mut pools = Grid::new(&heading, self.layout);
         let mut never_freed = Vec::new();
         for pool in &self.summary.memory {
@@ -231,6 +266,7 @@ impl SummaryPage<'_> {
             never_freed.extend(pool.largest_never_freed.iter().map(|a| (a, name.clone())));
             pools.push(vec![
                 size(pool.peak_bytes),
+                size(pool.live_at_end_bytes),
                 pool.allocations.to_string(),
                 pool.failed.to_string(),
                 format!("{} in {}", size(pool.never_freed_bytes), pool.never_freed),
@@ -245,7 +281,7 @@ impl SummaryPage<'_> {
                 let range = allocation.range.as_ref();
                 vec![
                     size(allocation.bytes),
-                    moment(allocation.time_ns - self.summary.start_ns),
+                    moment(allocation.time_ns - self.summary.origin_ns),
                     allocation.address.clone(),
                     range.map_or(pool.clone(), |range| format!("{pool} (in {range})")),
                 ]
@@ -258,14 +294,24 @@ impl SummaryPage<'_> {
         if table.category == "Trace" || (table.category.is_empty() && table.total_ns == 0) {
             return Ok(());
         }
-        let heading = ["Total", "Share", "Count", "Median", "p99", "Name"];
+        let heading = [
+            "Total", "Share", "Count", "Median", "p99", "Bytes", "Speed", "Name",
+        ];
+        let has_no_bytes = table.rows.iter().all(|row| row.bytes.is_none());
         let name = title(&table.category);
         let total = time(table.total_ns);
         Grid::new(&heading, self.layout)
             .top(&table.rows, |row| {
                 let share = share(row.statistics.total_ns, table.total_ns);
-                figures(&row.statistics, share, row.name.clone())
+                let mut cells = figures(&row.statistics, share);
+                cells.push(row.bytes.map(size).unwrap_or_default());
+                cells.push(row.bytes_per_second.map(bandwidth).unwrap_or_default());
+                cells.push(short(&row.name, &table.category).into_owned());
+                cells
             })
+            .without(6, has_no_bytes)
+            .without(5, has_no_bytes)
+            .without(4, !has_no_bytes)
             .write(&format!("{name}: {}, {total}", table.count), self.out)
     }
 
@@ -282,8 +328,8 @@ impl SummaryPage<'_> {
                 0 => String::new(),
                 total => time(total),
             };
-            let name = format!("{indent}{}", fit(&branch.name, self.layout.columns));
-            grid.push(figures(&branch.statistics, device, name));
+            let name = format!("{indent}{}", short(&branch.name, &branch.category));
+            grid.push([figures(&branch.statistics, device), vec![name]].concat());
             self.branches(&branch.children, &format!("{indent}  "), grid);
         }
         if let left_out @ 1.. = level.len().saturating_sub(self.layout.rows) {

@@ -1,22 +1,30 @@
 //! One GPU's time, split by what it was doing.
 
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
+use super::host::HostLaunch;
 use super::idle::{IdleCause, Share};
-use crate::event::track_table::{KnownDevice, TrackTable};
+use crate::event::track_table::TrackTable;
 use crate::offline::analysis::distribution::{Distribution, Statistics};
-use crate::offline::analysis::names::WorkKind;
+use crate::offline::analysis::names::{NameId, WorkKind};
 use crate::offline::analysis::process_name::ProcessName;
 use crate::offline::analysis::span::Span;
-use crate::offline::analysis::union::Union;
+use crate::offline::analysis::union::BusyTime;
+
+/// A first launch that takes this long has loaded code or made a queue.
+const SETTING_UP_NS: u64 = 500_000;
 
 #[derive(Default)]
 pub(super) struct GpuSweep {
     start: Option<u64>,
-    compute: Union,
-    kernels: Union,
-    busy: Union,
+    pub busy: BusyTime,
     idle: IdleByCause,
+    pub paused: u64,
+    /// The kernels and tracks that have had a slow launch.
+    set_up: FxHashSet<(NameId, u32)>,
+    /// When the latest work started that had to wait for such a launch.
+    set_up_at: u64,
     latency: Distribution,
     latency_when_idle: Distribution,
 }
@@ -32,6 +40,9 @@ pub(crate) struct IdleByCause {
 /// Compute, exposed communication, copies and idle time add up to the duration.
 #[derive(Debug, Serialize)]
 pub(crate) struct GpuSummary {
+    /// Among the devices of the trace.
+    #[serde(skip)]
+    pub(super) index: usize,
     pub process: ProcessName,
     pub gpu: u32,
     pub start_ns: u64,
@@ -41,31 +52,32 @@ pub(crate) struct GpuSummary {
     pub exposed_copy_ns: u64,
     pub idle_ns: u64,
     pub idle_by_cause: IdleByCause,
+    /// Left out of the duration.
+    pub paused_ns: u64,
     pub launch_latency: Statistics,
     pub launch_latency_when_idle: Statistics,
 }
 
 impl GpuSweep {
-    /// Takes work, and when its launch began. If the GPU was idle before it, returns since when.
-    pub fn add(&mut self, span: &Span, work: WorkKind, launched: Option<u64>) -> Option<u64> {
-        let busy_until = self.busy.end;
-        let was_idle = self.start.is_some() && busy_until < span.start;
+    /// Takes work. If the GPU was idle before it, returns since when.
+    pub fn add(&mut self, span: &Span, work: WorkKind, launch: Option<&HostLaunch>) -> Option<u64> {
+        let busy_until = self.busy.end();
+        let is_first = self.start.is_none();
         self.start.get_or_insert(span.start);
-        if let Some(launched) = launched {
-            self.latency.add(span.start - launched);
-            if busy_until <= launched {
-                self.latency_when_idle.add(span.start - launched);
+        if let Some(launch) = launch {
+            let is_slow = launch.end - launch.start > SETTING_UP_NS;
+            if is_slow && self.set_up.insert((span.name, span.track)) {
+                self.set_up_at = span.start;
+            }
+            if launch.start >= self.set_up_at {
+                self.latency.add(span.start - launch.start);
+                if busy_until <= launch.start {
+                    self.latency_when_idle.add(span.start - launch.start);
+                }
             }
         }
-        let interval = span.start..span.end;
-        self.busy.add(&interval);
-        if work != WorkKind::Copy {
-            self.kernels.add(&interval);
-        }
-        if work == WorkKind::Compute {
-            self.compute.add(&interval);
-        }
-        was_idle.then_some(busy_until)
+        self.busy.add(&(span.start..span.end), work);
+        (!is_first && busy_until < span.start).then_some(busy_until)
     }
 
     pub fn add_idle(&mut self, shares: &[Share]) {
@@ -80,18 +92,22 @@ impl GpuSweep {
     }
 
     /// None if it did no work.
-    pub fn summary(&self, device: &KnownDevice, table: &TrackTable) -> Option<GpuSummary> {
+    pub fn summary(&self, index: usize, table: &TrackTable) -> Option<GpuSummary> {
+        let device = &table.devices[index];
         let start = self.start?;
-        let duration = self.busy.end - start;
+        let duration = self.busy.end() - start - self.paused;
+        let [compute_ns, exposed_communication_ns, exposed_copy_ns] = self.busy.split();
         Some(GpuSummary {
+            index,
             process: ProcessName::of(&table.processes[device.process]),
             gpu: device.number,
             start_ns: start,
             duration_ns: duration,
-            compute_ns: self.compute.length,
-            exposed_communication_ns: self.kernels.length - self.compute.length,
-            exposed_copy_ns: self.busy.length - self.kernels.length,
-            idle_ns: duration - self.busy.length,
+            compute_ns,
+            exposed_communication_ns,
+            exposed_copy_ns,
+            idle_ns: duration - self.busy.total(),
+            paused_ns: self.paused,
             idle_by_cause: self.idle.clone(),
             launch_latency: self.latency.statistics(),
             launch_latency_when_idle: self.latency_when_idle.statistics(),

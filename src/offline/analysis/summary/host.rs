@@ -1,26 +1,15 @@
-//! What a thread did between its launches.
-
-use std::collections::VecDeque;
+//! The threads of the traced processes, and how they pass work to one another.
 
 use super::tables::{BranchId, ROOT, Tree};
+use super::tally::HostActivity;
+use super::thread::{HostThread, Scope, Surroundings};
 use crate::event::calls::CallEffect;
-use crate::offline::analysis::names::{NameId, SliceKind, SliceNames};
+use crate::event::track_table::TrackTable;
+use crate::offline::analysis::inference::{Bystanders, HandOver};
+use crate::offline::analysis::names::{NameId, Purpose, SliceKind, SliceNames};
+use crate::offline::analysis::pauses::Pauses;
+use crate::offline::analysis::places::Places;
 use crate::offline::analysis::span::Span;
-use crate::offline::analysis::stack::Stack;
-
-/// A launch that came late starts at once, so its thread has not got far since.
-const REMEMBERED_INTERVALS: usize = 128;
-const TALLIED_ACTIVITIES: usize = 16;
-
-/// The innermost open slice, if any, and the innermost range around that.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct HostActivity {
-    pub name: Option<NameId>,
-    pub range: Option<NameId>,
-}
-
-/// An activity, and the time spent on it.
-pub(super) type Spent = (u64, HostActivity);
 
 #[derive(Clone, Copy)]
 pub(super) struct HostLaunch {
@@ -29,170 +18,217 @@ pub(super) struct HostLaunch {
     pub track: u32,
     pub activity: HostActivity,
     pub branch: BranchId,
+    /// How often its process had waited for a GPU.
+    pub waits: u32,
 }
 
-/// The time before one launch, back to the last.
-#[derive(Clone, Copy)]
-struct HostInterval {
-    end: u64,
-    held: Spent,
-    busiest: Spent,
-    /// The launch itself, which delays only the later launches of the same gap.
-    call: Spent,
-}
-
-/// An open slice, and the range that a thread is in while it lasts.
-#[derive(Clone, Copy)]
-struct Scope {
-    activity: HostActivity,
-    is_launch: bool,
-    range: Option<NameId>,
-    branch: BranchId,
-}
-
-/// Time by activity. The largest survive when there are too many.
 #[derive(Default)]
-struct Tally(Vec<Spent>);
+struct HostProcess {
+    /// The track of the thread that launched last.
+    launcher: Option<u32>,
+    /// A thread that has been silent since the second took over from it.
+    handed_over: Option<(u32, u32)>,
+    /// The thread that last began a slice in a range of its own.
+    in_range: Option<u32>,
+    waits: u32,
+    bystanders: Bystanders,
+}
 
-impl Tally {
-    fn add(&mut self, (time, activity): Spent) {
-        if let Some(known) = self.0.iter_mut().find(|known| known.1 == activity) {
-            known.0 = known.0.saturating_add(time);
-        } else if self.0.len() < TALLIED_ACTIVITIES {
-            self.0.push((time, activity));
-        } else if let Some(least) = self.0.iter_mut().min() {
-            *least = (time, activity).max(*least);
+pub(super) struct Host<'a> {
+    names: &'a SliceNames,
+    table: &'a TrackTable,
+    pauses: &'a Pauses,
+    pub places: Places,
+    /// By track.
+    pub threads: Vec<HostThread>,
+    processes: Vec<HostProcess>,
+}
+
+impl<'a> Host<'a> {
+    pub fn new(names: &'a SliceNames, table: &'a TrackTable, pauses: &'a Pauses) -> Self {
+        Self {
+            names,
+            table,
+            pauses,
+            places: Places::default(),
+            threads: table.tracks.iter().map(|_| HostThread::default()).collect(),
+            processes: (table.processes.iter().map(|_| HostProcess::default())).collect(),
         }
     }
 
-    fn largest(&self) -> Spent {
-        self.0.iter().copied().max().unwrap_or_default()
-    }
-
-    fn total(&self) -> u64 {
-        let times = self.0.iter().map(|spent| spent.0);
-        times.fold(0, u64::saturating_add)
-    }
-}
-
-#[derive(Default)]
-pub(super) struct HostThread {
-    stack: Stack<Scope>,
-    /// Time in synchronising calls since the last launch that did not block.
-    held: Tally,
-    /// All other time since the last launch.
-    busy: Tally,
-    intervals: VecDeque<HostInterval>,
-    /// The start of the last asynchronous copy that was found to block.
-    blocked_copy: Option<u64>,
-}
-
-impl HostThread {
-    fn advance(&mut self, time: u64, names: &SliceNames) {
-        self.stack.advance(time, |start, end, frame| {
-            let activity = frame.map(|frame| frame.data.activity).unwrap_or_default();
-            match frame.map(|frame| names[frame.name].kind) {
-                Some(SliceKind::Call(call)) if call.blocks() => {
-                    self.held.add((end - start, activity))
-                }
-                Some(SliceKind::Call(_)) if frame.is_some_and(|frame| frame.data.is_launch) => {}
-                _ => self.busy.add((end - start, activity)),
-            }
-        });
-    }
-
-    pub fn range_at(&mut self, time: u64, names: &SliceNames) -> Option<NameId> {
-        self.advance(time, names);
-        self.stack.top()?.data.range
-    }
-
-    /// Opens a slice, and describes it as a launch.
-    pub fn enter(
-        &mut self,
-        span: &Span,
-        names: &SliceNames,
-        tree: Option<&mut Tree>,
-    ) -> HostLaunch {
-        self.advance(span.start, names);
-        let kind = names[span.name].kind;
-        let around = self.stack.top().map(|top| top.data);
-        // These can have an arrow too, but only to a barrier.
-        let only_orders = matches!(
-            kind,
-            SliceKind::Call(call) if call.synchronizes() || matches!(call, CallEffect::RecordsEvent | CallEffect::StreamWaitsForEvent)
-        );
-        let mut scope = Scope {
-            is_launch: span.linked && !only_orders,
-            activity: HostActivity {
-                name: Some(span.name),
-                range: around.and_then(|around| around.range),
-            },
-            range: around.and_then(|around| around.range),
-            branch: around.map_or(ROOT, |around| around.branch),
+    #[inline]
+    fn advance(&mut self, track: u32, process: usize, time: u64) {
+        let launcher = self.processes[process].launcher;
+        let launcher = launcher.map(|track| &self.threads[track as usize]);
+        let mut around = Surroundings {
+            names: self.names,
+            places: &mut self.places,
+            pauses: self.pauses,
+            bystanders: &self.processes[process].bystanders,
+            process,
+            track,
+            launched: launcher.and_then(|it| it.launched).unwrap_or(0),
+            work_end: launcher.map_or(0, |it| it.work_end),
         };
-        let branch = tree
-            .filter(|_| kind != SliceKind::Host)
-            .map_or(ROOT, |tree| tree.add(scope.branch, span));
-        if kind == SliceKind::Range {
-            scope.range = Some(span.name);
-            scope.branch = branch;
+        let found = self.threads[track as usize].advance(time, &mut around);
+        let waits = &mut self.processes[process].waits;
+        *waits = waits.wrapping_add(found);
+    }
+
+    pub fn range_at(&mut self, track: u32, time: u64) -> Option<NameId> {
+        self.advance(track, self.table.get(track).process, time);
+        self.threads[track as usize].scope()?.range
+    }
+
+    /// Opens a slice. Returns it as a launch, though it may be none, and its scope.
+    pub fn enter(&mut self, span: &Span, tree: Option<&mut Tree>) -> (HostLaunch, Scope) {
+        let process = self.table.get(span.track).process;
+        let track = span.track as usize;
+        let mut scope = Scope::new(span, self.names);
+        let is_call = matches!(scope.kind, SliceKind::Call(_));
+        let outer_call = (self.threads[track].last_call)
+            .filter(|_| self.threads[track].stack.is_inside_opaque(span.start));
+        // A thread that only polls is as good as silent.
+        let is_query = self.names[span.name].purpose == Purpose::Query;
+        if outer_call.is_none() && !is_query {
+            self.hand_over(span, process, is_call);
+            self.advance(span.track, process, span.start);
+            self.find_employer(span, process);
         }
-        match around.filter(|_| self.stack.is_inside_opaque(span.start)) {
+        let thread = &mut self.threads[track];
+        let around = outer_call.or(thread.scope());
+        scope = scope.inside(around, &mut self.places, self.names);
+        if let Some(tree) = tree.filter(|_| is_call || scope.kind == SliceKind::Range) {
+            let branch = tree.add(around.map_or(ROOT, |around| around.branch), span);
+            if !is_call {
+                scope.branch = branch;
+            }
+        }
+        match outer_call {
             Some(call) => scope.activity = call.activity,
-            None => self
-                .stack
-                .push(span, matches!(kind, SliceKind::Call(_)), scope),
+            None if is_query => {
+                thread.last_query = Some((span.start, scope.activity));
+                thread.last_call = Some(scope);
+                thread.stack.last_opaque_end = span.end;
+            }
+            None => self.open(span, process, scope),
         }
         if scope.is_launch {
-            self.end_interval(
-                span,
-                scope.activity,
-                kind == SliceKind::Call(CallEffect::BlockingCopy),
-            );
+            self.threads[track].launch(span, &scope);
+            self.places.note_launch(scope.activity.place);
+            self.processes[process].launcher = Some(span.track);
         }
-        HostLaunch {
+        let launch = HostLaunch {
             start: span.start,
             end: span.end,
             track: span.track,
             activity: scope.activity,
             branch: scope.branch,
+            waits: self.processes[process].waits,
+        };
+        (launch, scope)
+    }
+
+    fn open(&mut self, span: &Span, process: usize, scope: Scope) {
+        let thread = &mut self.threads[span.track as usize];
+        let process = &mut self.processes[process];
+        let is_call = matches!(scope.kind, SliceKind::Call(_));
+        match self.names[span.name].purpose {
+            Purpose::HostFunction => process.bystanders.queued_function(span),
+            Purpose::Allocation => {}
+            _ => process.waits = process.waits.wrapping_add(scope.blocks().into()),
+        }
+        if is_call {
+            thread.last_call = Some(scope);
+        } else if thread.launched.is_none() {
+            process.bystanders.began(span);
+        }
+        if scope.range.is_some() && thread.employer.is_none() {
+            process.in_range = Some(span.track);
+        }
+        thread.stack.push(span, is_call, scope);
+    }
+
+    fn hand_over(&mut self, span: &Span, process: usize, is_call: bool) {
+        let own = &mut self.processes[process];
+        let waited_for = own.handed_over.take_if(|(from, _)| *from == span.track);
+        let Some(launcher) = own.launcher.filter(|&track| track != span.track) else {
+            return;
+        };
+        let tracks = [span.track as usize, launcher as usize];
+        let other = &self.threads[tracks[1]];
+        let hand_over = HandOver {
+            resuming: &self.threads[tracks[0]].stack,
+            launcher: &other.stack,
+            launched: other.launched.unwrap_or(0),
+            is_return: waited_for == Some((span.track, launcher)),
+        };
+        let Some(time) = hand_over.time(span.start, is_call) else {
+            return;
+        };
+        if waited_for.is_none() {
+            own.handed_over = Some((launcher, span.track));
+        }
+        self.advance(launcher, process, time);
+        if let Ok([thread, other]) = self.threads.get_disjoint_mut(tracks) {
+            thread.take_over(other, time);
         }
     }
 
-    fn end_interval(&mut self, launch: &Span, activity: HostActivity, still_held: bool) {
-        if self.intervals.len() == REMEMBERED_INTERVALS {
-            self.intervals.pop_front();
-        }
-        self.intervals.push_back(HostInterval {
-            end: launch.start,
-            call: (if still_held { 0 } else { launch.duration() }, activity),
-            held: (self.held.total(), self.held.largest().1),
-            busiest: self.busy.largest(),
-        });
-        self.busy.0.clear();
-        if !still_held {
-            self.held.0.clear();
-        }
-    }
-
-    /// An asynchronous copy that ends before its call returns has held the thread after all.
-    pub fn saw_work(&mut self, launch: &HostLaunch, work: &Span, names: &SliceNames) {
-        let is_copy = |name| names[name].kind == SliceKind::Call(CallEffect::AsyncCopy);
-        if work.end <= launch.end
-            && launch.activity.name.is_some_and(is_copy)
-            && self.blocked_copy.replace(launch.start) != Some(launch.start)
+    /// A thread's outermost slice belongs to a range of another thread that lasts longer and is in
+    /// no call, as that around `backward()` is. Two threads in ranges of one name are peers.
+    fn find_employer(&mut self, span: &Span, process: usize) {
+        let other = self.processes[process].in_range;
+        let Some(other) = other.filter(|&other| other != span.track) else {
+            return;
+        };
+        let stack = &self.threads[other as usize].stack;
+        let family = span.family(self.names);
+        if self.threads[span.track as usize].stack.top().is_some()
+            || stack.is_inside_opaque(span.start)
+            || stack.next_end(span.start).is_none_or(|end| end < span.end)
+            || stack.open().any(|scope| scope.family == family)
         {
-            self.held.add((launch.end - launch.start, launch.activity));
+            return;
         }
+        // It is not advanced, which would cut its silence in two.
+        self.threads[span.track as usize].employer = stack.innermost_at(span.start);
     }
 
-    /// What held the thread, and what else it mostly did, before its launches in `(since, until]`.
-    pub fn before_launches(&self, since: u64, until: u64) -> (Spent, Spent) {
-        let after = |time| self.intervals.partition_point(|past| past.end <= time);
-        let intervals = self.intervals.range(after(since.min(until))..after(until));
-        intervals.fold(Default::default(), |(held, busiest), past| {
-            let call = if past.end < until { past.call } else { busiest };
-            (past.held.max(held), past.busiest.max(call).max(busiest))
-        })
+    /// Takes note of work. If a function on the host held it up from `ready` on, returns that.
+    pub fn saw_work(
+        &mut self,
+        launch: &HostLaunch,
+        work: &Span,
+        ready: u64,
+    ) -> Option<HostActivity> {
+        let thread = &mut self.threads[launch.track as usize];
+        if thread.launched == Some(launch.start) {
+            thread.work_end = thread.work_end.max(work.end);
+        }
+        if work.end <= launch.end && launch.is(SliceKind::Call(CallEffect::AsyncCopy), self.names) {
+            thread.was_held_by_copy(launch.start..launch.end, launch.activity, &self.places);
+        }
+        let process = &mut self.processes[self.table.get(launch.track).process];
+        let holder = process
+            .bystanders
+            .function_before(work, launch.start, ready)?;
+        Some(
+            Scope::new(&holder, self.names)
+                .inside(None, &mut self.places, self.names)
+                .activity,
+        )
+    }
+}
+
+impl HostLaunch {
+    pub fn is(&self, kind: SliceKind, names: &SliceNames) -> bool {
+        self.activity
+            .name
+            .is_some_and(|name| names[name].kind == kind)
+    }
+
+    pub fn is_of_a_graph(&self, names: &SliceNames) -> bool {
+        (self.activity.name).is_some_and(|name| names[name].purpose == Purpose::GraphLaunch)
     }
 }

@@ -6,10 +6,12 @@ use std::collections::BinaryHeap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::host::{HostActivity, HostLaunch, HostThread};
+use super::tally::HostActivity;
 use crate::event::track_table::TrackTable;
 use crate::offline::analysis::names::{NameId, SliceNames};
+use crate::offline::analysis::places::{NOWHERE, PlaceId, Places};
 use crate::offline::analysis::process_name::ProcessName;
+use crate::offline::analysis::site::Site;
 use crate::offline::analysis::span::Span;
 
 /// Past this many, time is added up by cause and slice alone, without the range.
@@ -31,7 +33,7 @@ pub(crate) enum IdleCause {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Blame {
     pub cause: IdleCause,
-    activity: HostActivity,
+    pub activity: HostActivity,
 }
 
 /// A part of a gap.
@@ -41,33 +43,6 @@ pub(super) struct Share {
     pub blame: Blame,
 }
 
-/// Shares out the gap from `start` to `end`, given the launch of the work that ended it.
-pub(super) fn explain(
-    start: u64,
-    end: u64,
-    launcher: Option<(HostLaunch, &HostThread)>,
-) -> [Share; 3] {
-    let share = |time, cause, activity| Share {
-        time,
-        blame: Blame { cause, activity },
-    };
-    let nothing = HostActivity::default();
-    let Some((launch, thread)) = launcher else {
-        return [end - start, 0, 0].map(|time| share(time, IdleCause::Unknown, nothing));
-    };
-    let submitted = launch.end.clamp(start, end);
-    let (held, busiest) = thread.before_launches(start, launch.start);
-    let in_launch = submitted - launch.start.clamp(start, submitted);
-    // Had the thread not been held, the launch would have come that much sooner.
-    let held_up = held.0.min(submitted - start);
-    let (_, doing) = busiest.max((in_launch, launch.activity));
-    [
-        share(held_up, IdleCause::Synchronization, held.1),
-        share(submitted - start - held_up, IdleCause::LateLaunch, doing),
-        share(end - submitted, IdleCause::Queued, nothing),
-    ]
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Reason {
     pub cause: IdleCause,
@@ -75,6 +50,8 @@ pub(crate) struct Reason {
     pub activity: Option<String>,
     /// The range around that.
     pub range: Option<String>,
+    /// The operator or Python function that it was called from.
+    pub caller: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -109,18 +86,45 @@ struct LongGap {
     next: NameId,
 }
 
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Total {
+    time: u64,
+    gaps: u64,
+    /// The place that has most of the time, if any has: its lead over all others, and itself.
+    majority: (u64, PlaceId),
+}
+
+impl Total {
+    fn add(&mut self, time: u64, place: PlaceId) {
+        self.time = self.time.saturating_add(time);
+        self.gaps += 1;
+        let (lead, leader) = self.majority;
+        self.majority = if place == leader {
+            (lead.saturating_add(time), place)
+        } else {
+            (
+                lead.abs_diff(time),
+                if time > lead { place } else { leader },
+            )
+        };
+    }
+}
+
 pub(super) struct Idle {
-    /// Time and the number of gaps.
-    totals: FxHashMap<Blame, (u64, u64)>,
+    /// By blames that have no place.
+    totals: FxHashMap<Blame, Total>,
     longest: BinaryHeap<Reverse<LongGap>>,
     keep: usize,
 }
 
 impl Blame {
-    fn reason(self, text: impl Fn(NameId) -> String) -> Reason {
+    fn reason(self, text: impl Fn(NameId) -> String, site: Site) -> Reason {
+        let activity = self.activity.name.map(&text);
+        let mut callers = [site.operator, site.frame].into_iter().flatten();
         Reason {
             cause: self.cause,
-            activity: self.activity.name.map(&text),
+            caller: callers.find(|caller| Some(caller) != activity.as_ref()),
+            activity,
             range: self.activity.range.map(&text),
         }
     }
@@ -145,18 +149,18 @@ impl Idle {
         names: &SliceNames,
     ) {
         for &Share { time, mut blame } in shares.iter().filter(|share| share.time > 0) {
-            let HostActivity { name, range } = &mut blame.activity;
+            let place = std::mem::replace(&mut blame.activity.place, NOWHERE);
+            let HostActivity { name, range, .. } = &mut blame.activity;
             for name in [name, range].into_iter().flatten() {
                 *name = names[*name].family;
             }
             if self.totals.len() >= MAX_BLAMES && !self.totals.contains_key(&blame) {
                 blame.activity.range = None;
             }
-            let total = self.totals.entry(blame).or_default();
-            *total = (total.0.saturating_add(time), total.1 + 1);
+            self.totals.entry(blame).or_default().add(time, place);
         }
         let gap = Reverse(LongGap {
-            duration: next.start - start,
+            duration: shares.iter().map(|share| share.time).sum(),
             start: Reverse(start),
             device,
             blame: shares[0].max(shares[1]).max(shares[2]).blame,
@@ -172,18 +176,30 @@ impl Idle {
         }
     }
 
-    pub fn totals(&self, names: &SliceNames) -> Vec<IdleTotal> {
+    pub fn totals(&self, names: &SliceNames, places: &Places) -> Vec<IdleTotal> {
         let mut totals: Vec<_> = self.totals.iter().collect();
         totals.sort_by_key(|&(blame, total)| Reverse((total, blame)));
-        let describe = |(blame, &(total_ns, gaps)): (&Blame, _)| IdleTotal {
-            reason: blame.reason(|name| names.family_text(name)),
-            gaps,
-            total_ns,
+        let describe = |(blame, total): (&Blame, &Total)| {
+            // A caller is named only if it answers for most of the time.
+            let (lead, place) = total.majority;
+            let place = if lead > total.time / 2 {
+                place
+            } else {
+                NOWHERE
+            };
+            IdleTotal {
+                reason: blame.reason(
+                    |name| names.family_text(name),
+                    Site::of(place, places, names),
+                ),
+                gaps: total.gaps,
+                total_ns: total.time,
+            }
         };
         totals.into_iter().map(describe).collect()
     }
 
-    pub fn longest(&self, names: &SliceNames, table: &TrackTable) -> Vec<Gap> {
+    pub fn longest(&self, names: &SliceNames, places: &Places, table: &TrackTable) -> Vec<Gap> {
         let mut gaps: Vec<_> = self.longest.iter().collect();
         gaps.sort();
         let describe = |Reverse(gap): &Reverse<LongGap>| {
@@ -193,7 +209,10 @@ impl Idle {
                 gpu: device.number,
                 start_ns: gap.start.0,
                 duration_ns: gap.duration,
-                reason: gap.blame.reason(|name| names.text(name)),
+                reason: gap.blame.reason(
+                    |name| names.text(name),
+                    Site::of(gap.blame.activity.place, places, names),
+                ),
                 tid: gap.thread.and_then(|track| table.get(track).thread_id()),
                 next_work: names.text(gap.next),
             }

@@ -1,18 +1,21 @@
 //! Peak memory, and allocations that were never freed.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::event::track_table::TrackTable;
-use crate::offline::analysis::names::{NameId, SliceNames};
+use crate::offline::analysis::collect::SpanCollector;
+use crate::offline::analysis::names::NameId;
 use crate::offline::analysis::process_name::ProcessName;
 use crate::offline::analysis::span::Span;
 
 /// This many fill a hash table of 2^19 slots.
 const MAX_LIVE: usize = if cfg!(test) { 8 } else { 450_000 };
 const LISTED: usize = 10;
+const GPU_COUNTER: &str = "Allocated memory";
+const HOST_COUNTER: &str = "Allocated host memory";
 
 /// The memory that one process has from one agent.
 #[derive(Debug, Default, Serialize)]
@@ -23,6 +26,8 @@ pub(crate) struct MemorySummary {
     pub failed: u64,
     pub peak_bytes: u64,
     pub peak_at_ns: u64,
+    /// With what was allocated before the trace began, if the trace counts that.
+    pub live_at_end_bytes: u64,
     pub never_freed: u64,
     pub never_freed_bytes: u64,
     pub largest_never_freed: Vec<LeakedAllocation>,
@@ -104,7 +109,8 @@ impl MemorySweep {
         }
     }
 
-    pub fn summaries(&mut self, names: &SliceNames, table: &TrackTable) -> Vec<MemorySummary> {
+    pub fn summaries(&mut self, trace: &SpanCollector) -> Vec<MemorySummary> {
+        let SpanCollector { names, table, .. } = trace;
         let mut live: Vec<_> = self.live.iter().collect();
         live.sort_unstable_by_key(|(key, live)| (Reverse(live.bytes), live.time, key.1));
         for (&(process, address), live) in live {
@@ -118,14 +124,33 @@ impl MemorySweep {
                 });
             }
         }
-        let mut pools: Vec<_> = (self.pools.drain())
+        let mut pools = BTreeMap::new();
+        for ((process, agent), mut pool) in self.pools.drain() {
+            pool.live_at_end_bytes = pool.never_freed_bytes;
+            pools.insert((process, names.text(agent)), pool);
+        }
+        // The counters also know what was allocated before a window.
+        for (&track, level) in &trace.levels {
+            let known = table.get(track);
+            let agent = match (known.track.name.as_str(), known.device) {
+                (HOST_COUNTER, _) => "CPU".to_owned(),
+                (GPU_COUNTER, Some(gpu)) => format!("GPU {}", table.devices[gpu].number),
+                _ => continue,
+            };
+            let pool = pools.entry((known.process, agent)).or_default();
+            pool.live_at_end_bytes = level.last.1;
+            if level.peak.1 > pool.peak_bytes {
+                (pool.peak_at_ns, pool.peak_bytes) = level.peak;
+            }
+        }
+        let mut pools: Vec<_> = (pools.into_iter())
             .map(|((process, agent), pool)| MemorySummary {
                 process: ProcessName::of(&table.processes[process]),
-                agent: names.text(agent),
+                agent,
                 ..pool
             })
             .collect();
-        pools.sort_by_cached_key(|pool| (pool.process.rank, pool.process.pid, pool.agent.clone()));
+        pools.sort_by_key(|pool| (pool.process.rank, pool.process.pid));
         pools
     }
 }

@@ -1,11 +1,17 @@
 //! The ranks of a job side by side, and the one that the others wait for.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
 
 use serde::Serialize;
 
-use super::GpuSummary;
+use super::gpu::GpuSummary;
 use crate::event::track_table::TrackTable;
+use crate::offline::analysis::ledger::Ledger;
+use crate::offline::analysis::names::{NameId, SliceKind, SliceNames, WorkKind};
+use crate::offline::analysis::union::Union;
+use crate::offline::analysis::units::time;
 
 /// A difference counts from this share of the longest rank's duration.
 const NOTABLE_PERCENT: u64 = 5;
@@ -31,12 +37,81 @@ pub(crate) enum Evidence {
     LongestDuration,
 }
 
-#[derive(Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Straggler {
     pub rank: u32,
     pub evidence: Evidence,
     /// How far it is from the median of the other ranks.
     pub by_ns: u64,
+}
+
+impl Straggler {
+    /// `by_ns` is its distance in the time that the sentence is about.
+    pub(crate) fn sentence(&self, by_ns: u64, each: &str) -> String {
+        let by = time(by_ns);
+        let evidence = match self.evidence {
+            Evidence::LeastTimeInCollectives => {
+                format!("the others wait {by}{each} more in collectives")
+            }
+            Evidence::MostCompute => format!("it computes for {by}{each} more than the others"),
+            Evidence::LongestDuration => format!("it takes {by}{each} longer than the others"),
+        };
+        format!("The straggler is rank {}: {evidence}.", self.rank)
+    }
+}
+
+/// The ranks that compute within a window, by what they do in it. All have its duration.
+pub(super) fn within(
+    window: &Range<u64>,
+    ledger: &Ledger,
+    table: &TrackTable,
+    names: &SliceNames,
+) -> io::Result<Vec<Rank>> {
+    let mut collective_ns = vec![0u64; table.processes.len()];
+    let mut compute: Vec<_> = table.devices.iter().map(|_| Union::default()).collect();
+    let mut add = |track: u32, name: NameId, time: Range<u64>| {
+        let inside = time.start.max(window.start)..time.end.min(window.end);
+        let known = table.get(track);
+        match (names[name].kind, known.device) {
+            _ if inside.is_empty() => {}
+            (SliceKind::Work(WorkKind::Compute), Some(device)) => compute[device].add(&inside),
+            _ if names[name].collective => {
+                let total = &mut collective_ns[known.process];
+                *total = total.saturating_add(inside.end - inside.start);
+            }
+            _ => {}
+        }
+    };
+    ledger
+        .work
+        .scan(|it| add(it.track, it.name, it.start..it.end))?;
+    ledger
+        .host
+        .scan(|it| add(it.track, it.family, it.start..it.end))?;
+    let mut ranks = BTreeMap::<u32, Rank>::new();
+    for (device, compute) in table
+        .devices
+        .iter()
+        .zip(compute)
+        .filter(|it| it.1.length > 0)
+    {
+        if let Some(number) = table.processes[device.process].details.rank {
+            let rank = ranks.entry(number).or_default();
+            (rank.rank, rank.duration_ns) = (number, window.end - window.start);
+            rank.compute_ns = rank.compute_ns.saturating_add(compute.length);
+        }
+    }
+    add_collectives(&mut ranks, table, &collective_ns);
+    Ok(ranks.into_values().collect())
+}
+
+/// `collective_ns` is by process.
+fn add_collectives(ranks: &mut BTreeMap<u32, Rank>, table: &TrackTable, collective_ns: &[u64]) {
+    for (process, &time) in table.processes.iter().zip(collective_ns) {
+        if let Some(rank) = process.details.rank.and_then(|rank| ranks.get_mut(&rank)) {
+            rank.collective_ns = rank.collective_ns.saturating_add(time);
+        }
+    }
 }
 
 pub(super) fn compare(gpus: &[GpuSummary], table: &TrackTable, collective_ns: &[u64]) -> Vec<Rank> {
@@ -55,12 +130,12 @@ pub(super) fn compare(gpus: &[GpuSummary], table: &TrackTable, collective_ns: &[
         rank.compute_ns = rank.compute_ns.saturating_add(gpu.compute_ns);
         rank.idle_ns = rank.idle_ns.saturating_add(gpu.idle_ns);
     }
-    for (process, &time) in table.processes.iter().zip(collective_ns) {
-        if let Some((rank, ..)) = process.details.rank.and_then(|rank| ranks.get_mut(&rank)) {
-            rank.collective_ns = rank.collective_ns.saturating_add(time);
-        }
-    }
-    ranks.into_values().map(|(rank, ..)| rank).collect()
+    let mut ranks = ranks
+        .into_iter()
+        .map(|(number, (rank, ..))| (number, rank))
+        .collect();
+    add_collectives(&mut ranks, table, collective_ns);
+    ranks.into_values().collect()
 }
 
 pub(super) fn straggler(ranks: &[Rank]) -> Option<Straggler> {

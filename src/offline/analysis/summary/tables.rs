@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 
 use crate::event::category;
+use crate::offline::analysis::collect::{Moved, SpanCollector};
 use crate::offline::analysis::distribution::{Distribution, Statistics};
 use crate::offline::analysis::names::{NameId, SliceNames};
 use crate::offline::analysis::span::Span;
@@ -35,16 +36,30 @@ pub(crate) struct TableRow {
     pub name: String,
     #[serde(flatten)]
     pub statistics: Statistics,
+    /// Of the copies that say how much they moved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes_per_second: Option<f64>,
 }
 
-pub(super) fn flat(durations: &[Distribution], names: &SliceNames) -> Vec<CategoryTable> {
+pub(super) fn flat(trace: &SpanCollector) -> Vec<CategoryTable> {
+    let SpanCollector {
+        names, durations, ..
+    } = trace;
     let mut categories = FxHashMap::<&str, Vec<TableRow>>::default();
     for (id, durations) in (0..).map(NameId).zip(durations) {
         let statistics = durations.statistics();
         if statistics.count > 0 {
             let name = names.text(id);
             let rows = categories.entry(&names[id].category).or_default();
-            rows.push(TableRow { name, statistics });
+            let moved = trace.moved.get(&id);
+            rows.push(TableRow {
+                name,
+                statistics,
+                bytes: moved.map(|moved| moved.bytes),
+                bytes_per_second: moved.and_then(Moved::bytes_per_second),
+            });
         }
     }
     let table = |(category, mut rows): (&str, Vec<TableRow>)| {

@@ -10,6 +10,7 @@ fn idle(summary: &Summary) -> Vec<(IdleCause, &str, &str, u64)> {
             cause,
             activity,
             range,
+            ..
         } = &total.reason;
         let [activity, range] = [activity, range].map(|text| text.as_deref().unwrap_or(""));
         (*cause, activity, range, total.total_ns / US)
@@ -228,7 +229,7 @@ fn memory_has_a_peak_and_leaks() {
     memory(&mut trace, "allocate", 50, (0x10, 5), false);
     let summary = trace.summary();
     let [pool] = &summary.memory[..] else {
-        panic!("{summary:?}")
+        panic!("{:?}", summary.memory)
     };
     assert_eq!((pool.peak_bytes, pool.peak_at_ns), (150, 21 * US));
     assert_eq!((pool.allocations, pool.failed), (3, 1));

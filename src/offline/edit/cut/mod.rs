@@ -9,18 +9,27 @@ mod survey;
 
 use anyhow::ensure;
 
-pub(crate) use self::selection::{Edge, Occurrences, Selection, TimePoint, TimeSelection};
+pub(crate) use self::selection::{
+    Edge, Occurrences, RangeChoice, Selection, TimePoint, TimeSelection,
+};
 use self::survey::Survey;
 use super::{Pass, Rereadable};
 use crate::event::{Event, Report, Sink, TrackId};
 use part::{KeptPart, SliceRole};
 
-/// Returns the counts of what was kept.
+pub(crate) struct Kept {
+    pub(crate) report: Report,
+    /// The first event of the whole trace.
+    pub(crate) trace_start: u64,
+    /// A line for a user who may have meant more.
+    pub(crate) remark: Option<String>,
+}
+
 pub(crate) fn cut(
     input: &impl Rereadable,
     selection: &Selection,
     out: &mut dyn Sink,
-) -> anyhow::Result<Report> {
+) -> anyhow::Result<Kept> {
     let mut survey = Survey::new(selection);
     input.feed(&mut Pass(|event: Event<'_>| survey.note(event)))?;
     let mut parts: Vec<_> = (survey.windows()?.into_iter())
@@ -56,7 +65,11 @@ pub(crate) fn cut(
     for part in parts.into_iter().flatten() {
         total.absorb(part.into_report());
     }
-    Ok(total)
+    Ok(Kept {
+        report: total,
+        trace_start: survey.overview.extent.0.map_or(0, |extent| extent.0),
+        remark: survey.remark(),
+    })
 }
 
 fn track_of(event: Event<'_>) -> TrackId {

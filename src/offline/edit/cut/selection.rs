@@ -26,8 +26,50 @@ pub(crate) enum TimeSelection {
     All,
     /// Whatever runs between two moments.
     Between(Option<Edge>, Option<Edge>),
-    /// What each process starts within its own marker ranges of this name.
-    Range(String, Occurrences),
+    /// What each process starts within its own ranges or calls of one name.
+    Range(RangeChoice),
+}
+
+/// `NAME`, `NAME:5` or `NAME:5-8`, where `*` in the name stands for any text.
+#[derive(Debug)]
+pub(crate) struct RangeChoice {
+    pub(crate) text: String,
+    /// Those that the user gave apart from the name.
+    pub(crate) occurrences: Option<Occurrences>,
+}
+
+/// One way to read a [`RangeChoice`].
+pub(super) struct Reading<'a> {
+    pub(super) name: &'a str,
+    pub(super) is_pattern: bool,
+    pub(super) is_call: bool,
+    /// None if the user chose none.
+    pub(super) occurrences: Option<Occurrences>,
+}
+
+impl RangeChoice {
+    /// The first that the trace has counts, so that a range can be named `a*b` or `layer:3`.
+    pub(super) fn readings(&self) -> [Reading<'_>; 3] {
+        let whole = (self.text.as_str(), self.occurrences);
+        let numbered = self
+            .text
+            .rsplit_once(':')
+            .filter(|_| self.occurrences.is_none());
+        let numbered =
+            numbered.and_then(|(name, numbers)| Some((name, Some(numbers.parse().ok()?))));
+        let reading = |(name, occurrences), is_pattern, is_call| Reading {
+            name,
+            is_pattern,
+            is_call,
+            occurrences,
+        };
+        let pattern = numbered.unwrap_or(whole);
+        [
+            reading(whole, false, false),
+            reading(pattern, true, false),
+            reading(pattern, true, true),
+        ]
+    }
 }
 
 #[derive(Debug)]
@@ -65,7 +107,17 @@ impl TimePoint {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Occurrences {
     pub(super) first: usize,
-    pub(super) last: usize,
+    /// None for all that follow.
+    pub(super) last: Option<usize>,
+}
+
+impl Default for Occurrences {
+    fn default() -> Self {
+        Self {
+            first: 1,
+            last: Some(1),
+        }
+    }
 }
 
 impl FromStr for Occurrences {
@@ -74,8 +126,12 @@ impl FromStr for Occurrences {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
         match (first.parse(), last.parse()) {
-            (Ok(first @ 1..), Ok(last)) if first <= last => Ok(Self { first, last }),
-            _ => Err("expected a number from 1 up, such as 3, or a rising pair such as 3-5"),
+            (Ok(first @ 1..), _) if last.is_empty() => Ok(Self { first, last: None }),
+            (Ok(first @ 1..), Ok(last)) if first <= last => Ok(Self {
+                first,
+                last: Some(last),
+            }),
+            _ => Err("expected a number from 1 up, such as 3, or a rising pair such as 3-5 or 3-"),
         }
     }
 }

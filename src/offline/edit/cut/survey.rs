@@ -7,10 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use rustc_hash::FxHashMap;
 
-use super::{Edge, Occurrences, Selection, TimePoint, TimeSelection};
-use crate::event::category::MARKER_API;
+use super::selection::Reading;
+use super::{Edge, Selection, TimePoint, TimeSelection};
+use crate::event::category::{self, CategoryKind};
 use crate::event::{Event, Process, Slice};
 use crate::offline::edit::overview::{Hull, Overview};
+use crate::tracer::glob_matches;
 
 /// How many names or processes an error message offers.
 const SUGGESTIONS: usize = 8;
@@ -32,11 +34,20 @@ pub(super) enum Rule {
     Started,
 }
 
+/// The slices of one process that fit a [`Reading`].
+#[derive(Default)]
+struct Matches {
+    count: usize,
+    /// The start and end of the earliest, as many as are needed.
+    earliest: BinaryHeap<(u64, u64)>,
+    last_end: u64,
+}
+
 pub(super) struct Survey<'a> {
     selection: &'a Selection,
     pub(super) overview: Overview,
-    /// The start and end of each process's earliest wanted ranges.
-    ranges: FxHashMap<usize, BinaryHeap<(u64, u64)>>,
+    /// Each way to read the wanted range, with its matches by process.
+    readings: Vec<(Reading<'a>, FxHashMap<usize, Matches>)>,
     /// Where the markers are that the two edges name.
     markers: [Hull; 2],
     some_names: Vec<String>,
@@ -47,7 +58,13 @@ impl<'a> Survey<'a> {
         Self {
             selection,
             overview: Overview::default(),
-            ranges: FxHashMap::default(),
+            readings: match &selection.span {
+                TimeSelection::Range(choice) => choice
+                    .readings()
+                    .map(|it| (it, FxHashMap::default()))
+                    .into(),
+                _ => Vec::new(),
+            },
             markers: Default::default(),
             some_names: Vec::new(),
         }
@@ -55,14 +72,18 @@ impl<'a> Survey<'a> {
 
     pub(super) fn note(&mut self, event: Event<'_>) -> io::Result<()> {
         self.overview.note(event)?;
-        match event {
-            Event::Slice(slice) if slice.category == MARKER_API => self.marker(slice, true),
-            Event::Instant(slice) if slice.category == MARKER_API => self.marker(slice, false),
+        let (Event::Slice(slice) | Event::Instant(slice)) = event else {
+            return Ok(());
+        };
+        let is_slice = matches!(event, Event::Slice(_));
+        match category::kind_of(slice.category) {
+            CategoryKind::Range if is_slice || self.readings.is_empty() => self.named(slice, false),
+            CategoryKind::Call if !self.readings.is_empty() => self.named(slice, true),
             _ => Ok(()),
         }
     }
 
-    fn marker(&mut self, slice: &Slice<'_>, is_range: bool) -> io::Result<()> {
+    fn named(&mut self, slice: &Slice<'_>, is_call: bool) -> io::Result<()> {
         let process = self.overview.table.find(slice.track)?.process;
         if !self
             .selection
@@ -72,26 +93,33 @@ impl<'a> Survey<'a> {
         }
         // A window must hold even a marker that takes no time.
         let end = slice.end().max(slice.start.saturating_add(1));
-        match &self.selection.span {
-            TimeSelection::Range(..) if !is_range => return Ok(()),
-            TimeSelection::Range(name, wanted) if name == slice.name => {
-                let earliest = self.ranges.entry(process).or_default();
-                earliest.push((slice.start, end));
-                if earliest.len() > wanted.last {
-                    earliest.pop();
+        for (reading, matches) in self
+            .readings
+            .iter_mut()
+            .filter(|it| it.0.is_call == is_call)
+        {
+            if reading.name == slice.name
+                || (reading.is_pattern && glob_matches(reading.name, slice.name))
+            {
+                let wanted = reading.occurrences.unwrap_or_default();
+                let matches = matches.entry(process).or_default();
+                matches.count += 1;
+                matches.last_end = matches.last_end.max(end);
+                matches.earliest.push((slice.start, end));
+                if matches.earliest.len() > wanted.last.unwrap_or(wanted.first) {
+                    matches.earliest.pop();
                 }
             }
-            TimeSelection::Between(from, to) => {
-                for (edge, hull) in [from, to].into_iter().zip(&mut self.markers) {
-                    if matches!(edge, Some(Edge::Marker(name)) if name == slice.name) {
-                        hull.add(slice.start, end);
-                    }
+        }
+        if let TimeSelection::Between(from, to) = &self.selection.span {
+            for (edge, hull) in [from, to].into_iter().zip(&mut self.markers) {
+                if matches!(edge, Some(Edge::Marker(name)) if name == slice.name) {
+                    hull.add(slice.start, end);
                 }
             }
-            _ => {}
         }
         let names = &mut self.some_names;
-        if names.len() <= SUGGESTIONS && !names.iter().any(|name| name == slice.name) {
+        if !is_call && names.len() <= SUGGESTIONS && !names.iter().any(|name| name == slice.name) {
             names.push(slice.name.into());
         }
         Ok(())
@@ -106,7 +134,7 @@ impl<'a> Survey<'a> {
             self.require(&format!("rank {rank}"), |it| it.rank == Some(rank))?;
         }
         let window = match &self.selection.span {
-            TimeSelection::Range(name, wanted) => return self.range_windows(name, *wanted),
+            TimeSelection::Range(choice) => return self.range_windows(&choice.text),
             TimeSelection::Between(from, to) => self.window_between(from.as_ref(), to.as_ref())?,
             TimeSelection::All => Window {
                 start: 0,
@@ -154,25 +182,42 @@ impl<'a> Survey<'a> {
         Ok(Window { start, end, rule })
     }
 
-    fn range_windows(
-        &self,
-        name: &str,
-        wanted: Occurrences,
-    ) -> anyhow::Result<Vec<Option<Window>>> {
-        let Some(most) = self.ranges.values().map(BinaryHeap::len).max() else {
-            bail!(self.no_such("range", name));
-        };
+    /// The reading that counts, its matches, and the most of them that a process has.
+    fn matched(&self) -> Option<(&Reading<'a>, &FxHashMap<usize, Matches>, usize)> {
+        self.readings.iter().find_map(|(reading, matches)| {
+            Some((reading, matches, matches.values().map(|it| it.count).max()?))
+        })
+    }
+
+    /// Says so if the user chose no occurrence, and got the first of several.
+    pub(super) fn remark(&self) -> Option<String> {
+        let (reading, _, most) = self.matched()?;
+        let name = reading.name;
+        (reading.occurrences.is_none() && most > 1)
+            .then(|| format!("this is the first {name:?} of {most}; --range '{name}:1-' takes all"))
+    }
+
+    fn range_windows(&self, text: &str) -> anyhow::Result<Vec<Option<Window>>> {
+        let (reading, matches, most) = self
+            .matched()
+            .with_context(|| self.no_such("range", text))?;
+        let wanted = reading.occurrences.unwrap_or_default();
+        let needed = wanted.last.unwrap_or(wanted.first);
         ensure!(
-            most >= wanted.last,
-            "there is no occurrence {} of {name:?}; the last is {most}",
-            wanted.last
+            most >= needed,
+            "there is no occurrence {needed} of {:?}; the last is {most}",
+            reading.name
         );
         let window = |process| {
-            let ranges = self.ranges.get(&process)?.clone().into_sorted_vec();
+            let matches: &Matches = matches.get(&process)?;
+            let ranges = matches.earliest.clone().into_sorted_vec();
             let ranges = ranges.get(wanted.first - 1..)?;
             Some(Window {
                 start: ranges.first()?.0,
-                end: ranges.iter().map(|range| range.1).max()?,
+                end: match wanted.last {
+                    Some(_) => ranges.iter().map(|range| range.1).max()?,
+                    None => matches.last_end,
+                },
                 rule: Rule::Started,
             })
         };

@@ -2,7 +2,7 @@ use super::{assert_dump, import};
 use crate::dump::{Detail, Dump};
 use crate::event::{Event, MissingWork, Process, Report, Slice, TrackKind, Unit};
 use crate::offline::edit::Rereadable;
-use crate::offline::edit::cut::{Edge, Occurrences, Selection, TimeSelection, cut};
+use crate::offline::edit::cut::{Edge, Occurrences, RangeChoice, Selection, TimeSelection, cut};
 use crate::perfetto::TraceWriter;
 use crate::perfetto::decode::tests::script::{slice, trace};
 
@@ -79,7 +79,10 @@ fn between(start: &str, end: &str) -> TimeSelection {
 }
 
 fn range(name: &str, occurrences: &str) -> TimeSelection {
-    TimeSelection::Range(name.into(), occurrences.parse().unwrap())
+    TimeSelection::Range(RangeChoice {
+        text: name.into(),
+        occurrences: occurrences.parse().ok(),
+    })
 }
 
 #[test]

@@ -1,0 +1,87 @@
+//! What to fix, in plain words, the largest gain first.
+
+mod device;
+mod evidence;
+mod finding;
+mod host;
+mod hot_spots;
+mod slow_steps;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+
+use super::profile::Cause;
+use super::units::percentage;
+pub(super) use evidence::Evidence;
+pub(crate) use finding::{Finding, FindingKind};
+use host::Idle;
+pub(crate) use slow_steps::Difference;
+pub(super) use slow_steps::differences;
+
+const MAX_FINDINGS: usize = 5;
+/// A finding must gain this share of the time. If none does and the run is not healthy, the second.
+const NOTABLE_PERCENT: [u64; 2] = [5, 1];
+/// A GPU that computes this much of the time, with nothing notable to gain, is healthy.
+const HEALTHY_PERCENT: u64 = 85;
+/// With less, the kernels are not worth naming.
+const KERNELS_PERCENT: u64 = 50;
+
+/// A rank that the others wait for.
+pub(super) fn straggler(text: String, rank: u32, cost_ns: u64, at_ns: u64) -> Finding {
+    let advice = format!(
+        "Give it less work, or find what slows it: `summary --rank {rank}` has its tables. A throttled or shared GPU also makes a straggler."
+    );
+    Finding {
+        name: Some(format!("rank {rank}")),
+        ..Finding::new(FindingKind::Straggler, text, &advice).costing(cost_ns, at_ns)
+    }
+}
+
+fn notable(evidence: Evidence<'_>, least: u64) -> Vec<Finding> {
+    let idle = Idle::new(evidence, least);
+    let mut findings = idle.findings(least);
+    findings.extend(device::copies(evidence, &idle.with(&[Cause::CopyCall])));
+    findings.push(device::communication(
+        evidence,
+        &idle.with(&[Cause::HostCollective]),
+    ));
+    findings.extend(device::stream_wait(evidence));
+    findings.retain(|finding| finding.gain_ns >= Some(least.max(1)));
+    findings
+}
+
+/// Also says whether the run is healthy. `is_whole` is false if the trace has lost events.
+pub(super) fn find(
+    evidence: Evidence<'_>,
+    straggler: Option<Finding>,
+    is_whole: bool,
+) -> (Vec<Finding>, bool) {
+    let profile = evidence.profile;
+    let part = |percent| (u128::from(profile.duration) * u128::from(percent) / 100) as u64;
+    let compute = profile.work.split[0];
+    let mut findings: Vec<_> = straggler.into_iter().collect();
+    findings.extend(notable(evidence, part(NOTABLE_PERCENT[0])));
+    let is_healthy = findings.is_empty() && compute >= part(HEALTHY_PERCENT).max(1);
+    if findings.is_empty() && !is_healthy {
+        findings = notable(evidence, part(NOTABLE_PERCENT[1]));
+    }
+    findings.sort_by_key(|finding| Reverse(finding.gain_ns));
+    if compute >= part(KERNELS_PERCENT) {
+        findings.extend(device::kernels(evidence, is_healthy));
+    }
+    findings.truncate(MAX_FINDINGS);
+    for finding in &mut findings {
+        finding.percent = percentage(finding.cost_ns, profile.duration);
+        if !is_whole {
+            let others = finding
+                .doubt
+                .take()
+                .map_or(String::new(), |it| format!(" {it}"));
+            finding.doubt = Some(format!(
+                "The trace lacks events, so the GPU may have been busier than it shows.{others}"
+            ));
+        }
+    }
+    (findings, is_healthy)
+}

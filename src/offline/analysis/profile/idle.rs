@@ -1,0 +1,188 @@
+//! The idle time of the steady state, by its cause and its place in the program.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::per_step::PerStep;
+use crate::event::calls::CallEffect;
+use crate::offline::analysis::ledger::{Delay, IdleEntry};
+use crate::offline::analysis::names::{Purpose, SliceKind, SliceNames};
+use crate::offline::analysis::places::{NOWHERE, PlaceId, Places};
+use crate::offline::analysis::steps::Cursor;
+
+/// A GPU needs less than this from one piece of work to the next.
+const DISPATCH_NS: u64 = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Cause {
+    HostWork,
+    Synchronization,
+    /// A wait that no call shows.
+    UnseenWait,
+    /// The host's time from one launch to the next.
+    Launching,
+    /// The GPU's time from one piece of work to the next.
+    Dispatch,
+    Allocation,
+    CopyCall,
+    /// The host is in a collective of its own, such as an MPI barrier.
+    HostCollective,
+    HostFunction,
+    Queued,
+    /// The launch is not in the trace.
+    Unknown,
+    /// The same, for a gap that is short.
+    UnknownShort,
+}
+
+/// Time, with its largest piece: how long that is, and when it begins.
+#[derive(Clone, Default)]
+pub(crate) struct Cost {
+    pub per_step: PerStep,
+    pub largest: (u64, u64),
+}
+
+/// One gap, and its parts.
+#[derive(Clone, Default)]
+pub(crate) struct Gap {
+    pub start: u64,
+    pub length: u64,
+    pub parts: Vec<(Cause, PlaceId, u64)>,
+}
+
+#[derive(Default)]
+pub(crate) struct IdleProfile {
+    pub costs: FxHashMap<(Cause, PlaceId), Cost>,
+    /// What the host did in the time that is put down to waits.
+    pub after_waits: BTreeMap<PlaceId, u64>,
+    pub longest: Gap,
+    pub second_longest: u64,
+    current: Gap,
+    /// How far ahead the thread would be but for its last wait, and that wait. It is used up by
+    /// the time for which the thread is then late, in the first gap and in later ones.
+    lead: Option<(u64, Cause, PlaceId)>,
+}
+
+pub(super) struct IdleScan<'a> {
+    pub names: &'a SliceNames,
+    pub places: &'a Places,
+    pub window: Range<u64>,
+    pub steps: Cursor<'a>,
+    pub watched: &'a [usize],
+    pub profile: IdleProfile,
+}
+
+impl IdleScan<'_> {
+    /// The cause that a place names by itself, whatever else delayed the thread.
+    fn cause_in(&self, place: PlaceId) -> Option<Cause> {
+        let name = &self.names[self.places[place].name?];
+        match name.kind {
+            _ if name.purpose == Purpose::Allocation => Some(Cause::Allocation),
+            _ if name.collective => Some(Cause::HostCollective),
+            _ => None,
+        }
+    }
+
+    fn late_cause(&self, idle: &IdleEntry) -> Cause {
+        let kind = self.places[idle.place]
+            .name
+            .map(|name| self.names[name].kind);
+        match kind {
+            Some(SliceKind::Call(call)) if call.synchronizes() => Cause::Synchronization,
+            _ if idle.delay == Delay::BetweenLaunches => Cause::Launching,
+            Some(SliceKind::Call(CallEffect::AsyncCopy | CallEffect::BlockingCopy)) => {
+                Cause::CopyCall
+            }
+            _ => Cause::HostWork,
+        }
+    }
+
+    pub fn visit(&mut self, idle: &IdleEntry) {
+        let inside = idle.start.max(self.window.start)..idle.end.min(self.window.end);
+        if inside.is_empty() {
+            return;
+        }
+        let length = idle.end - idle.start;
+        let mut time = idle.time;
+        if inside.end - inside.start < length {
+            time = (u128::from(time) * u128::from(inside.end - inside.start) / u128::from(length))
+                as u64;
+        }
+        let (cause, place) = match idle.delay {
+            Delay::Paused => return,
+            Delay::Held | Delay::HeldUnseen => {
+                let wait = match idle.delay {
+                    Delay::Held => Cause::Synchronization,
+                    _ => Cause::UnseenWait,
+                };
+                let cause = self.cause_in(idle.place).unwrap_or(wait);
+                self.profile.lead = Some((idle.time, cause, idle.place));
+                return;
+            }
+            Delay::Late | Delay::BetweenLaunches => match self.cause_in(idle.place) {
+                Some(cause) => (cause, idle.place),
+                None => {
+                    time -= self.use_lead(time, idle.place, &inside);
+                    (self.late_cause(idle), idle.place)
+                }
+            },
+            Delay::HostFunction => (Cause::HostFunction, idle.place),
+            Delay::Queued if idle.time < DISPATCH_NS => (Cause::Dispatch, NOWHERE),
+            Delay::Queued => (Cause::Queued, idle.place),
+            Delay::Unknown if idle.time < DISPATCH_NS => (Cause::UnknownShort, NOWHERE),
+            Delay::Unknown => (Cause::Unknown, NOWHERE),
+        };
+        self.add(cause, place, time, &inside);
+    }
+
+    /// Returns how much of this late time the last wait answers for.
+    fn use_lead(&mut self, late: u64, doing: PlaceId, gap: &Range<u64>) -> u64 {
+        let Some((lead @ 1.., cause, wait)) = self.profile.lead else {
+            return 0;
+        };
+        let used = lead.min(late);
+        self.profile.lead = Some((lead - used, cause, wait));
+        if doing != wait || cause == Cause::UnseenWait {
+            *self.profile.after_waits.entry(doing).or_default() += used;
+        }
+        self.add(cause, wait, used, gap);
+        used
+    }
+
+    fn add(&mut self, cause: Cause, place: PlaceId, time: u64, gap: &Range<u64>) {
+        let step = self.steps.step_at(gap.start.midpoint(gap.end));
+        let (Some(step), 1..) = (step, time) else {
+            return;
+        };
+        let profile = &mut self.profile;
+        let cost = profile.costs.entry((cause, place)).or_default();
+        cost.per_step.add(step, time, self.watched);
+        if time > cost.largest.0 {
+            cost.largest = (time, gap.start);
+        }
+        if profile.current.start != gap.start {
+            profile.end_gap();
+            profile.current.start = gap.start;
+        }
+        profile.current.length += time;
+        profile.current.parts.push((cause, place, time));
+    }
+
+    pub fn finish(mut self) -> IdleProfile {
+        self.profile.end_gap();
+        self.profile
+    }
+}
+
+impl IdleProfile {
+    fn end_gap(&mut self) {
+        if self.current.length > self.longest.length {
+            std::mem::swap(&mut self.current, &mut self.longest);
+        }
+        self.second_longest = self.second_longest.max(self.current.length);
+        self.current.length = 0;
+        self.current.parts.clear();
+    }
+}

@@ -1,0 +1,152 @@
+//! The findings and the steps, as text.
+
+use std::io::{self, Write};
+
+use super::TextLayout;
+use super::grid::{Grid, indented, paragraph};
+use crate::offline::analysis::findings::Finding;
+use crate::offline::analysis::site::short_frame;
+use crate::offline::analysis::steps::Source;
+use crate::offline::analysis::summary::{StepSummary, Summary};
+use crate::offline::analysis::units::{counted, moment, time};
+
+pub(super) fn write(summary: &Summary, layout: TextLayout, out: &mut dyn Write) -> io::Result<()> {
+    let steady = &summary.steady;
+    let Some(subject) = &steady.subject else {
+        return Ok(());
+    };
+    let gpu = match (summary.processes.len(), summary.gpus.len()) {
+        (_, 1) => String::new(),
+        (1, _) => format!(" on GPU {}", subject.gpu),
+        _ => format!(" on {}, GPU {}", subject.process, subject.gpu),
+    };
+    let scope = match &steady.steps {
+        None => "all work".to_owned(),
+        Some(steps) if steps.steady == 1 => format!("step {}", steps.warm_up + 1),
+        Some(steps) => format!(
+            "steps {} to {}",
+            steps.warm_up + 1,
+            steps.warm_up + steps.steady
+        ),
+    };
+    writeln!(out)?;
+    paragraph(&format!("Findings, for {scope}{gpu}"), layout, out)?;
+    if steady.findings.is_empty() {
+        indented("Nothing stands out.", ["  "; 2], layout, out)?;
+    }
+    for (number, finding) in (1..).zip(&steady.findings) {
+        indented(
+            &finding.text,
+            [&format!("  {number}. "), "     "],
+            layout,
+            out,
+        )?;
+        let details = [Some(cost(finding, summary)), Some(finding.advice.clone())];
+        let doubt = finding
+            .doubt
+            .as_ref()
+            .map(|doubt| format!("Not sure: {doubt}"));
+        for line in details.into_iter().chain([doubt]).flatten() {
+            indented(&line, ["     "; 2], layout, out)?;
+        }
+    }
+    writeln!(out)?;
+    match &steady.steps {
+        Some(steps) => write_steps(steps, summary.origin_ns, layout, out),
+        None => paragraph(
+            "No step repeats, so start-up is not set apart. --step names one, and --start leaves out the beginning.",
+            layout,
+            out,
+        ),
+    }
+}
+
+/// How much, where and when.
+fn cost(finding: &Finding, summary: &Summary) -> String {
+    let steps = summary
+        .steady
+        .steps
+        .as_ref()
+        .filter(|_| !finding.happens_once());
+    let amount = |total: u64| match steps {
+        Some(steps) => format!("{} a step", time(total / steps.steady as u64)),
+        None => time(total),
+    };
+    let mut line = format!("{} ({:.0}%)", amount(finding.cost_ns), finding.percent);
+    if let Some(gain) = finding.gain_ns.filter(|&gain| gain < finding.cost_ns) {
+        line += &format!(", of which {} can be gained", amount(gain));
+    }
+    let site = &finding.site;
+    let places = [
+        site.operator.as_deref(),
+        site.frame.as_deref().map(short_frame),
+        site.range.as_deref(),
+    ];
+    for place in places
+        .into_iter()
+        .flatten()
+        .filter(|place| !finding.text.contains(place))
+    {
+        line += &format!(", in {place}");
+    }
+    format!(
+        "{line}. Look at {}.",
+        moment(finding.at_ns.saturating_sub(summary.origin_ns))
+    )
+}
+
+/// As in "6 steps, one for each graph launch".
+pub(super) fn steps_found(count: usize, source: Source, name: Option<&str>) -> String {
+    let source = match (source, name) {
+        (Source::Range, Some(name)) => format!("from the range {name}"),
+        (Source::Call, Some(name)) => format!("from the call {name}"),
+        (Source::GraphLaunch, _) => "from the graph launches".to_owned(),
+        _ => "from the sequence of kernels".to_owned(),
+    };
+    format!("{}, {source}", counted(count, "step"))
+}
+
+fn write_steps(
+    steps: &StepSummary,
+    origin: u64,
+    layout: TextLayout,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let found = steps_found(steps.count, steps.source, steps.name.as_deref());
+    let [median, p99, start_up, warm_up] = [
+        steps.median_ns,
+        steps.p99_ns,
+        steps.start_up_ns,
+        steps.warm_up_ns,
+    ]
+    .map(time);
+    let mut text =
+        format!("{found}: median {median}, p99 {p99}. Set apart: {start_up} of start-up");
+    if steps.warm_up > 0 {
+        text += &format!(
+            ", and {} of warm-up in {warm_up}",
+            counted(steps.warm_up, "step")
+        );
+    }
+    paragraph(&format!("{text}."), layout, out)?;
+    let mut grid = Grid::new(&["Step", "Time", "At", "What was different"], layout);
+    for step in steps.slow.iter().take(layout.rows) {
+        let at = moment(step.start_ns.saturating_sub(origin));
+        let mut cells = [step.number.to_string(), time(step.duration_ns), at];
+        let mut differences: Vec<_> = (step.differences.iter())
+            .map(|it| format!("+{} {}", time(it.extra_ns), it.text))
+            .collect();
+        if differences.is_empty() {
+            differences.push("nothing that the trace shows".to_owned());
+        }
+        for difference in differences {
+            grid.push(
+                std::mem::take(&mut cells)
+                    .into_iter()
+                    .chain([difference])
+                    .collect(),
+            );
+        }
+    }
+    grid.write(&format!("Slow steps: {}", steps.slow_count), out)
+}

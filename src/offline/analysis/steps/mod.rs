@@ -1,0 +1,231 @@
+//! The step that a program repeats, and how long each one took.
+//!
+//! The host may be far ahead of the GPU, so a step ends when its work is done and the host has
+//! begun the next.
+
+mod named;
+mod sequence;
+#[cfg(test)]
+mod tests;
+mod unit;
+
+use std::io;
+use std::ops::Range;
+
+use super::distribution::{deviation, median};
+use super::ledger::{Delay, IdleEntry, Subject};
+use super::names::SliceNames;
+pub(crate) use unit::Source;
+use unit::{Boundaries, MAX_STEPS};
+
+/// A step is unusual past this many deviations, if that is also this part of the median.
+const UNUSUAL_DEVIATIONS: u64 = 3;
+const UNUSUAL_PERCENT: u64 = 10;
+
+pub(super) struct Steps {
+    pub source: Source,
+    pub name: Option<String>,
+    /// When each step began on the host, and when the last ended.
+    pub on_host: Vec<u64>,
+    /// The same, once the work of the earlier steps was done.
+    pub on_gpu: Vec<u64>,
+    /// Without pauses.
+    pub durations: Vec<u64>,
+    pub steady: Range<usize>,
+}
+
+/// Finds the step that a time is in, quickly if it is near the last one.
+pub(super) struct Cursor<'a> {
+    boundaries: &'a [u64],
+    step: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(boundaries: &'a [u64]) -> Self {
+        Self {
+            boundaries,
+            step: 0,
+        }
+    }
+
+    #[inline]
+    pub fn step_at(&mut self, time: u64) -> Option<usize> {
+        let holds = |step| {
+            let edges = self.boundaries.get(step..step + 2);
+            edges.is_some_and(|edges: &[u64]| (edges[0]..edges[1]).contains(&time))
+        };
+        if !holds(self.step) {
+            self.step = match holds(self.step + 1) {
+                true => self.step + 1,
+                false if time >= *self.boundaries.last()? => return None,
+                false => (self.boundaries.partition_point(|&it| it <= time)).checked_sub(1)?,
+            };
+        }
+        Some(self.step)
+    }
+}
+
+fn boundaries(subject: Subject<'_>, names: &SliceNames) -> io::Result<Option<Boundaries>> {
+    let range = named::step_range(subject, names)?;
+    if let Some(range) = range.as_ref().filter(|range| range.is_sure) {
+        return named::of_range(range.family, subject, names).map(Some);
+    }
+    let (period, is_mostly_graphs) = sequence::period(subject)?;
+    if let Some(range) = range
+        && period
+            .as_ref()
+            .is_none_or(|it| it.count.abs_diff(range.count) <= 1)
+    {
+        return named::of_range(range.family, subject, names).map(Some);
+    }
+    match period
+        .map(|period| period.boundaries(subject))
+        .transpose()?
+        .flatten()
+    {
+        None if is_mostly_graphs => named::of_graph_launches(subject, names),
+        found => Ok(found),
+    }
+}
+
+impl Steps {
+    /// `pattern` names the range or call with which each step begins.
+    pub fn find(
+        subject: Subject<'_>,
+        names: &SliceNames,
+        pattern: Option<&str>,
+    ) -> io::Result<Option<Self>> {
+        let found = match pattern {
+            None => boundaries(subject, names)?,
+            Some(pattern) => {
+                Some(named::of_pattern(pattern, subject, names)?.ok_or_else(|| {
+                    io::Error::other(format!(
+                        "--step: no range, mark or call is named {pattern:?}"
+                    ))
+                })?)
+            }
+        };
+        let found = found.filter(|found| !found.starts.is_empty());
+        found.map(|found| Self::measure(found, subject)).transpose()
+    }
+
+    /// All of a time as one step, for a trace that has none.
+    pub fn whole(time: Range<u64>, paused: u64) -> Self {
+        Self {
+            source: Source::Kernels,
+            name: None,
+            on_host: vec![0, u64::MAX],
+            on_gpu: vec![time.start, time.end],
+            durations: vec![time.end - time.start - paused],
+            steady: 0..1,
+        }
+    }
+
+    fn measure(found: Boundaries, subject: Subject<'_>) -> io::Result<Self> {
+        let mut on_host = found.starts;
+        let count = on_host.len();
+        on_host.push(found.end.max(on_host[count - 1]));
+        let mut on_gpu = on_host.clone();
+        // A stream with little work runs beside the steps, as for a checkpoint.
+        let mut is_in_steps = vec![false; subject.table.tracks.len()];
+        let main = subject.main_track();
+        for (track, work) in subject.work_tracks() {
+            is_in_steps[track as usize] = track == main || 4 * work >= count as u64;
+        }
+        let mut cursor = Cursor::new(&on_host);
+        subject.scan_work(|work, launched| {
+            let next = match cursor.step_at(launched) {
+                Some(step) => step + 1,
+                None if launched < on_host[0] => 0,
+                None => return,
+            };
+            if is_in_steps[work.track as usize] {
+                on_gpu[next] = on_gpu[next].max(work.end);
+            }
+        })?;
+        for step in 0..count {
+            on_gpu[step + 1] = on_gpu[step + 1].max(on_gpu[step]);
+        }
+        let mut durations: Vec<_> = on_gpu.windows(2).map(|edges| edges[1] - edges[0]).collect();
+        subject.scan_idle(|idle| {
+            if idle.delay == Delay::Paused {
+                leave_out(idle, &on_gpu, &mut durations);
+            }
+        })?;
+        Ok(Self {
+            source: found.source,
+            name: found.name,
+            steady: steady(&durations),
+            on_host,
+            on_gpu,
+            durations,
+        })
+    }
+
+    pub fn count(&self) -> usize {
+        self.durations.len()
+    }
+
+    pub fn is_at_limit(&self) -> bool {
+        self.count() >= MAX_STEPS
+    }
+
+    pub fn steady_durations(&self) -> &[u64] {
+        &self.durations[self.steady.clone()]
+    }
+
+    /// The edges of the steady steps, out of those of all.
+    pub fn steady_edges<'a>(&self, edges: &'a [u64]) -> &'a [u64] {
+        &edges[self.steady.start..=self.steady.end]
+    }
+
+    /// The steady steps that are unusually slow, counted from the first steady one. The slowest first.
+    pub fn slow(&self) -> Vec<usize> {
+        let durations = self.steady_durations();
+        let longest_usual = usual(durations).end;
+        let mut slow: Vec<_> = (0..durations.len())
+            .filter(|&it| durations[it] >= longest_usual)
+            .collect();
+        slow.sort_by_key(|&step| std::cmp::Reverse(durations[step]));
+        slow
+    }
+}
+
+/// Takes the paused part of a gap off the steps that the gap lies in. A window mostly begins with a
+/// step, so the earlier ones have the pause.
+fn leave_out(pause: &IdleEntry, edges: &[u64], durations: &mut [u64]) {
+    let mut left = pause
+        .time
+        .saturating_sub(edges[0].saturating_sub(pause.start));
+    let first = edges[1..].partition_point(|&end| end <= pause.start);
+    for step in (first..durations.len()).take_while(|&step| edges[step] < pause.end) {
+        let overlap = edges[step + 1].min(pause.end) - edges[step].max(pause.start);
+        let part = left.min(overlap).min(durations[step]);
+        durations[step] -= part;
+        left -= part;
+    }
+}
+
+/// The durations that are not unusual among these.
+fn usual(durations: &[u64]) -> Range<u64> {
+    let middle = median(durations.to_vec());
+    let spread = deviation(durations).saturating_mul(UNUSUAL_DEVIATIONS);
+    let spread = spread.max(middle / 100 * UNUSUAL_PERCENT);
+    middle.saturating_sub(spread)..middle.saturating_add(spread).saturating_add(1)
+}
+
+/// Sets apart the slow steps at the start. The first and the last may also be short, as the trace
+/// has only a part of them.
+fn steady(durations: &[u64]) -> Range<usize> {
+    let count = durations.len();
+    if count < 2 {
+        return 0..count;
+    }
+    let usual = usual(&durations[1..]);
+    let is_warm_up = |&step: &usize| {
+        durations[step] >= usual.end || (step == 0 && durations[0] < usual.start && count > 2)
+    };
+    let warm_up = (0..count / 2).take_while(is_warm_up).count();
+    let is_cut_short = count - warm_up > 1 && durations[count - 1] < usual.start;
+    warm_up..count - usize::from(is_cut_short)
+}

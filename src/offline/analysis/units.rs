@@ -1,0 +1,103 @@
+//! Numbers and names for people.
+
+use unicode_width::UnicodeWidthChar;
+
+/// Three significant digits, in the first unit that leaves less than a thousand.
+fn scaled(number: u64, step: f64, units: &[&str]) -> String {
+    let mut value = number as f64;
+    let mut unit = 0;
+    while value >= 999.5 && unit + 1 < units.len() {
+        value /= step;
+        unit += 1;
+    }
+    let decimals = match value {
+        _ if unit == 0 => 0,
+        ..9.995 => 2,
+        ..99.95 => 1,
+        _ => 0,
+    };
+    format!("{value:.decimals$} {}", units[unit])
+}
+
+pub(super) fn time(nanoseconds: u64) -> String {
+    scaled(nanoseconds, 1000.0, &["ns", "µs", "ms", "s"])
+}
+
+/// A time since the start of the trace, fine enough to find it in the viewer.
+pub(super) fn moment(nanoseconds: u64) -> String {
+    format!("{:.6} s", nanoseconds as f64 / 1e9)
+}
+
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    scaled(bytes, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
+}
+
+pub(super) fn percentage(part: u64, whole: u64) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
+pub(super) fn share(part: u64, whole: u64) -> String {
+    format!("{:.1}%", percentage(part, whole))
+}
+
+pub(super) fn bandwidth(bytes_per_second: f64) -> String {
+    scaled(
+        bytes_per_second as u64,
+        1000.0,
+        &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"],
+    )
+}
+
+/// Cuts the middle out of a text that is too wide, as kernels' names differ at both ends. Control
+/// characters do not reach the terminal.
+pub(super) fn shorten(text: &str, columns: usize) -> String {
+    let letters: Vec<_> = (text.chars())
+        .map(|c| if c.is_control() { '\u{b7}' } else { c })
+        .collect();
+    let width = |letter: &char| letter.width().unwrap_or(1);
+    if letters.iter().map(width).sum::<usize>() <= columns {
+        return letters.into_iter().collect();
+    }
+    let fitting = |letters: &mut dyn Iterator<Item = &char>, room: usize| {
+        let mut used = 0;
+        let fits = |letter: &&char| {
+            used += width(letter);
+            used <= room
+        };
+        letters.take_while(fits).count()
+    };
+    let room = columns.saturating_sub(1);
+    let start = fitting(&mut letters.iter(), room - room / 3);
+    let end = fitting(&mut letters.iter().rev(), room / 3);
+    (letters[..start]
+        .iter()
+        .chain(&['…'])
+        .chain(&letters[letters.len() - end..]))
+    .collect()
+}
+
+#[test]
+fn text_is_cut_to_fit_and_made_harmless() {
+    assert_eq!(shorten("abcdefg", 7), "abcdefg");
+    assert_eq!(shorten("abcdefgh", 7), "abcd…gh");
+    assert_eq!(shorten("日本語の名前", 7), "日本…前");
+    assert_eq!(shorten("✅✅✅✅", 6), "✅✅…");
+    assert_eq!(shorten("a\x1b[2J\nb", 20), "a·[2J·b");
+}
+
+#[test]
+fn numbers_keep_three_digits() {
+    let times = [0, 999, 1000, 9_996, 999_499, 999_500, 3_600_000_000_000].map(time);
+    let expected = [
+        "0 ns", "999 ns", "1.00 µs", "10.0 µs", "999 µs", "1.00 ms", "3600 s",
+    ];
+    assert_eq!(times, expected);
+    assert_eq!(
+        [512, 1536, 64 << 30].map(size),
+        ["512 B", "1.50 KiB", "64.0 GiB"]
+    );
+}
