@@ -181,6 +181,10 @@ impl Judge {
     }
 }
 
+fn family(range: &str) -> String {
+    stem(range).map_or(range.to_owned(), |stem| format!("{stem}*"))
+}
+
 /// What two tools would both call an item. Python frames are left out, as their names hold line numbers.
 fn key(item: &Item) -> Option<(ChangeKind, String)> {
     let name = &*item.name;
@@ -189,10 +193,7 @@ fn key(item: &Item) -> Option<(ChangeKind, String)> {
         SliceKind::Work(_) => (ChangeKind::Kernel, kernel_name::comparable(name)),
         SliceKind::Call(_) => (ChangeKind::Call, name.to_owned()),
         SliceKind::Host => (ChangeKind::Operator, name.to_owned()),
-        SliceKind::Range => (
-            ChangeKind::Range,
-            stem(name).map_or(name.to_owned(), |stem| format!("{stem}*")),
-        ),
+        SliceKind::Range => (ChangeKind::Range, family(name)),
         SliceKind::Frame | SliceKind::Barrier | SliceKind::Memory => return None,
     })
 }
@@ -246,6 +247,12 @@ impl Diff {
             after,
             notes,
         };
+        // On the host, the range around a step shows only how far ahead the host is.
+        let steps =
+            [&diff.before, &diff.after].map(|run| run.steps.as_ref()?.name.as_deref().map(family));
+        diff.rows.retain(|row| {
+            row.kind != ChangeKind::Range || !steps.contains(&Some(row.name.clone()))
+        });
         let changed = diff.changes().any(|change| change.verdict != Verdict::Same);
         diff.changed = changed;
         Some(diff)

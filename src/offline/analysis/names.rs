@@ -137,6 +137,13 @@ pub(super) struct KnownName {
     has_family: bool,
 }
 
+impl KnownName {
+    /// A Python function that has no source, such as `sleep`.
+    pub fn is_built_in(&self) -> bool {
+        self.kind == SliceKind::Frame && self.text.starts_with("<built-in")
+    }
+}
+
 struct KnownCategory {
     text: Rc<str>,
     side: Side,

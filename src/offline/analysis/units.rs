@@ -80,6 +80,48 @@ pub(super) fn shorten(text: &str, columns: usize) -> String {
     .collect()
 }
 
+/// As [`shorten`], but texts that would come out alike show where they first differ.
+pub(super) fn shorten_apart(texts: &[impl AsRef<str>], columns: usize) -> Vec<String> {
+    const CONTEXT_BYTES: usize = 8;
+    let texts: Vec<&str> = texts.iter().map(AsRef::as_ref).collect();
+    let mut short: Vec<_> = texts.iter().map(|text| shorten(text, columns)).collect();
+    let mut order: Vec<_> = (0..texts.len()).collect();
+    order.sort_by_key(|&at| (&short[at], texts[at]));
+    let mut shared = vec![0; texts.len()];
+    for pair in order
+        .windows(2)
+        .filter(|it| short[it[0]] == short[it[1]] && texts[it[0]] != texts[it[1]])
+    {
+        let bytes = texts[pair[0]].bytes().zip(texts[pair[1]].bytes());
+        let length = bytes.take_while(|(a, b)| a == b).count();
+        pair.iter()
+            .for_each(|&at| shared[at] = shared[at].max(length));
+    }
+    for (at, text) in texts.iter().enumerate() {
+        let start = text.floor_char_boundary(columns / 3);
+        let rest = text.floor_char_boundary(shared[at].saturating_sub(CONTEXT_BYTES));
+        if start < rest {
+            short[at] = shorten(&format!("{}…{}", &text[..start], &text[rest..]), columns);
+        }
+    }
+    short
+}
+
+#[test]
+fn names_that_differ_in_the_middle_stay_apart() {
+    let name = |tile| format!("Cijk_Alik_Bljk_Bias_SAV_UserArgs_MT{tile}_MI16x16x1_WS64_WG32_8_1");
+    let short = shorten_apart(&[name(256), name(128), "gemm".into()], 40);
+    assert!(
+        short[0].starts_with("Cijk_Alik") && short[0].contains("MT256"),
+        "{short:?}"
+    );
+    assert!(
+        short[1].ends_with("WG32_8_1") && short[1].contains("MT128"),
+        "{short:?}"
+    );
+    assert_eq!((short[0].chars().count(), &*short[2]), (40, "gemm"));
+}
+
 #[test]
 fn text_is_cut_to_fit_and_made_harmless() {
     assert_eq!(shorten("abcdefg", 7), "abcdefg");

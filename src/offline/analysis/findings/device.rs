@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
-use super::evidence::Evidence;
+use super::evidence::{Evidence, NAME_COLUMNS};
 use super::finding::{Finding, FindingKind};
 use super::hot_spots::HotSpots;
+use crate::offline::analysis::kernel_name::without_signature;
 use crate::offline::analysis::names::{NameId, SliceKind, WorkKind};
 use crate::offline::analysis::profile::Exposed;
-use crate::offline::analysis::units::share;
+use crate::offline::analysis::units::{share, shorten_apart};
 
 const NAMED_KERNELS: usize = 3;
 
@@ -78,7 +79,12 @@ pub(super) fn copies(evidence: Evidence<'_>, in_calls: &HotSpots<'_>) -> Option<
 
 /// `on_host` is the idle time that the host spent in collectives of its own.
 pub(super) fn communication(evidence: Evidence<'_>, on_host: &HotSpots<'_>) -> Finding {
-    const ADVICE: &str = "Overlap it with compute, or send less. A collective also lasts until the last rank joins it: give summary the files of all ranks to see whether one is late.";
+    let advice = match evidence.subject.table.processes.len() {
+        1 => {
+            "Overlap it with compute, or send less. A collective also lasts until the last rank joins it: give summary the files of all ranks to see whether one is late."
+        }
+        _ => "Overlap it with compute, or send less.",
+    };
     let sentence = |name| format!("The GPU computes nothing during communication: {name}.");
     let on_gpu = evidence.profile.work.split[1];
     let cost = on_gpu + on_host.total().time;
@@ -87,14 +93,14 @@ pub(super) fn communication(evidence: Evidence<'_>, on_host: &HotSpots<'_>) -> F
             let finding = Finding::new(
                 FindingKind::Communication,
                 sentence(evidence.short(largest.0)),
-                ADVICE,
+                advice,
             );
             about(evidence, largest, finding, cost)
         }
         _ => {
             let (place, lost) = on_host.largest();
             let text = sentence(evidence.call_at(place));
-            (evidence.finding_at(place, FindingKind::Communication, text, ADVICE))
+            (evidence.finding_at(place, FindingKind::Communication, text, advice))
                 .costing(cost, lost.largest.1)
         }
     }
@@ -140,28 +146,30 @@ pub(super) fn kernels(evidence: Evidence<'_>, is_healthy: bool) -> Option<Findin
     let profile = evidence.profile;
     let mut kernels = exposed(evidence, WorkKind::Compute);
     // Of kernels side by side, the one that began first would have the time of both.
-    let total = |name: NameId| profile.items[usize::from(name.0)].total;
-    kernels.sort_by_key(|&(name, work)| Reverse(total(name).max(work.time)));
-    let all: u64 = kernels
+    for (name, work) in &mut kernels {
+        work.time = work.time.max(profile.items[usize::from(name.0)].total);
+    }
+    kernels.sort_by_key(|(_, work)| Reverse(work.time));
+    let all = kernels
         .iter()
-        .map(|&(name, work)| total(name).max(work.time))
+        .map(|(_, work)| work.time)
         .fold(0, u64::saturating_add);
-    let listed: Vec<_> = (kernels.iter().take(NAMED_KERNELS))
-        .map(|&(name, work)| {
-            format!(
-                "{} ({})",
-                evidence.short(name),
-                share(total(name).max(work.time), all)
-            )
-        })
-        .collect();
+    kernels.truncate(NAMED_KERNELS);
+    let names = kernels
+        .iter()
+        .map(|&(name, _)| without_signature(&evidence.names[name].text));
+    let listed: Vec<_> = (shorten_apart(&names.collect::<Vec<_>>(), NAME_COLUMNS)
+        .iter()
+        .zip(&kernels))
+    .map(|(name, (_, work))| format!("{name} ({})", share(work.time, all)))
+    .collect();
     let compute = profile.work.split[0];
     let (busy, listed) = (share(compute, profile.duration), listed.join(", "));
     let text = match is_healthy {
         true => format!(
             "The run is healthy: the GPU computes {busy} of the time. It is bound by these kernels: {listed}."
         ),
-        false => format!("The rest is bound by these kernels: {listed}."),
+        false => format!("Beyond that, it is bound by these kernels: {listed}."),
     };
     let advice = "Only faster kernels or less work help here. A kernel profiler, such as rocprof-compute, says what limits each.";
     let finding = Finding::new(FindingKind::Kernels, text, advice);

@@ -12,7 +12,7 @@ use crate::offline::analysis::profile::{Cause, Profile};
 use crate::offline::analysis::site::{Site, short_frame};
 use crate::offline::analysis::units::shorten;
 
-const NAME_COLUMNS: usize = 70;
+pub(super) const NAME_COLUMNS: usize = 70;
 
 #[derive(Clone, Copy)]
 pub(in crate::offline::analysis) struct Evidence<'a> {
@@ -38,12 +38,9 @@ impl<'a> Evidence<'a> {
 
     /// The slice that stands for a place. For a Python built-in such as `sleep`, that is its caller.
     pub(super) fn slice_at(&self, place: PlaceId) -> Option<NameId> {
-        let is_built_in = |&name: &NameId| {
-            self.names[name].kind == SliceKind::Frame && self.names[name].text.starts_with('<')
-        };
         let mut chain = self.places.chain(place);
         chain
-            .find(|name| !is_built_in(name))
+            .find(|name| !self.names[*name].is_built_in())
             .or(self.places[place].name)
     }
 
@@ -135,7 +132,14 @@ impl<'a> Evidence<'a> {
                 time.saturating_sub(part.2)
             });
             let largest = (cost.largest.0.min(time), cost.largest.1);
-            (key.1, Lost { time, largest })
+            (
+                key.1,
+                Lost {
+                    time,
+                    largest,
+                    gaps: cost.per_step.count,
+                },
+            )
         });
         HotSpots::new(lost, self.places)
     }

@@ -2,7 +2,7 @@
 
 use super::evidence::Evidence;
 use super::finding::{Finding, FindingKind};
-use super::hot_spots::{HotSpot, HotSpots};
+use super::hot_spots::{HotSpot, HotSpots, Lost};
 use crate::offline::analysis::names::{Purpose, SliceKind};
 use crate::offline::analysis::places::{NOWHERE, PlaceId};
 use crate::offline::analysis::profile::Cause;
@@ -11,6 +11,10 @@ use crate::offline::analysis::units::time;
 
 /// A gap is a stall if it is this many times as long as any other.
 const STALL_RATIO: u64 = 3;
+
+/// A place that makes this many gaps in a step, each shorter than this, is slow at launching.
+const MANY_GAPS: u64 = 10;
+const SLOW_LAUNCH_NS: u64 = 500_000;
 
 const NAME_THE_HOST: &str =
     "Put roctx ranges around the host's work, or give the PyTorch profiler with_stack=True.";
@@ -53,11 +57,16 @@ impl<'a> Idle<'a> {
 
     pub fn findings(&self, least: u64) -> Vec<Finding> {
         let pieces = self.with(&[Cause::HostWork]).pieces(least.max(1));
+        let many = MANY_GAPS * self.evidence.profile.steps as u64;
+        let (launching, pieces): (Vec<_>, Vec<_>) = pieces.into_iter().partition(|piece| {
+            let Lost { time, gaps, .. } = piece.lost;
+            piece.is_vague && gaps >= many && time / gaps < SLOW_LAUNCH_NS
+        });
         let host_work = pieces.iter().map(|piece| self.host_work(piece));
         let others = [
             self.synchronization(),
             self.unseen_wait(),
-            self.launch_bound(),
+            self.launch_bound(&launching),
             self.allocation(),
             self.host_function(),
             self.queued(),
@@ -73,13 +82,20 @@ impl<'a> Idle<'a> {
                 .chain(place)
                 .any(|name| names[name].text.contains(words))
         };
-        if is_in("DataLoader") {
+        if self.is_call(place) {
+            "The time passes inside the runtime. The first launch of a kernel loads its code, so run a step before the one that counts. Otherwise make the call less often."
+        } else if is_in("DataLoader") {
             "Load batches in the background: give the DataLoader more num_workers, or make a sample cheaper to load."
         } else if is_in("Python GC") {
             "Call gc.freeze() after start-up, or gc.disable() and collect at a time of your choice."
         } else {
             "Make that work faster, or do it on another thread while the GPU runs the step before."
         }
+    }
+
+    fn is_call(&self, place: PlaceId) -> bool {
+        let Evidence { names, places, .. } = self.evidence;
+        (places[place].name).is_some_and(|name| matches!(names[name].kind, SliceKind::Call(_)))
     }
 
     /// Whether the trace has no name for what the host did at a place.
@@ -123,7 +139,9 @@ impl<'a> Idle<'a> {
         finding.doubt = match cause {
             Cause::Unknown | Cause::UnknownShort => Some(RECORD_LAUNCHES.to_owned()),
             Cause::HostWork
-                if evidence.site(place).frame.is_none() && evidence.places[place].launches =>
+                if evidence.site(place).frame.is_none()
+                    && evidence.places[place].launches
+                    && !self.is_call(place) =>
             {
                 Some(format!(
                     "The trace does not say what held the thread: it may be garbage collection, compilation or a wait for a core. {NAME_THE_HOST}"
@@ -170,30 +188,43 @@ impl<'a> Idle<'a> {
         })
     }
 
-    fn launch_bound(&self) -> Finding {
-        let Evidence { names, profile, .. } = self.evidence;
-        let all = self
-            .with(&[Cause::Launching, Cause::Dispatch, Cause::UnknownShort])
-            .total();
-        let on_host = self.with(&[Cause::Launching]);
+    /// `slow` are places whose launches are further apart than most.
+    fn launch_bound(&self, slow: &[HotSpot]) -> Finding {
+        let Evidence {
+            names,
+            profile,
+            places,
+            subject,
+        } = self.evidence;
+        let slow = slow.iter().map(|piece| (piece.place, piece.lost));
+        let on_host = HotSpots::new(
+            self.with(&[Cause::Launching]).own_times().chain(slow),
+            places,
+        );
+        let mut all = self.with(&[Cause::Dispatch, Cause::UnknownShort]).total();
+        all.add(on_host.total());
         let work = names
             .iter()
             .filter(|(_, name)| matches!(name.kind, SliceKind::Work(_)));
-        let work = work.map(|(id, _)| &profile.items[usize::from(id.0)]);
-        let (count, busy) = work.fold((0, 0u64), |sum, it| {
-            (sum.0 + it.count, sum.1.saturating_add(it.total))
-        });
+        let count: u64 = work
+            .map(|(id, _)| profile.items[usize::from(id.0)].count)
+            .sum();
+        let busy: u64 = profile.work.split.iter().sum();
         let [kernel, gap] = [busy, all.time].map(|total| time(total / count.max(1)));
-        let is_host = 2 * on_host.total().time >= all.time;
+        let verdict = match all.time > busy / 4 {
+            true => "The code is bound by launches",
+            false => "Many small gaps add up",
+        };
         let text = format!(
-            "The code is bound by launches: a kernel runs for {kernel} on average, and the GPU then waits {gap} for the next."
+            "{verdict}: a kernel runs for {kernel} on average, and the GPU then waits {gap} for the next."
         );
+        let is_host = 2 * on_host.total().time >= all.time;
         let uses_graphs = names
             .iter()
             .any(|(_, name)| name.purpose == Purpose::GraphLaunch);
         let advice = match is_host || !uses_graphs {
             true => {
-                "Launch fewer and larger kernels: fuse them, as torch.compile does, use larger batches, or replay them from a HIP graph."
+                "Launch fewer and larger kernels: fuse them, use larger batches, or replay them from a HIP graph."
             }
             false => "Launch fewer and larger kernels: fuse them, or use larger batches.",
         };
@@ -201,7 +232,7 @@ impl<'a> Idle<'a> {
         let mut finding = self
             .evidence
             .finding_at(place, FindingKind::LaunchBound, text, advice);
-        if !self.evidence.subject.has_launches() {
+        if !subject.has_launches() {
             finding.doubt = Some(format!(
                 "The trace has no launches, so this rests on the short gaps alone. {RECORD_LAUNCHES}"
             ));

@@ -9,12 +9,15 @@ use crate::offline::analysis::places::{NOWHERE, PlaceId, Places};
 pub(super) struct Lost {
     pub time: u64,
     pub largest: (u64, u64),
+    /// In at least this many gaps.
+    pub gaps: u64,
 }
 
 impl Lost {
     pub fn add(&mut self, other: Self) {
         self.time = self.time.saturating_add(other.time);
         self.largest = self.largest.max(other.largest);
+        self.gaps = self.gaps.max(other.gaps);
     }
 }
 
@@ -66,7 +69,7 @@ impl<'a> HotSpots<'a> {
                     place,
                     Lost {
                         time,
-                        largest: (0, 0),
+                        ..Lost::default()
                     },
                 )
             }),
@@ -96,8 +99,11 @@ impl<'a> HotSpots<'a> {
 
     /// The one place with the most time of its own.
     pub fn largest(&self) -> (PlaceId, Lost) {
-        let own = self.nodes.iter().map(|(&place, node)| (place, node.own));
-        own.max_by_key(|it| it.1).unwrap_or_default()
+        self.own_times().max_by_key(|it| it.1).unwrap_or_default()
+    }
+
+    pub fn own_times(&self) -> impl Iterator<Item = (PlaceId, Lost)> {
+        self.nodes.iter().map(|(&place, node)| (place, node.own))
     }
 
     /// The pieces of work that take at least this long. A place in which nothing is launched is

@@ -77,10 +77,16 @@ fn cost(finding: &Finding, summary: &Summary) -> String {
         line += &format!(", of which {} can be gained", amount(gain));
     }
     let site = &finding.site;
+    let step = summary
+        .steady
+        .steps
+        .as_ref()
+        .and_then(|it| it.name.as_ref());
+    let range = site.range.as_ref().filter(|&range| Some(range) != step);
     let places = [
         site.operator.as_deref(),
         site.frame.as_deref().map(short_frame),
-        site.range.as_deref(),
+        range.map(String::as_str),
     ];
     for place in places
         .into_iter()

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 use super::TextLayout;
-use crate::offline::analysis::units::shorten;
+use crate::offline::analysis::units::{shorten, shorten_apart};
 
 /// The last column keeps this much, however narrow the terminal.
 const MIN_TEXT_COLUMNS: usize = 20;
@@ -61,11 +61,12 @@ impl Grid {
         let widths: Vec<_> = (0..self.rows[0].len() - 1).map(width).collect();
         let used = widths.iter().map(|width| width + 2).sum::<usize>() + 2;
         let room = (self.layout.columns.saturating_sub(used)).max(MIN_TEXT_COLUMNS);
-        for row in &self.rows {
+        let texts: Vec<_> = self.rows.iter().map(|row| &row[widths.len()]).collect();
+        for (row, text) in self.rows.iter().zip(shorten_apart(&texts, room)) {
             for (cell, width) in row.iter().zip(&widths) {
                 write!(out, "  {cell:>width$}")?;
             }
-            writeln!(out, "  {}", shorten(&row[widths.len()], room))?;
+            writeln!(out, "  {text}")?;
         }
         if self.left_out > 0 {
             writeln!(out, "  … and {} more", self.left_out)?;

@@ -126,6 +126,8 @@ impl Steps {
         let count = on_host.len();
         on_host.push(found.end.max(on_host[count - 1]));
         let mut on_gpu = on_host.clone();
+        // What the host does after the last work delays nothing.
+        on_gpu[count] = 0;
         // A stream with little work runs beside the steps, as for a checkpoint.
         let mut is_in_steps = vec![false; subject.table.tracks.len()];
         let main = subject.main_track();
@@ -147,7 +149,11 @@ impl Steps {
             on_gpu[step + 1] = on_gpu[step + 1].max(on_gpu[step]);
         }
         let mut durations: Vec<_> = on_gpu.windows(2).map(|edges| edges[1] - edges[0]).collect();
+        // A gap that leads into the first step has the causes of start-up, not those of a step.
+        let mut follows_start_up = false;
         subject.scan_idle(|idle| {
+            let inside = idle.end.saturating_sub(on_gpu[0]);
+            follows_start_up |= idle.start <= on_gpu[0] && inside > durations[0] / 50;
             if idle.delay == Delay::Paused {
                 leave_out(idle, &on_gpu, &mut durations);
             }
@@ -155,7 +161,7 @@ impl Steps {
         Ok(Self {
             source: found.source,
             name: found.name,
-            steady: steady(&durations),
+            steady: steady(&durations, follows_start_up),
             on_host,
             on_gpu,
             durations,
@@ -216,15 +222,14 @@ fn usual(durations: &[u64]) -> Range<u64> {
 
 /// Sets apart the slow steps at the start. The first and the last may also be short, as the trace
 /// has only a part of them.
-fn steady(durations: &[u64]) -> Range<usize> {
+fn steady(durations: &[u64], follows_start_up: bool) -> Range<usize> {
     let count = durations.len();
     if count < 2 {
         return 0..count;
     }
     let usual = usual(&durations[1..]);
-    let is_warm_up = |&step: &usize| {
-        durations[step] >= usual.end || (step == 0 && durations[0] < usual.start && count > 2)
-    };
+    let first_is_odd = count > 2 && (follows_start_up || durations[0] < usual.start);
+    let is_warm_up = |&step: &usize| durations[step] >= usual.end || (step == 0 && first_is_odd);
     let warm_up = (0..count / 2).take_while(is_warm_up).count();
     let is_cut_short = count - warm_up > 1 && durations[count - 1] < usual.start;
     warm_up..count - usize::from(is_cut_short)

@@ -80,6 +80,10 @@ impl GpuSweep {
         (!is_first && busy_until < span.start).then_some(busy_until)
     }
 
+    pub fn has_work(&self) -> bool {
+        self.start.is_some()
+    }
+
     pub fn add_idle(&mut self, shares: &[Share]) {
         for share in shares {
             *match share.blame.cause {

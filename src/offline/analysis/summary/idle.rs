@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::tally::HostActivity;
 use crate::event::track_table::TrackTable;
-use crate::offline::analysis::names::{NameId, SliceNames};
+use crate::offline::analysis::names::{NameId, SliceKind, SliceNames};
 use crate::offline::analysis::places::{NOWHERE, PlaceId, Places};
 use crate::offline::analysis::process_name::ProcessName;
 use crate::offline::analysis::site::Site;
@@ -50,7 +50,7 @@ pub(crate) struct Reason {
     pub activity: Option<String>,
     /// The range around that.
     pub range: Option<String>,
-    /// The operator or Python function that it was called from.
+    /// For a call or a built-in, the operator or Python function that made it.
     pub caller: Option<String>,
 }
 
@@ -118,16 +118,24 @@ pub(super) struct Idle {
 }
 
 impl Blame {
-    fn reason(self, text: impl Fn(NameId) -> String, site: Site) -> Reason {
-        let activity = self.activity.name.map(&text);
-        let mut callers = [site.operator, site.frame].into_iter().flatten();
+    fn reason(self, text: impl Fn(NameId) -> String, caller: Option<String>) -> Reason {
         Reason {
             cause: self.cause,
-            caller: callers.find(|caller| Some(caller) != activity.as_ref()),
-            activity,
+            activity: self.activity.name.map(&text),
             range: self.activity.range.map(&text),
+            caller,
         }
     }
+}
+
+/// The operator or Python function behind a call or a built-in, whose own name says little.
+fn caller(place: PlaceId, places: &Places, names: &SliceNames) -> Option<String> {
+    let name = &names[places[place].name?];
+    if !name.is_built_in() && !matches!(name.kind, SliceKind::Call(_)) {
+        return None;
+    }
+    let site = Site::of(place, places, names);
+    site.operator.or(site.frame)
 }
 
 impl Idle {
@@ -188,10 +196,7 @@ impl Idle {
                 NOWHERE
             };
             IdleTotal {
-                reason: blame.reason(
-                    |name| names.family_text(name),
-                    Site::of(place, places, names),
-                ),
+                reason: blame.reason(|name| names.family_text(name), caller(place, places, names)),
                 gaps: total.gaps,
                 total_ns: total.time,
             }
@@ -211,7 +216,7 @@ impl Idle {
                 duration_ns: gap.duration,
                 reason: gap.blame.reason(
                     |name| names.text(name),
-                    Site::of(gap.blame.activity.place, places, names),
+                    caller(gap.blame.activity.place, places, names),
                 ),
                 tid: gap.thread.and_then(|track| table.get(track).thread_id()),
                 next_work: names.text(gap.next),

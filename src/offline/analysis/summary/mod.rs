@@ -20,6 +20,7 @@ use serde::Serialize;
 
 use super::failures::FailedCalls;
 use super::process_name::ProcessName;
+use super::units::counted;
 use super::{JSON_VERSION, SpanCollector};
 use crate::event::Report;
 pub(crate) use gpu::GpuSummary;
@@ -72,8 +73,8 @@ fn notes(sweep: &Sweep<'_>, trace: &SpanCollector, steady: &SteadyState) -> Vec<
         sweep.launches_not_found
     );
     let early = format!(
-        "the GPU's clock is behind the host's: {} pieces of work start before their launch",
-        sweep.early_count
+        "the GPU's clock is behind the host's, and puts {} before the launch",
+        counted(sweep.early_count, "device slice")
     );
     let notes = [
         (

@@ -27,6 +27,7 @@ struct Started {
     work: Span,
     device: usize,
     idle_since: Option<u64>,
+    is_first: bool,
 }
 
 pub(super) struct Sweep<'a> {
@@ -131,6 +132,7 @@ impl<'a> Sweep<'a> {
         let started = Started {
             work: *span,
             device,
+            is_first: !self.gpus[device].has_work(),
             idle_since: self.gpus[device].add(span, work, launch),
         };
         let counts = &mut self.ledger.work_counts[span.track as usize];
@@ -172,6 +174,7 @@ impl<'a> Sweep<'a> {
             work,
             device,
             idle_since,
+            is_first,
         } = started;
         if let Some(tree) = &mut self.tree {
             tree.add_work(launch.map_or(ROOT, |launch| launch.branch), work);
@@ -184,11 +187,21 @@ impl<'a> Sweep<'a> {
                 host_function: self.host.saw_work(launch, work, ready),
             }
         });
-        let Some(since) = *idle_since else {
+        // The time before the first work is no gap, but it may be part of the first step.
+        let trace_start = self
+            .trace
+            .extent
+            .map(|extent| extent.0)
+            .filter(|_| *is_first);
+        let Some(since) = idle_since.or(trace_start) else {
             return Ok(());
         };
         let process = table.devices[*device].process;
         let gap = GapParts::new(since..work.start, ending, &self.host, (pauses, process));
+        gap.note(*device, &mut self.ledger)?;
+        if *is_first {
+            return Ok(());
+        }
         let shares = gap.shares();
         self.gpus[*device].paused += gap.paused;
         self.gpus[*device].add_idle(&shares);
@@ -196,7 +209,7 @@ impl<'a> Sweep<'a> {
             let thread = launch.map(|launch| launch.track);
             self.idle.add(*device, since, work, thread, &shares, names);
         }
-        gap.note(*device, &mut self.ledger)
+        Ok(())
     }
 
     /// Explains the work whose launch never came.
