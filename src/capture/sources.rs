@@ -42,6 +42,10 @@ impl Source for Sources {
         }
     }
 
+    fn open_window(&self) {
+        self.last_to_first(|source| source.open_window());
+    }
+
     fn settle(&self) {
         self.last_to_first(|source| source.settle());
     }

@@ -21,3 +21,6 @@ pub(crate) const FAILED: &str = "failed";
 pub(crate) const STATUS: &str = "status";
 /// On a call that failed, the name of its error. Such a call launched nothing and waited for nothing.
 pub(crate) const ERROR: &str = "error";
+/// On a host slice that waited for device work, unless its name says so: `device`, `queue`, `stream`
+/// or `event`. The arguments of those names say which.
+pub(crate) const WAITS_FOR: &str = "waits_for";

@@ -14,6 +14,8 @@ pub(crate) const SCRATCH_MEMORY: &str = "scratch_memory";
 pub(crate) const SUBMISSION: &str = "submission";
 /// What the tracer has to say about the trace itself.
 pub(crate) const ROCFETTO: &str = "rocfetto";
+/// The name of its slices that cover a pause between two windows.
+pub(crate) const PAUSED: &str = "Paused";
 
 /// What the slices of a category are, to reports and analyses.
 #[derive(Clone, Copy, PartialEq, Eq)]

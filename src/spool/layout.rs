@@ -12,7 +12,7 @@ use super::sync::{AppendOnly, AtomicU32, AtomicU64};
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"rocspool");
 /// Covers this layout, the records, the manifest and the checkpoint.
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 
 pub(super) const BLOCKS: usize = if cfg!(loom) { 4 } else { 1280 };
 pub(super) const BLOCK_WORDS: usize = 1022;
@@ -36,7 +36,8 @@ pub(super) struct Header {
     pub(super) version: AtomicU32,
     pub(super) accepting: AtomicU32,
     /// Every traced call reads this, so nothing on its cache line is written in a normal run.
-    pub(super) recording: AtomicU32,
+    /// See `orders.rs` for its bits.
+    pub(super) recording: AtomicU64,
     pub(super) was_paused: AtomicU32,
     pub(super) lost: CachePadded<AtomicU64>,
     pub(super) heartbeat: AtomicU64,

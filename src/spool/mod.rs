@@ -26,6 +26,7 @@ mod thread_local;
 
 use std::fs::File;
 use std::io;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -51,6 +52,7 @@ pub(crate) struct Spool {
     /// Unique in this process: it tells a thread's producers apart, and whose a name is.
     id: u32,
     clock: FastClock,
+    on_window: OnceLock<fn()>,
     // Every call reads the fields above, so those that are written keep off their cache line.
     interner: CachePadded<names::NameInterner>,
     leases: CachePadded<pool::Leases>,
@@ -109,6 +111,7 @@ impl Spool {
             mapping,
             id: SPOOLS.fetch_add(1, Relaxed),
             clock,
+            on_window: OnceLock::new(),
             interner: CachePadded::default(),
             leases: CachePadded::default(),
             next_ids: AtomicU64::new(1).into(),
@@ -142,7 +145,7 @@ impl Spool {
 
     pub(crate) fn stop_accepting(&self) {
         self.header().accepting.store(0, Release);
-        self.set_gate(Gate::Life, false);
+        self.close_gate(Gate::Life);
     }
 
     /// Says that the process ends without finishing its trace, yet has not crashed. It is safe in

@@ -69,6 +69,11 @@ impl<'a> Pool<'a> {
             .saturating_sub(self.state.head.load(Relaxed))
     }
 
+    /// Whether any thread has ever recorded.
+    pub(super) fn was_used(self) -> bool {
+        self.state.head.load(Relaxed) > 0
+    }
+
     /// How many blocks threads hold.
     pub(super) fn held(self) -> usize {
         self.spool.leases.held.load(Relaxed)

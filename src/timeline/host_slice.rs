@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::arrows::NewLaunch;
 use super::output::EventArgs;
-use super::projection::RangeSet;
-use super::{Common, Emit, EventOutput};
+use super::projection::{RangeSet, split_range_name};
+use super::{Common, Emit, EventOutput, waits};
 use crate::event::{Argument, Event, Slice, TrackId, argument};
 use crate::spool::record::{Audience, Launches, Links, Names, RawLabel};
 
@@ -132,7 +132,7 @@ impl HostSlice {
         common: &mut Common,
         out: &mut EventOutput<'_, N, E>,
     ) {
-        let (category, name, own_args) = label.decode(out.names);
+        let (category, mut name, own_args) = label.decode(out.names);
         let mut args = EventArgs::default();
         args.push_some(argument::CORR_ID, self.links.correlation);
         args.push_some(argument::STREAM, self.stream_number);
@@ -156,6 +156,15 @@ impl HostSlice {
                 args.push(Argument::new(argument::UNFINISHED, true));
                 common.report.unfinished += 1;
             }
+        }
+        if let Some(sync) = self.links.sync {
+            waits::describe(sync, name, &mut args);
+        }
+        if self.links.projected
+            && let Some((operator, details)) = split_range_name(category, name)
+        {
+            name = operator;
+            details.into_iter().for_each(|arg| args.push_if_new(arg));
         }
         common.report.host_slices += 1;
         let slice = Slice {

@@ -38,7 +38,7 @@ use threads::Threads;
 use tracks::{TrackKey, Tracks};
 use waits::Waits;
 
-use crate::event::{Event, Process, Report, Sample, Slice, category};
+use crate::event::{Event, Process, Report, Sample, Slice, TrackId, category};
 use crate::spool::record::{Names, RawRecord, RecordKind, Records, Subject, Time};
 
 /// Who is being traced, and how.
@@ -205,6 +205,15 @@ impl Timeline {
             }
             RecordKind::ClockPair(pair) => devices.clock_pair(pair),
             RecordKind::ThreadExit => threads.close(tid, common.now, common, out),
+            RecordKind::Pause { start, end } => {
+                let [start, end] = [start, end].map(|ticks| common.host_clock.nanos(ticks));
+                let row = common.tracks.get(TrackKey::Notices, out.sink);
+                out.sink.emit(Event::Slice(&Slice {
+                    lane: row.lanes.place(start, end.max(start)),
+                    duration: end.saturating_sub(start),
+                    ..notice(row.id(), category::PAUSED, start)
+                }));
+            }
         }
     }
 
@@ -244,17 +253,8 @@ impl Timeline {
         if report.lost > 0 {
             // The marker is easy to miss in the viewer, and a trace with holes must not look whole.
             let track = self.common.tracks.get(TrackKey::Notices, out).id();
-            out.emit(Event::Instant(&Slice {
-                track,
-                lane: 0,
-                category: category::ROCFETTO,
-                name: &format!("{} events lost", report.lost),
-                start: now,
-                duration: 0,
-                args: &[],
-                flow_out: None,
-                flow_in: None,
-            }));
+            let name = format!("{} events lost", report.lost);
+            out.emit(Event::Instant(&notice(track, &name, now)));
         }
         out.emit(Event::Finished(self.common.tracks.process(), report));
     }
@@ -270,5 +270,20 @@ impl Timeline {
     /// Draws no more arrows from the launches emitted so far, because the trace has lost them.
     pub(crate) fn forget_emitted_launches(&mut self) {
         self.common.launches.forget_emitted();
+    }
+}
+
+/// What the tracer says about the trace itself. No report counts it.
+fn notice(track: TrackId, name: &str, start: u64) -> Slice<'_> {
+    Slice {
+        track,
+        lane: 0,
+        category: category::ROCFETTO,
+        name,
+        start,
+        duration: 0,
+        args: &[],
+        flow_out: None,
+        flow_in: None,
     }
 }

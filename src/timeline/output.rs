@@ -18,13 +18,20 @@ pub(crate) struct EventOutput<'a, N, E> {
 
 /// The arguments of one slice: those of two records, and the few that the timeline adds.
 #[derive(Default)]
-pub(super) struct EventArgs<'a>(pub(super) ArrayVec<Argument<'a>, { 2 * MAX_ARGS + 8 }>);
+pub(super) struct EventArgs<'a>(pub(super) ArrayVec<Argument<'a>, { 2 * MAX_ARGS + 12 }>);
 
 impl<'a> EventArgs<'a> {
     /// Only a damaged record has more than fit.
     #[inline(always)]
     pub(super) fn push(&mut self, arg: Argument<'a>) {
         let _ = self.0.try_push(arg);
+    }
+
+    /// Leaves an argument of the same key as it is.
+    pub(super) fn push_if_new(&mut self, arg: Argument<'a>) {
+        if self.0.iter().all(|known| known.key != arg.key) {
+            self.push(arg);
+        }
     }
 
     #[inline(always)]

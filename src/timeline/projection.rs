@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::tracks::{TrackKey, Tracks};
 use super::{Emit, EventOutput};
+use crate::event::nvtx::{self, SuffixArguments};
 use crate::event::{Event, Slice, category};
 use crate::spool::record::{Names, RawLabel, StoredLabel};
 
@@ -25,6 +26,14 @@ const MAX_SAVED_BYTES: usize = 1 << 20;
 
 /// The ranges around a launch, outermost first.
 pub(super) type RangeSet = SmallVec<[u32; 4]>;
+
+/// For a roctx range of PyTorch's `emit_nvtx()`, the name that it is shown with, and its arguments.
+pub(super) fn split_range_name<'a>(
+    category: &str,
+    name: &'a str,
+) -> Option<(&'a str, SuffixArguments<'a>)> {
+    (category == category::MARKER_API).then(|| nvtx::split_suffixes(name))?
+}
 
 #[derive(Serialize, Deserialize)]
 struct Projection {
@@ -228,6 +237,7 @@ impl Projections {
     ) {
         for (_, range) in self.ranges.extract_if(.., |_, range| goes(range)) {
             self.bytes = self.bytes.saturating_sub(range.bytes());
+            let (category, name, _) = range.label.raw().decode(out.names);
             for &(device, start, end) in &range.spans {
                 let row = tracks.get(
                     TrackKey::Projection {
@@ -240,7 +250,7 @@ impl Projections {
                     track: row.id(),
                     lane: row.lanes.place(start, end),
                     category: category::MARKER_PROJECTION,
-                    name: range.label.raw().decode(out.names).1,
+                    name: split_range_name(category, name).map_or(name, |(operator, _)| operator),
                     start,
                     duration: end - start,
                     args: &[],

@@ -6,6 +6,9 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::arrows::Launch;
+use super::output::EventArgs;
+use crate::event::calls::CallEffect;
+use crate::event::{Argument, argument};
 use crate::spool::record::{Links, QueueKey, StreamKey, Synchronization};
 
 const MAX_WAITS: usize = 4096;
@@ -112,4 +115,21 @@ impl Waits {
             .find(covers)
             .map(|wait| wait.returned)
     }
+}
+
+/// Says in a slice's arguments what it waited for, unless the analyses can tell from its name.
+#[inline(never)]
+pub(super) fn describe(sync: Synchronization, name: &str, args: &mut EventArgs<'_>) {
+    let (scope, device, queue) = match sync {
+        Synchronization::MarksEvent(_) | Synchronization::WaitsForOwnWork => return,
+        _ if CallEffect::of(name).blocks() => return,
+        Synchronization::WaitsForDevice(device) => (argument::DEVICE, Some(device), None),
+        Synchronization::WaitsForQueue(key) => (argument::QUEUE, Some(key.device), Some(key.queue)),
+        Synchronization::WaitsForStream => (argument::STREAM, None, None),
+        Synchronization::WaitsForEvent(_) => ("event", None, None),
+    };
+    args.push_if_new(Argument::new(argument::WAITS_FOR, scope));
+    let device = device.map(|device| Argument::new(argument::DEVICE, device));
+    let queue = queue.map(|queue| Argument::new(argument::QUEUE, queue));
+    (device.into_iter().chain(queue)).for_each(|arg| args.push_if_new(arg));
 }

@@ -10,8 +10,8 @@ use std::time::Duration;
 use super::{Error, Filter, FinishOnDrop, Recorder, Tracer, live_files, origin};
 use crate::event::Sink;
 use crate::perfetto::chunk::TraceId;
-use crate::spool::Spool;
 use crate::spool::directory::SpoolFolders;
+use crate::spool::{Gate, Spool, Urgency};
 use crate::sys;
 use crate::sys::clock::{self, FastClock};
 use crate::writer::control::run::Run;
@@ -236,7 +236,7 @@ impl Builder {
         let periods = self.plan.periods;
         let owner = manifest.origin.first_id;
         let mut controller = Controller::new(run, periods, epoch, self.snapshot_interval, owner);
-        spool.set_recording(!self.start_paused);
+        spool.set_gate(Gate::Switch, !self.start_paused, Urgency::CanWait);
         controller.set_switch(&spool, clock::boottime());
 
         let outputs = Outputs::new(destination, &manifest, self.sinks, self.warn);

@@ -28,7 +28,7 @@ pub(crate) use source::Source;
 
 use crate::event::Report;
 use crate::spool::record::{Label, Name, Record, RecordKind, Subject};
-use crate::spool::{Spool, Urgency};
+use crate::spool::{Gate, Spool, Urgency};
 use crate::sys::clock::Timestamp;
 use crate::writer::{Ending, WriterThread};
 
@@ -147,12 +147,12 @@ impl Tracer {
 
     /// Stops recording. Slices that have begun still end, and their device work still arrives.
     pub fn pause(&self) {
-        self.recorder.spool.set_recording(false);
+        (self.recorder.spool).set_gate(Gate::Switch, false, Urgency::CanWait);
     }
 
-    /// Starts recording again.
+    /// Starts recording again. If anything was recorded before the pause, that shows as a slice.
     pub fn resume(&self) {
-        self.recorder.spool.set_recording(true);
+        (self.recorder.spool).set_gate(Gate::Switch, true, Urgency::CanWait);
     }
 
     /// Waits until all that has ended is in the outputs. Without this, they are under a second

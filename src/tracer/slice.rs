@@ -76,7 +76,8 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
     }
 
     /// It ends only after all work that was launched on the queue before it began. That lets the
-    /// tracer see and correct a device clock that runs ahead.
+    /// tracer see and correct a device clock that runs ahead, and `rocfetto critical-path` follow
+    /// the wait. The slice gets the arguments `waits_for`, `device` and `queue`.
     #[inline(always)]
     pub fn waits_for_queue<T>(mut self, queue: &Queue<T>) -> Self {
         self.links.sync = Some(Synchronization::WaitsForQueue(queue.key));

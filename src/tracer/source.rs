@@ -9,6 +9,10 @@ pub(crate) trait Source: Send + Sync {
     /// Installs its hooks. It is called again if the runtime restarts after a [`Source::stop`].
     fn start(&self);
 
+    /// Records the present values of its counters, which were silent during the pause. It runs on
+    /// whichever thread resumed, also the writer's, and so must not wait for the writer.
+    fn open_window(&self) {}
+
     /// Records the work that has ended and is not yet recorded, before a flush or the trace's end.
     fn settle(&self) {}
 

@@ -12,7 +12,7 @@ use super::retention::Tail;
 use super::retention::plan::{self, Period};
 use crate::event::{Event, Report, Sink, argument, category};
 use crate::perfetto::Encoder;
-use crate::spool::{Order, Spool};
+use crate::spool::{Gate, Order, Spool, Urgency};
 use crate::sys;
 use crate::timeline::{Emit, EventOutput, Timeline};
 
@@ -60,14 +60,16 @@ impl Controller {
     }
 
     /// Pauses or resumes, as the periods and orders say.
-    pub(crate) fn set_switch(&mut self, spool: &Spool, now: u64) {
+    pub(crate) fn set_switch(&mut self, spool: &Arc<Spool>, now: u64) {
+        // The writer cannot wait for itself.
+        let switch = |on| spool.set_gate(Gate::Switch, on, Urgency::CannotWait);
         if let Some(order) = spool.open_order(Order::Window)
             && order != self.window
         {
             let on = order & 1 == 1;
             self.window = order;
             self.periods.clear();
-            spool.set_recording(on);
+            switch(on);
             self.stopping = (!on).then_some((now, now));
             if on {
                 spool.mark_obeyed(Order::Window, order);
@@ -76,7 +78,7 @@ impl Controller {
         if !self.periods.is_empty() && now >= self.next_edge {
             let (on, until) = plan::phase(&self.periods, now.saturating_sub(self.epoch));
             self.next_edge = self.epoch.saturating_add(until);
-            spool.set_recording(on);
+            switch(on);
         }
     }
 

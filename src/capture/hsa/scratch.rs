@@ -74,6 +74,17 @@ impl Source for Scratch {
         }
     }
 
+    fn open_window(&self) {
+        let queues = lock(&self.queues);
+        let mut shown = SmallVec::<[_; 8]>::new();
+        for queue in queues.values() {
+            if !shown.contains(&queue.gpu) {
+                shown.push(queue.gpu);
+                self.show_total(&queues, queue.gpu);
+            }
+        }
+    }
+
     /// The runtime frees all that is left.
     fn stop(&self) {
         if !self.session.is_open() {

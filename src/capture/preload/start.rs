@@ -9,7 +9,7 @@ use crate::capture::Session;
 use crate::capture::options::{OutputOptions, RunOptions, environment};
 use crate::capture::sources::Sources;
 use crate::sys;
-use crate::tracer::{Target, Tracer};
+use crate::tracer::{Source, Target, Tracer};
 use crate::writer::file::TraceFile;
 
 /// The trace of this process.
@@ -77,6 +77,11 @@ fn start() -> Result<Option<Running>, String> {
     let session = Session::new(tracer.recorder().clone(), options);
     // Never freed, as a hook may be running on any thread at any time.
     let session: &Arc<Session> = Box::leak(Box::new(Arc::new(session)));
+    session.recorder.spool.on_window(|| {
+        if let Some(running) = if_started() {
+            running.sources.open_window();
+        }
+    });
     Ok(Some(Running {
         tracer,
         session,

@@ -202,6 +202,11 @@ pub(crate) enum RecordKind {
     Named(Subject),
     ClockPair(ClockPair),
     ThreadExit,
+    /// The time between two windows, in ticks.
+    Pause {
+        start: u64,
+        end: u64,
+    },
 }
 
 /// The numbers that stand for kinds, flags and types in the words.
@@ -217,6 +222,7 @@ mod code {
     pub(super) const NAMED: u64 = 9;
     pub(super) const CLOCK_PAIR: u64 = 10;
     pub(super) const THREAD_EXIT: u64 = 11;
+    pub(super) const PAUSE: u64 = 12;
 
     pub(super) const HAS_CORRELATION: u64 = 1 << 4;
     pub(super) const HAS_STREAM: u64 = 1 << 5;

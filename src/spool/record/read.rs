@@ -372,6 +372,10 @@ fn read_kind(header: u64, words: &mut Words<'_>) -> Option<RecordKind> {
             hertz: words.next()?,
         }),
         code::THREAD_EXIT => RecordKind::ThreadExit,
+        code::PAUSE => RecordKind::Pause {
+            start: words.next()?,
+            end: words.next()?,
+        },
         _ => return None,
     })
 }

@@ -177,6 +177,11 @@ fn write_kind(kind: &RecordKind, out: &mut impl WordSink) -> u64 {
             code::CLOCK_PAIR
         }
         RecordKind::ThreadExit => code::THREAD_EXIT,
+        RecordKind::Pause { start, end } => {
+            out.put(start);
+            out.put(end);
+            code::PAUSE
+        }
     }
 }
 

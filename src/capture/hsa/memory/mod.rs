@@ -76,6 +76,11 @@ impl Source for Memory {
         }
     }
 
+    fn open_window(&self) {
+        let state = lock(&self.state);
+        (state.ledger.owners()).for_each(|owner| state.show_total(owner));
+    }
+
     /// The runtime frees all that is left.
     fn stop(&self) {
         if self.session.is_open() {
