@@ -16,6 +16,7 @@ const SOURCES: &[fn(&'static Arc<Session>) -> &'static dyn Source] = &[
     hsa::scratch::source,
     hsa::memory::source,
     hsa::calls::source,
+    hsa::signal_waits::source,
     roctx::source,
 ];
 

@@ -51,7 +51,10 @@ pub(crate) const TRACED: &[Traced] = &[
         name: HSA_API,
         kind: CategoryKind::Call,
         is_on_by_default: false,
-        flag: Some(("hsa-trace", "HSA calls, less the chatty getters")),
+        flag: Some((
+            "hsa-trace",
+            "HSA calls, less the chatty getters [default: only signal waits, where there is no HIP]",
+        )),
     },
     Traced {
         name: MARKER_API,

@@ -149,6 +149,18 @@ impl Producer<'_> {
         label: Label<'_>,
         urgency: Urgency,
     ) -> Option<SliceKey> {
+        self.begin_since(None, links, label, urgency)
+    }
+
+    /// As [`Producer::begin`], at an earlier reading of the clock if one is given.
+    #[inline(always)]
+    pub(crate) fn begin_since(
+        self,
+        since: Option<u64>,
+        links: Links,
+        label: Label<'_>,
+        urgency: Urgency,
+    ) -> Option<SliceKey> {
         let state = self.state;
         let mut record = Record {
             kind: RecordKind::Begin { ticks: 0, links },
@@ -161,7 +173,7 @@ impl Producer<'_> {
             return None;
         }
         // Read only now, so that a wait for the writer is not charged to the call.
-        let ticks = self.spool.ticks();
+        let ticks = since.unwrap_or_else(|| self.spool.ticks());
         record.kind = RecordKind::Begin { ticks, links };
         // SAFETY: there is room for the record.
         unsafe { self.append(&record) };

@@ -55,6 +55,11 @@ impl Category {
         self.admitted = false;
     }
 
+    /// Turns the category on for this handle alone.
+    pub(crate) fn include(&mut self) {
+        self.admitted = true;
+    }
+
     /// Describes a slice or instant on the host.
     #[inline(always)]
     pub fn slice<'a>(&self, name: impl Into<Text<'a>>) -> SliceBuilder<'_, 'a> {

@@ -136,6 +136,18 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
         }
     }
 
+    /// As [`SliceBuilder::enter`], for a slice that began at an earlier reading of the tracer's
+    /// clock. It is drawn from no earlier than this thread's last record, so that it nests.
+    pub(crate) fn enter_since(self, ticks: u64) -> SliceGuard<'c> {
+        let key = self.with(|producer, links| {
+            producer.begin_since(Some(ticks), links, self.label, self.urgency)
+        });
+        SliceGuard {
+            category: self.category,
+            open: OpenSlice::from_key(key.flatten()),
+        }
+    }
+
     /// Begins it now, for code in which begin and end are separate callbacks. It ends at
     /// [`Category::end`], on the same thread.
     #[inline(always)]

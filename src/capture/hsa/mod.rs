@@ -8,6 +8,7 @@ mod loader;
 pub(super) mod memory;
 pub(super) mod scratch;
 pub(super) mod sdk;
+pub(super) mod signal_waits;
 pub(super) mod startup;
 
 use super::lock;

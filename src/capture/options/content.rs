@@ -12,6 +12,7 @@ fn off_by_default() -> impl Iterator<Item = &'static str> {
 
 /// Turns on or off all that is on by default and has a flag, as `--runtime-trace` does.
 pub(super) fn set_runtime(options: &mut RunOptions, on: bool) {
+    options.content.signal_waits &= on;
     for category in TRACED {
         if category.is_on_by_default && category.flag.is_some() {
             set(options, &[category.name], on);
@@ -65,6 +66,8 @@ pub(crate) struct Content {
     pub(crate) include_api: Vec<String>,
     pub(crate) exclude_api: Vec<String>,
     untraced_hsa: Vec<HsaPart>,
+    /// Whether a program without HIP has its signal waits traced, though `hsa_api` is off.
+    pub(crate) signal_waits: bool,
     /// The two calls that the compiler puts around each `<<<>>>`.
     pub(crate) call_configuration: bool,
     pub(crate) group_by_queue: bool,
@@ -84,6 +87,7 @@ impl Default for Content {
             include_api: Vec::new(),
             exclude_api: Vec::new(),
             untraced_hsa: Vec::new(),
+            signal_waits: true,
             call_configuration: false,
             group_by_queue: false,
             mangled_kernels: false,
@@ -119,11 +123,16 @@ impl Content {
                 filter.disabled.push(name.into());
             }
         }
+        // They stand in for HIP's calls. A config's `hsa_api` means all of HSA's.
+        self.signal_waits = filter.admits(category::HIP_API);
         self.categories = filter;
     }
 }
 
 pub(super) fn set(options: &mut RunOptions, categories: &[&str], on: bool) {
+    if categories.contains(&category::HSA_API) {
+        options.content.signal_waits = on;
+    }
     let Filter { enabled, disabled } = &mut options.content.categories;
     let (add_to, remove_from) = if on {
         (enabled, disabled)
