@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::arrows::Launch;
 use super::clock_map::ClockMap;
 use super::output::EventArgs;
+use super::projection::DeviceSpan;
 use super::skew::{Bounds, Skew};
 use super::{Common, Emit, EventOutput};
 use crate::event::{Argument, Event, Slice, argument, category};
@@ -363,7 +364,8 @@ fn emit<N: Names, E: Emit>(
             }
         }
         args.push_some(argument::EXTERNAL_ID, launch.external());
-        projections.work_emitted(&launch.ranges(), work.queue.device, start, end, *now);
+        let device = work.queue.device;
+        projections.work_emitted(launch, DeviceSpan { device, start, end }, *now);
     }
     if start != shifted {
         args.push(Argument::new(argument::CLAMPED_NS, start - shifted));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arrows::NewLaunch;
 use super::output::EventArgs;
-use super::projection::{RangeSet, split_range_name};
+use super::projection::{ThreadRanges, split_range_name};
 use super::{Common, Emit, EventOutput, waits};
 use crate::event::{Argument, Event, Slice, TrackId, argument};
 use crate::spool::record::{Audience, Launches, Links, Names, RawLabel};
@@ -30,14 +30,15 @@ pub(super) enum SliceEnd<'a> {
 }
 
 impl HostSlice {
-    /// `ranges` are the projected ranges that are open on the slice's thread.
+    /// `ranges` are those of the slice's thread.
     #[inline(always)]
     pub(super) fn begin(
         start: u64,
         links: Links,
         label: RawLabel<'_>,
-        ranges: &mut RangeSet,
+        ranges: &mut ThreadRanges,
         common: &mut Common,
+        names: &impl Names,
     ) -> Self {
         let mut slice = Self {
             start,
@@ -47,13 +48,21 @@ impl HostSlice {
             projection: None,
         };
         if links.stream.is_some() || links.launches != Launches::Nothing || links.projected {
-            slice.link(label, ranges, common);
+            slice.link(label, ranges, common, names);
         }
         slice
     }
 
     #[inline(always)]
-    fn link(&mut self, label: RawLabel<'_>, ranges: &mut RangeSet, common: &mut Common) {
+    fn link(
+        &mut self,
+        label: RawLabel<'_>,
+        thread: &mut ThreadRanges,
+        common: &mut Common,
+        names: &impl Names,
+    ) {
+        let helper = thread.helper();
+        let ranges = &mut thread.open;
         let Self { start, links, .. } = *self;
         self.stream_number = links
             .stream
@@ -70,8 +79,12 @@ impl HostSlice {
                 links: &links,
                 stream_number: self.stream_number,
                 ranges,
+                helper,
                 label,
             };
+            if helper.is_some() {
+                common.projections.helper_launched(start);
+            }
             self.launch = Some(common.launches.add(launch));
             (common.projections).launched(ranges, links.launches == Launches::Surely);
             while let Some((ranges, was_promised)) = common.launches.abandoned.pop() {
@@ -79,8 +92,24 @@ impl HostSlice {
             }
         }
         if links.projected {
-            self.projection = common.projections.open(label, ranges.len());
-            ranges.extend(self.projection);
+            thread.note_range(|| label.decode(names).1);
+            self.projection = common.projections.open(label, start, thread);
+            thread.open.extend(self.projection);
+        }
+    }
+
+    /// It is a range that any thread may end.
+    pub(super) fn detach(&self, common: &mut Common) {
+        if let Some(range) = self.projection {
+            common.projections.detach(range);
+        }
+    }
+
+    /// No later launch belongs to it.
+    #[inline(always)]
+    pub(super) fn close_projection(&self, end: u64, common: &mut Common) {
+        if let Some(range) = self.projection {
+            common.projections.close(range, end, common.now);
         }
     }
 
@@ -117,9 +146,7 @@ impl HostSlice {
         if self.links.sync.is_some() {
             common.waits.note(&self.links, self.start, end);
         }
-        if let Some(range) = self.projection {
-            common.projections.close(range, end, common.now);
-        }
+        self.close_projection(end, common);
     }
 
     #[inline(always)]

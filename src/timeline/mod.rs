@@ -90,7 +90,7 @@ impl Timeline {
     pub(crate) fn new(origin: Origin) -> Self {
         Self {
             devices: Devices::new(origin.correct_skew),
-            threads: Threads::default(),
+            threads: Threads::new(origin.process.pid),
             ranges: Ranges::default(),
             common: Common {
                 host_clock: ClockMap::default(),
@@ -166,7 +166,8 @@ impl Timeline {
             RecordKind::RangeStart { time, id, links } => {
                 let start = common.nanos(time);
                 let around = &mut threads.get(tid).ranges;
-                let slice = HostSlice::begin(start, links, label, around, common);
+                let slice = HostSlice::begin(start, links, label, around, common, out.names);
+                slice.detach(common);
                 ranges.start(id, slice, label, common, out);
             }
             RecordKind::RangeEnd { time, id } => {
@@ -191,7 +192,10 @@ impl Timeline {
             RecordKind::Named(subject) => {
                 let name = label.decode(out.names).1;
                 match subject {
-                    Subject::Thread => common.tracks.rename(TrackKey::Thread(tid), name, out.sink),
+                    Subject::Thread => {
+                        threads.get(tid).ranges.note_thread_name(name);
+                        common.tracks.rename(TrackKey::Thread(tid), name, out.sink)
+                    }
                     Subject::Device(device) => {
                         common
                             .tracks
@@ -204,7 +208,10 @@ impl Timeline {
                 }
             }
             RecordKind::ClockPair(pair) => devices.clock_pair(pair),
-            RecordKind::ThreadExit => threads.close(tid, common.now, common, out),
+            RecordKind::ThreadExit => threads.exit(tid, common, out),
+            RecordKind::HiddenRange => {
+                (threads.get(tid).ranges).note_range(|| label.decode(out.names).1);
+            }
             RecordKind::Pause { start, end } => {
                 let [start, end] = [start, end].map(|ticks| common.host_clock.nanos(ticks));
                 let row = common.tracks.get(TrackKey::Notices, out.sink);
@@ -224,7 +231,7 @@ impl Timeline {
         self.devices.release_due(&mut self.common, out);
         self.common
             .projections
-            .emit_due(now, &mut self.common.tracks, out);
+            .emit_due(now, &self.common.launches, &mut self.common.tracks, out);
     }
 
     /// Emits all that has ended, though more records might have placed it better.
@@ -240,7 +247,7 @@ impl Timeline {
         self.devices.release_all(&mut self.common, out);
         self.common
             .projections
-            .emit_all(&mut self.common.tracks, out);
+            .emit_all(now, &mut self.common.tracks, out);
         let missing = self.common.launches.take_missing(out.names);
         self.common.report.absorb(Report {
             missing,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::host_slice::{HostSlice, SliceEnd};
 use super::lanes::Nest;
-use super::projection::RangeSet;
+use super::projection::ThreadRanges;
 use super::tracks::TrackKey;
 use super::{Common, Emit, EventOutput};
 use crate::event::TrackId;
@@ -52,7 +52,7 @@ pub(super) struct ThreadSlices {
     complete: Vec<CompleteSlice>,
     /// The latest end of a complete slice on the track.
     complete_until: u64,
-    pub(super) ranges: RangeSet,
+    pub(super) ranges: ThreadRanges,
 }
 
 impl ThreadSlices {
@@ -70,7 +70,8 @@ impl ThreadSlices {
             let (start, end, links, is_instant) = match kind {
                 RecordKind::Begin { ticks, links } => {
                     let start = self.begin_time(common.host_clock.nanos(ticks));
-                    let slice = HostSlice::begin(start, links, label, &mut self.ranges, common);
+                    let slice =
+                        HostSlice::begin(start, links, label, &mut self.ranges, common, out.names);
                     self.open.push(Open {
                         slice,
                         label: label.store(),
@@ -98,7 +99,8 @@ impl ThreadSlices {
                     links,
                 } => {
                     let time = self.begin_time(common.host_clock.nanos(ticks));
-                    let slice = HostSlice::begin(time, links, label, &mut self.ranges, common);
+                    let slice =
+                        HostSlice::begin(time, links, label, &mut self.ranges, common, out.names);
                     slice.returned(time, common);
                     let row = self.row(time, time, time >= self.complete_until, common, out.sink);
                     slice.emit(row, time, label, SliceEnd::Instant, common, out);
@@ -113,7 +115,7 @@ impl ThreadSlices {
                 }
                 _ => return Some(RawRecord { kind, label }),
             };
-            let slice = HostSlice::begin(start, links, label, &mut self.ranges, common);
+            let slice = HostSlice::begin(start, links, label, &mut self.ranges, common, out.names);
             slice.returned(end, common);
             let label = label.store();
             *complete_bytes += size_of::<CompleteSlice>() + label.heap_bytes();
@@ -139,7 +141,7 @@ impl ThreadSlices {
             let end = self.end_time(common.host_clock.nanos(leaf.ended));
             let label = leaf.label;
             let ranges = &mut self.ranges;
-            let slice = HostSlice::begin(start, leaf.links, label, ranges, common);
+            let slice = HostSlice::begin(start, leaf.links, label, ranges, common, out.names);
             slice.returned(end, common);
             let row = self.row(start, end, start >= self.complete_until, common, out.sink);
             slice.emit(row, end, label, SliceEnd::Plain, common, out);
@@ -269,6 +271,7 @@ impl ThreadSlices {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Threads {
+    pid: u32,
     threads: FxHashMap<u32, ThreadSlices>,
     complete_bytes: usize,
     /// When the oldest of the complete slices was first seen waiting.
@@ -276,9 +279,17 @@ pub(super) struct Threads {
 }
 
 impl Threads {
+    pub(super) fn new(pid: u32) -> Self {
+        Self {
+            pid,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn get(&mut self, tid: u32) -> &mut ThreadSlices {
         self.threads.entry(tid).or_insert_with(|| ThreadSlices {
             tid,
+            ranges: ThreadRanges::new(tid, tid == self.pid),
             ..ThreadSlices::default()
         })
     }
@@ -342,8 +353,23 @@ impl Threads {
         self.complete_since = None;
     }
 
+    /// A thread has exited. The ranges that it left open take no more work of other threads.
+    pub(super) fn exit<N: Names, E: Emit>(
+        &mut self,
+        tid: u32,
+        common: &mut Common,
+        out: &mut EventOutput<'_, N, E>,
+    ) {
+        let thread = self.get(tid);
+        let end = common.now.max(thread.last_time);
+        for open in &thread.open {
+            open.slice.close_projection(end, common);
+        }
+        self.close(tid, end, common, out);
+    }
+
     /// Ends a thread. Its open slices end unfinished, at `now` or its last sign of life.
-    pub(super) fn close<N: Names, E: Emit>(
+    fn close<N: Names, E: Emit>(
         &mut self,
         tid: u32,
         now: u64,

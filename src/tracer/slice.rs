@@ -92,6 +92,8 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
     }
 
     /// Also draws it on each device, over the work that this thread launches while it is open.
+    /// The work of helper threads, which have no such slices, counts too, unless a second thread
+    /// has one open. The main thread is never a helper.
     #[inline(always)]
     pub fn projected(mut self) -> Self {
         self.links.projected = true;

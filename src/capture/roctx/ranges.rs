@@ -8,7 +8,8 @@ use super::Markers;
 use super::triggers::Watch;
 use crate::capture::lock;
 use crate::event::argument;
-use crate::spool::record::{Arg, SliceKey};
+use crate::spool::Urgency;
+use crate::spool::record::{Arg, Label, Record, RecordKind, SliceKey};
 use crate::tracer::{OpenRange, OpenSlice};
 
 /// Deeper ranges are counted as lost. The rest of a thread's depth is for the calls inside.
@@ -28,12 +29,18 @@ struct Pushed {
 /// It has no destructor, so a program's own destructors can still pop.
 struct RangeStack {
     depth: Cell<usize>,
+    /// Whether the writer has been told of a range that this thread opened during a pause.
+    has_told_of_hidden: Cell<bool>,
     ranges: [Cell<Option<Pushed>>; MAX_PUSHED],
 }
 
 thread_local! {
     static STACK: RangeStack = const {
-        RangeStack { depth: Cell::new(0), ranges: [const { Cell::new(None) }; MAX_PUSHED] }
+        RangeStack {
+            depth: Cell::new(0),
+            has_told_of_hidden: Cell::new(false),
+            ranges: [const { Cell::new(None) }; MAX_PUSHED],
+        }
     };
 }
 
@@ -51,12 +58,28 @@ pub(crate) fn push(markers: Option<&'static Markers>, name: &str) {
         let watch = markers
             .triggers
             .range_begins(&markers.session.recorder.spool, name);
+        tell_if_hidden(markers, name);
         place.set(Some(Pushed {
             markers,
             slice: markers.range(name).begin().into_key(),
             watch,
         }));
     });
+}
+
+/// A worker whose range began before the window must not be taken for another thread's helper.
+fn tell_if_hidden(markers: &Markers, name: &str) {
+    if markers.category.is_enabled() || !markers.category.is_admitted() {
+        return;
+    }
+    if !STACK.with(|stack| stack.has_told_of_hidden.replace(true)) {
+        let record = Record {
+            kind: RecordKind::HiddenRange,
+            label: Label::named(name),
+        };
+        let producer = markers.session.recorder.spool.producer();
+        producer.record(&record, Urgency::CannotWait);
+    }
 }
 
 /// Closes this thread's innermost range, if it has one.
@@ -95,6 +118,7 @@ pub(crate) fn start(markers: &Markers, id: RangeId, name: &str) {
     let watch = markers
         .triggers
         .range_begins(&markers.session.recorder.spool, name);
+    tell_if_hidden(markers, name);
     let range = markers.range(name).start_range();
     let mut started = lock(&markers.started);
     let displaced = started.insert(id, (range, watch)).or_else(|| {

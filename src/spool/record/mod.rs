@@ -113,7 +113,7 @@ pub(crate) struct Links {
     pub(crate) sync: Option<Synchronization>,
     pub(crate) external: Option<u64>,
     pub(crate) stack: Option<StackId>,
-    /// Draw the slice on each device too, over the work that its thread launched inside it.
+    /// Draw the slice on each device too, over the work that was launched inside it.
     pub(crate) projected: bool,
 }
 
@@ -202,6 +202,8 @@ pub(crate) enum RecordKind {
     Named(Subject),
     ClockPair(ClockPair),
     ThreadExit,
+    /// The recording thread has opened a range during a pause, and so has ranges of its own.
+    HiddenRange,
     /// The time between two windows, in ticks.
     Pause {
         start: u64,
@@ -223,6 +225,7 @@ mod code {
     pub(super) const CLOCK_PAIR: u64 = 10;
     pub(super) const THREAD_EXIT: u64 = 11;
     pub(super) const PAUSE: u64 = 12;
+    pub(super) const HIDDEN_RANGE: u64 = 13;
 
     pub(super) const HAS_CORRELATION: u64 = 1 << 4;
     pub(super) const HAS_STREAM: u64 = 1 << 5;

@@ -372,6 +372,7 @@ fn read_kind(header: u64, words: &mut Words<'_>) -> Option<RecordKind> {
             hertz: words.next()?,
         }),
         code::THREAD_EXIT => RecordKind::ThreadExit,
+        code::HIDDEN_RANGE => RecordKind::HiddenRange,
         code::PAUSE => RecordKind::Pause {
             start: words.next()?,
             end: words.next()?,

@@ -101,6 +101,7 @@ fn any_kind(rng: &mut Rng) -> RecordKind {
             hertz: 5,
         }),
         RecordKind::ThreadExit,
+        RecordKind::HiddenRange,
         RecordKind::Pause { start: a, end: b },
     ];
     kinds[rng.usize(..kinds.len())]

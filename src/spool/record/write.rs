@@ -177,6 +177,7 @@ fn write_kind(kind: &RecordKind, out: &mut impl WordSink) -> u64 {
             code::CLOCK_PAIR
         }
         RecordKind::ThreadExit => code::THREAD_EXIT,
+        RecordKind::HiddenRange => code::HIDDEN_RANGE,
         RecordKind::Pause { start, end } => {
             out.put(start);
             out.put(end);

@@ -7,6 +7,8 @@
 //! inherited  the arguments that its work inherits, to the end
 //! ```
 
+use std::num::NonZeroU32;
+
 use crate::spool::record::{Launches, Links, RawLabel, StreamKey, Synchronization};
 use crate::timeline::projection::RangeSet;
 
@@ -20,6 +22,7 @@ mod at {
     pub(super) const LAST_WORK: usize = 4;
     /// Flags (8 bits) | ranges (8) | stream number (16) | work that is held (32).
     pub(super) const STATE: usize = 5;
+    /// The work's title (32 bits) | the thread if it is a helper, or zero (32).
     pub(super) const TITLE: usize = 6;
     pub(super) const OPTIONAL: usize = 7;
 }
@@ -34,6 +37,7 @@ const LEFT_TRACE: u64 = 1 << 5;
 const RANGES_SHIFT: u32 = 8;
 const STREAM_SHIFT: u32 = 16;
 const HELD_SHIFT: u32 = 32;
+const HELPER_SHIFT: u32 = 32;
 
 /// A launch that has just begun.
 #[derive(Clone, Copy)]
@@ -43,6 +47,8 @@ pub(in crate::timeline) struct NewLaunch<'a> {
     pub(in crate::timeline) links: &'a Links,
     pub(in crate::timeline) stream_number: Option<u32>,
     pub(in crate::timeline) ranges: &'a [u32],
+    /// Its thread, if the launch may belong to the ranges of another.
+    pub(in crate::timeline) helper: Option<NonZeroU32>,
     pub(in crate::timeline) label: RawLabel<'a>,
 }
 
@@ -72,7 +78,8 @@ impl NewLaunch<'_> {
         self.ranges
             .iter()
             .for_each(|&range| words.push(range.into()));
-        words[start + at::TITLE] = self.label.append_inherited_args(words);
+        let helper = u64::from(self.helper.map_or(0, NonZeroU32::get));
+        words[start + at::TITLE] = self.label.append_inherited_args(words) | helper << HELPER_SHIFT;
     }
 }
 
@@ -117,12 +124,12 @@ impl<'a> Launch<'a> {
         self.has(HAS_RETURNED).then(|| self.fixed[at::RETURNED])
     }
 
-    pub(super) fn last_work(self) -> Option<u64> {
+    pub(in crate::timeline) fn last_work(self) -> Option<u64> {
         Some(self.fixed[at::LAST_WORK]).filter(|&serial| serial != 0)
     }
 
     /// Whether some of its work has come but is not yet emitted.
-    pub(super) fn is_held(self) -> bool {
+    pub(in crate::timeline) fn is_held(self) -> bool {
         self.fixed[at::STATE] >> HELD_SHIFT != 0
     }
 
@@ -135,7 +142,7 @@ impl<'a> Launch<'a> {
     }
 
     /// It promised work, and has had none.
-    pub(super) fn owes_work(self) -> bool {
+    pub(in crate::timeline) fn owes_work(self) -> bool {
         self.promises_work() && self.last_work().is_none()
     }
 
@@ -176,6 +183,10 @@ impl<'a> Launch<'a> {
             ranges.push(range as u32);
         }
         ranges
+    }
+
+    pub(in crate::timeline) fn helper(self) -> Option<NonZeroU32> {
+        NonZeroU32::new((self.fixed[at::TITLE] >> HELPER_SHIFT) as u32)
     }
 
     /// The work's title, and the arguments that it inherits.

@@ -151,6 +151,11 @@ impl LaunchTable {
         Launch::of(words).map(|launch| (launch, launch.is_in_trace().then_some(flow)))
     }
 
+    pub(super) fn all(&self) -> impl Iterator<Item = Launch<'_>> {
+        let overdue = self.overdue.iter().map(|overdue| &overdue.queue);
+        (overdue.chain([&self.recent])).flat_map(|queue| queue.since(0))
+    }
+
     fn queues(&mut self) -> [&mut LaunchQueue; 3] {
         let [promised, others] = &mut self.overdue;
         [&mut promised.queue, &mut others.queue, &mut self.recent]

@@ -22,6 +22,7 @@ fn launch(table: &mut LaunchTable, correlation: u64, began: u64) {
         links: &links,
         stream_number: None,
         ranges: &[],
+        helper: None,
         label: RawLabel::EMPTY,
     };
     let serial = table.add(launch);

@@ -203,7 +203,7 @@ fn a_range_is_projected_over_the_work_launched_inside_it() {
 fn what_is_open_at_the_end_is_unfinished() {
     let mut stage = Stage::new();
     stage.begin(1, "outer", 100, Links::default());
-    stage.begin(1, "stuck", 200, waits());
+    stage.begin(1, "hipDeviceSynchronize", 200, waits());
     stage.record(
         2,
         RecordKind::RangeStart {
@@ -216,7 +216,7 @@ fn what_is_open_at_the_end_is_unfinished() {
     );
     stage.script.save_and_restore();
     let (seen, report) = stage.finish(900);
-    for name in ["outer", "stuck", "range"] {
+    for name in ["outer", "hipDeviceSynchronize", "range"] {
         let slice = seen.only("host", name);
         assert_eq!(
             (slice.end, &slice.args[..]),

@@ -2,6 +2,7 @@
 //! Perfetto's importer.
 
 mod causality;
+mod helpers;
 mod importer;
 mod joining;
 

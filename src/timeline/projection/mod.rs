@@ -1,10 +1,16 @@
 //! Draws a marker range on each device, over the work that was launched inside it.
 
+mod helpers;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
+pub(super) use helpers::ThreadRanges;
+use helpers::{Helpers, PendingLaunches};
+
+use super::arrows::{Launch, LaunchTable};
 use super::tracks::{TrackKey, Tracks};
 use super::{Emit, EventOutput};
 use crate::event::nvtx::{self, SuffixArguments};
@@ -35,10 +41,29 @@ pub(super) fn split_range_name<'a>(
     (category == category::MARKER_API).then(|| nvtx::split_suffixes(name))?
 }
 
+/// A stretch of one device's time.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct DeviceSpan {
+    pub(super) device: u16,
+    pub(super) start: u64,
+    pub(super) end: u64,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Projection {
     label: StoredLabel,
+    /// Among the ranges of its thread.
     depth: u8,
+    /// How many rows the ranges of another thread take above it.
+    depth_offset: u8,
+    /// Its thread, unless that is a helper.
+    owner: Option<u32>,
+    /// Any thread may end it, and it need not nest.
+    is_detached: bool,
+    /// It has ended since the last check.
+    has_just_closed: bool,
+    /// When the range itself began.
+    start: u64,
     /// When the range itself ended.
     closed: Option<u64>,
     /// Launches that owe work, and work that is not yet emitted.
@@ -49,7 +74,7 @@ struct Projection {
     is_open_ended: bool,
     last_news: u64,
     /// For each device, from its first work to its last.
-    spans: SmallVec<[(u16, u64, u64); 1]>,
+    spans: SmallVec<[DeviceSpan; 1]>,
 }
 
 impl Projection {
@@ -58,14 +83,37 @@ impl Projection {
         2 * size_of::<Self>() + self.label.heap_bytes()
     }
 
-    fn is_due(&self, now: u64, is_crowded: bool) -> bool {
+    fn is_open_until(&self, time: u64) -> bool {
+        self.closed.is_none_or(|closed| time < closed)
+    }
+
+    fn cover(&mut self, work: DeviceSpan, now: u64) {
+        self.last_news = now;
+        match (self.spans.iter_mut()).find(|span| span.device == work.device) {
+            Some(span) => {
+                span.start = span.start.min(work.start);
+                span.end = span.end.max(work.end);
+            }
+            None => self.spans.push(work),
+        }
+    }
+
+    fn awaits_work(&self, of_helpers: &PendingLaunches) -> bool {
+        self.awaited > 0 || of_helpers.are_awaited_by(self)
+    }
+
+    fn hopes_for_work(&self, of_helpers: &PendingLaunches) -> bool {
+        self.hoped_for > 0 || of_helpers.are_hoped_for_by(self)
+    }
+
+    fn is_due(&self, now: u64, is_crowded: bool, of_helpers: &PendingLaunches) -> bool {
         let quiet_for = now.saturating_sub(self.last_news);
-        let has_all = if self.hoped_for > 0 {
+        let has_all = if self.hopes_for_work(of_helpers) {
             !self.spans.is_empty() && quiet_for >= PATIENCE_NANOS
         } else {
             quiet_for >= QUIET_NANOS || (is_crowded && !self.is_open_ended)
         };
-        self.closed.is_some() && self.awaited == 0 && has_all
+        self.closed.is_some() && has_all && !self.awaits_work(of_helpers)
     }
 }
 
@@ -79,6 +127,7 @@ pub(super) struct Projections {
     checked_to: usize,
     /// Ranges that were given up before all their work had come.
     pub(super) evicted: u64,
+    helpers: Helpers,
 }
 
 impl Serialize for Projections {
@@ -99,13 +148,20 @@ impl Serialize for Projections {
             self.next_check,
             self.checked_to,
             evicted,
+            &self.helpers,
         )
             .serialize(serializer)
     }
 }
 
 impl Projections {
-    pub(super) fn open(&mut self, label: RawLabel<'_>, depth: usize) -> Option<u32> {
+    pub(super) fn open(
+        &mut self,
+        label: RawLabel<'_>,
+        start: u64,
+        thread: &ThreadRanges,
+    ) -> Option<u32> {
+        let depth = thread.open.len();
         if depth >= MAX_DEPTH {
             return None;
         }
@@ -117,6 +173,11 @@ impl Projections {
         let range = Projection {
             label: label.store(),
             depth: depth as u8,
+            depth_offset: 0,
+            owner: thread.owner(),
+            is_detached: false,
+            has_just_closed: false,
+            start,
             closed: None,
             awaited: 0,
             hoped_for: 0,
@@ -124,20 +185,28 @@ impl Projections {
             last_news: 0,
             spans: SmallVec::new(),
         };
+        if range.owner.is_some() {
+            self.helpers.note_owned_range(start);
+        }
         self.bytes += range.bytes();
         self.ranges.insert(self.next_id, range);
         Some(self.next_id)
     }
 
+    pub(super) fn detach(&mut self, id: u32) {
+        self.update(&[id], |range| range.is_detached = true);
+    }
+
     /// Drops the ranges that had ended by this time.
     pub(super) fn keep_open(&self, ids: &mut RangeSet, time: u64) {
-        let is_open = |range: &Projection| range.closed.is_none_or(|closed| time < closed);
+        let is_open = |range: &Projection| range.is_open_until(time);
         ids.retain(|id| self.ranges.get(id).is_some_and(is_open));
     }
 
     pub(super) fn close(&mut self, id: u32, time: u64, now: u64) {
         self.update(&[id], |range| {
             range.closed = Some(time);
+            range.has_just_closed = true;
             range.last_news = now;
         });
     }
@@ -158,6 +227,11 @@ impl Projections {
         });
     }
 
+    #[inline(always)]
+    pub(super) fn helper_launched(&mut self, time: u64) {
+        self.helpers.note_launch(time);
+    }
+
     /// A launch has had its first work, or will have none.
     pub(super) fn settled(&mut self, ids: &[u32], was_promised: bool) {
         self.update(ids, |range| {
@@ -170,22 +244,14 @@ impl Projections {
         self.update(ids, |range| range.awaited += 1);
     }
 
-    pub(super) fn work_emitted(
-        &mut self,
-        ids: &[u32],
-        device: u16,
-        start: u64,
-        end: u64,
-        now: u64,
-    ) {
-        self.update(ids, |range| {
+    pub(super) fn work_emitted(&mut self, launch: Launch<'_>, work: DeviceSpan, now: u64) {
+        self.update(&launch.ranges(), |range| {
             range.awaited = range.awaited.saturating_sub(1);
-            range.last_news = now;
-            match range.spans.iter_mut().find(|span| span.0 == device) {
-                Some(span) => *span = (device, span.1.min(start), span.2.max(end)),
-                None => range.spans.push((device, start, end)),
-            }
+            range.cover(work, now);
         });
+        if self.helpers.are_at_work() && self.helpers.note_work(launch, work) {
+            self.helpers.hand_over(&mut self.ranges, now);
+        }
     }
 
     pub(super) fn is_crowded(&self) -> bool {
@@ -195,6 +261,7 @@ impl Projections {
     pub(super) fn emit_due<N: Names, E: Emit>(
         &mut self,
         now: u64,
+        launches: &LaunchTable,
         tracks: &mut Tracks,
         out: &mut EventOutput<'_, N, E>,
     ) {
@@ -203,7 +270,14 @@ impl Projections {
         }
         self.next_check = now + QUIET_NANOS / 4;
         let is_crowded = self.ranges.len() > FIRST_CROWD;
-        self.emit_where(tracks, out, |range| range.is_due(now, is_crowded));
+        self.helpers.hand_over(&mut self.ranges, now);
+        let pending = self.helpers.pending(launches);
+        let has_helpers = self.helpers.are_at_work();
+        self.emit_where(tracks, out, |range| {
+            // A helper's launches inside it may be unread yet.
+            let is_spared = std::mem::take(&mut range.has_just_closed) && has_helpers;
+            !is_spared && range.is_due(now, is_crowded, &pending)
+        });
         // A quarter goes, so that the next time is far off.
         if self.bytes > MAX_BYTES {
             let mut excess = self.bytes - MAX_BYTES * 3 / 4;
@@ -212,7 +286,8 @@ impl Projections {
                 let goes = excess > 0 && range.closed.is_some();
                 if goes {
                     excess = excess.saturating_sub(range.bytes());
-                    evicted += u64::from(range.awaited + range.hoped_for > 0);
+                    evicted +=
+                        u64::from(range.awaits_work(&pending) || range.hopes_for_work(&pending));
                 }
                 goes
             });
@@ -223,9 +298,11 @@ impl Projections {
 
     pub(super) fn emit_all<N: Names, E: Emit>(
         &mut self,
+        now: u64,
         tracks: &mut Tracks,
         out: &mut EventOutput<'_, N, E>,
     ) {
+        self.helpers.hand_over(&mut self.ranges, now);
         self.emit_where(tracks, out, |_| true);
     }
 
@@ -233,16 +310,16 @@ impl Projections {
         &mut self,
         tracks: &mut Tracks,
         out: &mut EventOutput<'_, N, E>,
-        mut goes: impl FnMut(&Projection) -> bool,
+        mut goes: impl FnMut(&mut Projection) -> bool,
     ) {
         for (_, range) in self.ranges.extract_if(.., |_, range| goes(range)) {
             self.bytes = self.bytes.saturating_sub(range.bytes());
             let (category, name, _) = range.label.raw().decode(out.names);
-            for &(device, start, end) in &range.spans {
+            for &DeviceSpan { device, start, end } in &range.spans {
                 let row = tracks.get(
                     TrackKey::Projection {
                         device,
-                        depth: range.depth,
+                        depth: range.depth.saturating_add(range.depth_offset),
                     },
                     out.sink,
                 );
