@@ -12,7 +12,7 @@ pub fn tracer(run: &Run, options: &[&str]) -> Command {
     run.launcher(env!("CARGO_BIN_EXE_rocfetto"), options)
 }
 
-fn kernels() -> OsString {
+pub fn kernels() -> OsString {
     let source = "examples/hsa/kernels.hip";
     Rocm::V7_2.code_object(source, &[]).into()
 }

@@ -84,6 +84,7 @@ fn openmp_offload_shows_every_kernel_and_the_direction_of_each_copy() {
     let output = tracer(&run, &["-M"])
         .args(rocm.wrap(rocm.compile("tests/device/programs/offload.c", &flags)))
         .env("OMP_TARGET_OFFLOAD", "mandatory")
+        .env("VGPU_KERNEL_NS", "200000000")
         .succeeds();
     assert_eq!(output.stdout, "done\n");
     let traced = Traced::of(run, output);
@@ -100,6 +101,10 @@ fn openmp_offload_shows_every_kernel_and_the_direction_of_each_copy() {
         count("CopyDeviceToHost", 8),
     ];
     assert_eq!(counts, [5, 5], "{copies:?}");
+    let awaited = "slice kernel WHERE category = 'kernel_dispatch' AND EXISTS (
+        SELECT 1 FROM slice wait WHERE wait.name GLOB 'hsa_signal_wait*'
+        AND kernel.ts + kernel.dur BETWEEN wait.ts AND wait.ts + wait.dur)";
+    assert_eq!(traced.trace.count(awaited), 5);
 }
 
 #[test]

@@ -9,3 +9,4 @@ mod foreign;
 mod hip;
 mod registered;
 mod thread_trace;
+mod waits;

@@ -267,3 +267,25 @@ fn extreme_and_reversed_times_give_a_trace_that_opens() {
     );
     assert_eq!(trace.count("slice WHERE ts = 400 AND dur = 500"), 2);
 }
+
+#[test]
+fn a_wait_says_what_it_waited_for() {
+    let run = Run::new();
+    let (tracer, log) = Log::tracer_from(to_file(&run));
+    let (app, device) = (tracer.category("app"), tracer.device(3, "NPU"));
+    let queue = device.queue(5, "Compute");
+    app.slice("drain").waits_for_queue(&queue).enter().end();
+    let now = Timestamp::now();
+    app.slice("idle").waits_for_device(&device).record(now..now);
+    let own = [Arg::new("device", 3)];
+    let slice = app.slice("told").args(&own);
+    slice.waits_for_device(&device).enter().end();
+    tracer.finish().unwrap();
+
+    assert_eq!(log.one("drain").args, "waits_for=queue device=3 queue=5");
+    assert_eq!(log.one("idle").args, "waits_for=device device=3");
+    assert_eq!(log.one("told").args, "device=3 waits_for=device");
+    let waits = "slice WHERE extract_arg(arg_set_id, 'debug.waits_for') = 'queue'
+        AND extract_arg(arg_set_id, 'debug.queue') = 5";
+    assert_eq!(Perfetto::load(run.path(TRACE)).check().count(waits), 1);
+}

@@ -1,6 +1,6 @@
 //! roctx, by each way in which a program can reach it.
 
-use testbed::{Rocm, Run};
+use testbed::{Perfetto, Rocm, Run, SOURCES};
 
 use crate::{compile, dump, load, texts, trace, traced};
 
@@ -121,4 +121,71 @@ fn tables_that_are_offered_to_rocprofiler_register_are_heard() {
     let markers = "SELECT name AS x FROM slice WHERE category = 'marker_api'
         AND extract_arg(arg_set_id, 'debug.unfinished') IS NULL ORDER BY ts";
     assert_eq!(texts(&trace, markers), ["pushed", "started"]);
+}
+
+fn training(flags: &[&str], mode: &str) -> Perfetto {
+    let run = Run::new();
+    let program = compile(Rocm::V7_2, "training.hip", &["-lroctx64"]);
+    traced(&run, flags, &program).arg(mode).succeeds();
+    let trace = load(&run);
+    trace.check();
+    trace
+}
+
+/// Each range on the GPU with the kernels that it begins and ends with, by name and time.
+fn projections(trace: &Perfetto) -> Vec<String> {
+    let sql = "SELECT range.name || ': ' || first.name || ' to ' || last.name AS x
+        FROM slice range, slice first, slice last WHERE range.category = 'marker_projection'
+        AND first.category = 'kernel_dispatch' AND last.category = 'kernel_dispatch'
+        AND range.ts = first.ts AND range.ts + range.dur = last.ts + last.dur
+        ORDER BY range.name, range.ts";
+    texts(trace, sql)
+}
+
+const BACKWARD: &str = "backward: first_gradient() to last_gradient()";
+const STEP: &str = "step: forward() to optimizer()";
+
+#[test]
+fn a_range_gets_the_kernels_that_a_helper_thread_launches_inside_it() {
+    for source in SOURCES {
+        let trace = training(&["--device-source", source], "plain");
+        assert_eq!(projections(&trace), [[BACKWARD; 3], [STEP; 3]].concat());
+    }
+}
+
+#[test]
+fn the_suffixes_of_emit_nvtx_are_arguments() {
+    let trace = training(&[], "nvtx");
+    let add = "aten::add: forward() to forward()";
+    let gradient =
+        "autograd::engine::evaluate_function: AddBackward0: first_gradient() to first_gradient()";
+    assert_eq!(
+        projections(&trace),
+        [[add; 3], [gradient; 3], [BACKWARD; 3], [STEP; 3]].concat()
+    );
+    let args = "SELECT substr(key, 7) || ' ' || ifnull(int_value, quote(string_value)) AS x
+        FROM args WHERE key GLOB 'debug.*' AND arg_set_id = (SELECT arg_set_id FROM slice
+            WHERE category = 'marker_api' AND name = 'aten::add' ORDER BY ts DESC)
+        ORDER BY key";
+    assert_eq!(
+        texts(&trace, args),
+        [
+            "input_op_ids '[(9,0), (0,-1)]'",
+            "op_id 12",
+            "seq 2",
+            "sizes '[[8, 4], []]'"
+        ]
+    );
+}
+
+#[test]
+fn the_workers_of_a_server_keep_their_own_kernels() {
+    let (a, b) = (
+        "request a: serve_a() to serve_a()",
+        "request b: serve_b() to serve_b()",
+    );
+    assert_eq!(projections(&training(&[], "server")), [a, b]);
+    let window = training(&["--range", "request b"], "straddle");
+    assert_eq!(window.count("slice WHERE name = 'serve_a()'"), 1);
+    assert_eq!(projections(&window), [b]);
 }

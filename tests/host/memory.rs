@@ -38,7 +38,8 @@ fn allocations_and_frees_are_what_the_program_did() {
             WHERE name = 'free' AND extract_arg(arg_set_id, 'debug.size') = 4 << 20";
         assert_eq!(texts(&trace, freed_by), ["hsa_amd_vmem_unmap"]);
         assert_eq!(counter(&trace, "Allocated host memory"), [4096, 0, 0]);
-        assert_eq!(trace.count("slice WHERE category = 'hsa_api'"), 0);
+        let calls = "slice WHERE category = 'hsa_api' AND name NOT GLOB '*signal_wait*'";
+        assert_eq!(trace.count(calls), 0);
 
         let summary = run
             .command(ROCFETTO)
@@ -98,5 +99,5 @@ fn a_pause_leaves_the_counter_and_the_nesting_true() {
         texts(&trace, slices),
         ["0 outer", "1 allocate 20", "1 free 1000"]
     );
-    assert_eq!(counter(&trace, "Allocated host memory"), [1020, 20]);
+    assert_eq!(counter(&trace, "Allocated host memory"), [1000, 1020, 20]);
 }

@@ -103,3 +103,22 @@ fn hundreds_of_streams_take_few_tracks() {
         );
     }
 }
+
+#[test]
+fn host_functions_name_their_stream_and_hip_calls_need_no_waits_for() {
+    for rocm in Rocm::RECENT {
+        let (trace, _) = trace(&[], &compile(rocm, "host_functions.hip", &[]));
+        for (call, stream) in [
+            ("hipLaunchHostFunc", "1"),
+            ("hipStreamAddCallback", "2"),
+            ("hipStreamSynchronize", "1"),
+            ("hipDeviceSynchronize", "?"),
+        ] {
+            assert_eq!(
+                arguments(&trace, call, &["stream", "waits_for", "device"]),
+                format!("stream={stream} waits_for=? device=?")
+            );
+        }
+        assert_eq!(trace.count("slice WHERE category = 'hsa_api'"), 0);
+    }
+}

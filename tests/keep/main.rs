@@ -2,6 +2,7 @@
 
 mod deaths;
 mod embedded;
+mod pauses;
 mod recorder;
 mod rotation;
 mod windows;

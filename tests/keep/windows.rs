@@ -122,3 +122,10 @@ fn a_window_that_never_opens_is_pointed_out() {
     let output = traced(&run, "--range setp", &format!("$S {STEPS}")).succeeds();
     assert!(output.stderr.contains("no window opened"));
 }
+
+#[test]
+fn an_operator_of_emit_nvtx_is_chosen_with_or_without_its_suffixes() {
+    let script = "0 'push=aten::add, seq = 1' 1 pop 'push=aten::add, seq = 2' 2 pop 3 sync";
+    assert_eq!(kept("--range aten::add", script), "12");
+    assert_eq!(kept("--range aten::add,*2", script), "2");
+}

@@ -59,11 +59,18 @@ struct Polling {
     /// When the last of them returned.
     end: u64,
     calls: u64,
+    /// That of the first call.
+    time_out: u64,
 }
 
 impl Polling {
     fn nanos(&self) -> u64 {
         self.end.saturating_sub(self.start)
+    }
+
+    /// A single call that took longer than its time-out was only interrupted.
+    fn has_waited(&self) -> bool {
+        self.nanos() >= MIN_WAIT_NANOS && (self.calls > 1 || self.time_out >= MIN_WAIT_NANOS)
     }
 
     /// A thread that has spun for long may lose its core for long, too.
@@ -152,6 +159,7 @@ fn begin(function: usize, time_out: u64) -> Option<OpenWait> {
         start: now,
         end: now,
         calls: 0,
+        time_out,
     });
     polling.calls += 1;
     Some(if time_out >= LONG_TIME_OUT {
@@ -168,7 +176,7 @@ fn end(function: usize, wait: Option<OpenWait>, is_satisfied: bool) {
             polling.end = clock::boottime();
             if !is_satisfied && polling.nanos() < MAX_WAIT_NANOS {
                 POLLING.set(Some(polling));
-            } else if polling.nanos() >= MIN_WAIT_NANOS {
+            } else if polling.has_waited() {
                 waits.enter(function, polling).end();
             }
         }

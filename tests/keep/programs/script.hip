@@ -5,6 +5,7 @@
 //     many=N       launch N kernels         marks=N           N marks, called #0, #1 and so on
 //     say=TEXT     print a line             await=FILE        wait until the file exists
 //     sleep=MS                              kill, exit        die of SIGKILL, or call _exit
+//     alloc=MIB    allocate on the device   steps=N           N ranges called step, with a mark each
 
 #include <dlfcn.h>
 #include <hip/hip_runtime.h>
@@ -39,6 +40,15 @@ static void run(const std::string& verb, const std::string& text) {
     for (long i = 0; i < number; ++i) filler<<<1, 1>>>();
   } else if (verb == "marks") {
     for (long i = 0; i < number; ++i) roctxMarkA(("#" + std::to_string(marks++)).c_str());
+  } else if (verb == "steps") {
+    for (long i = 0; i < number; ++i) {
+      run("push", "step");
+      run("marks", "1");
+      run("pop", "");
+    }
+  } else if (verb == "alloc") {
+    void* block;
+    CHECK(hipMalloc(&block, number << 20));
   } else if (verb == "push") {
     roctxRangePushA(text.c_str());
   } else if (verb == "pop") {
