@@ -59,12 +59,6 @@ impl CallEffect {
         )
     }
 
-    /// Whether its arrow, if it has one, leads only to a barrier.
-    #[cfg(feature = "cli")]
-    pub(crate) fn only_orders(self) -> bool {
-        self.synchronizes() || matches!(self, Self::RecordsEvent | Self::StreamWaitsForEvent)
-    }
-
     pub(crate) fn blocks(self) -> bool {
         self.synchronizes() || self == Self::BlockingCopy
     }

@@ -38,9 +38,11 @@ pub(crate) fn split_suffixes(name: &str) -> Option<(&str, SuffixArguments<'_>)> 
 
 /// Whether PyTorch opens such a range to compute a gradient.
 pub(crate) fn is_of_backward_pass(name: &str) -> bool {
-    split_suffixes(name).is_some_and(|(operator, _)| {
-        operator.contains("autograd::") || operator.contains("Backward")
-    })
+    split_suffixes(name).is_some_and(|(operator, _)| is_backward_operator(operator))
+}
+
+pub(crate) fn is_backward_operator(operator: &str) -> bool {
+    operator.contains("autograd::") || operator.contains("Backward")
 }
 
 fn read_suffixes(mut rest: &str) -> Option<SuffixArguments<'_>> {

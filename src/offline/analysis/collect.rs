@@ -18,8 +18,6 @@ use crate::event::{Event, Sample, Sink, Slice, TrackKind, Unit, Value, argument,
 
 /// The argument of a HIP call that names its `hipEvent_t`.
 const EVENT: &str = "event";
-const WAITS_FOR: &str = "waits_for";
-const PAUSED: &str = "Paused";
 
 /// The copies of one name that say how much they moved.
 #[derive(Clone, Copy, Default)]
@@ -98,7 +96,7 @@ impl SpanCollector {
         let track = self.table.index(slice.track)?;
         let known = self.table.get(track);
         let process = known.process;
-        if slice.category == category::ROCFETTO && slice.name == PAUSED {
+        if slice.category == category::ROCFETTO && slice.name == category::PAUSED {
             self.pauses.add(process, slice.start..slice.end());
         }
         if !self.includes(process) || matches!(slice.category, category::ROCFETTO | path::CATEGORY)
@@ -159,7 +157,7 @@ impl SpanCollector {
                     category::HIP_API => tier::HIP_CALL,
                     _ => tier::HSA_CALL,
                 };
-                span.waits = !call.blocks() && slice.arg(WAITS_FOR).is_some();
+                span.waits = !call.blocks() && slice.arg(argument::WAITS_FOR).is_some();
                 span.detail = match call {
                     CallEffect::None if span.linked => Span::detail(None, None),
                     _ => Span::detail(number(argument::STREAM), number(EVENT)),
@@ -172,7 +170,7 @@ impl SpanCollector {
             _ if slice.category == category::MEMORY_ALLOCATION => return self.memory(slice, track),
             _ if !span.linked && known.thread_id().is_none() => return Ok(()),
             _ => {
-                span.waits = slice.arg(WAITS_FOR).is_some();
+                span.waits = slice.arg(argument::WAITS_FOR).is_some();
                 span.detail = Span::detail(number(argument::STREAM), None);
             }
         }

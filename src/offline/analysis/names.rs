@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::communication::Communication;
 use crate::event::calls::CallEffect;
 use crate::event::category::{self, CategoryKind};
+use crate::event::nvtx;
 
 const MAX_CATEGORIES: usize = 64;
 const MAX_NAMES_IN_CATEGORY: usize = 10_000;
@@ -138,6 +139,19 @@ pub(super) struct KnownName {
 }
 
 impl KnownName {
+    /// Whether the arrow of such a slice, if it has one, leads only to a barrier.
+    pub fn only_orders(&self) -> bool {
+        let orders = |call: CallEffect| {
+            call.synchronizes()
+                || matches!(
+                    call,
+                    CallEffect::RecordsEvent | CallEffect::StreamWaitsForEvent
+                )
+        };
+        self.purpose == Purpose::HostFunction
+            || matches!(self.kind, SliceKind::Call(call) if orders(call))
+    }
+
     /// A Python function that has no source, such as `sleep`.
     pub fn is_built_in(&self) -> bool {
         self.kind == SliceKind::Frame && self.text.starts_with("<built-in")
@@ -169,7 +183,19 @@ impl SliceNames {
         let at = self.category(side, category);
         match self.categories[at].ids.get(text) {
             Some(&id) => id,
-            None => self.add(at, text),
+            None => self.new_id(at, text),
+        }
+    }
+
+    /// Other tools leave the suffixes of `emit_nvtx()` in a range's name.
+    fn new_id(&mut self, at: usize, text: &str) -> NameId {
+        let category = &self.categories[at];
+        let is_range = category::kind_of(&category.text) == CategoryKind::Range;
+        let bare = nvtx::split_suffixes(text).filter(|_| is_range);
+        let bare = bare.map_or(text, |(operator, _)| operator);
+        match category.ids.get(bare) {
+            Some(&id) => id,
+            None => self.add(at, bare),
         }
     }
 

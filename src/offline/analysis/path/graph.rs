@@ -147,7 +147,7 @@ impl<'a> Graph<'a> {
         if let Some(flow) = span.flow()
             && let Some(node) = own_node.or(thread.tail.map(|(_, node)| node))
         {
-            if !call.is_some_and(CallEffect::only_orders) {
+            if !self.names[span.name].only_orders() {
                 thread.launch(span.start);
                 self.processes[process].last_launch = Some(((span.end, node), span.track));
             }

@@ -76,26 +76,18 @@ pub(super) struct IdleScan<'a> {
 
 impl IdleScan<'_> {
     /// The cause that a place names by itself, whatever else delayed the thread.
-    fn cause_in(&self, place: PlaceId) -> Option<Cause> {
-        let name = &self.names[self.places[place].name?];
+    fn cause_in(&self, idle: &IdleEntry) -> Option<Cause> {
+        let name = &self.names[self.places[idle.place].name?];
         match name.kind {
             _ if name.purpose == Purpose::Allocation => Some(Cause::Allocation),
             _ if name.collective => Some(Cause::HostCollective),
-            _ => None,
-        }
-    }
-
-    fn late_cause(&self, idle: &IdleEntry) -> Cause {
-        let kind = self.places[idle.place]
-            .name
-            .map(|name| self.names[name].kind);
-        match kind {
-            Some(SliceKind::Call(call)) if call.synchronizes() => Cause::Synchronization,
-            _ if idle.delay == Delay::BetweenLaunches => Cause::Launching,
-            Some(SliceKind::Call(CallEffect::AsyncCopy | CallEffect::BlockingCopy)) => {
-                Cause::CopyCall
+            SliceKind::Call(call) if call.synchronizes() => Some(Cause::Synchronization),
+            SliceKind::Call(CallEffect::AsyncCopy | CallEffect::BlockingCopy)
+                if idle.delay == Delay::Late =>
+            {
+                Some(Cause::CopyCall)
             }
-            _ => Cause::HostWork,
+            _ => None,
         }
     }
 
@@ -117,15 +109,18 @@ impl IdleScan<'_> {
                     Delay::Held => Cause::Synchronization,
                     _ => Cause::UnseenWait,
                 };
-                let cause = self.cause_in(idle.place).unwrap_or(wait);
+                let cause = self.cause_in(idle).unwrap_or(wait);
                 self.profile.lead = Some((idle.time, cause, idle.place));
                 return;
             }
-            Delay::Late | Delay::BetweenLaunches => match self.cause_in(idle.place) {
+            Delay::Late | Delay::BetweenLaunches => match self.cause_in(idle) {
                 Some(cause) => (cause, idle.place),
                 None => {
                     time -= self.use_lead(time, idle.place, &inside);
-                    (self.late_cause(idle), idle.place)
+                    match idle.delay {
+                        Delay::Late => (Cause::HostWork, idle.place),
+                        _ => (Cause::Launching, idle.place),
+                    }
                 }
             },
             Delay::HostFunction => (Cause::HostFunction, idle.place),
@@ -144,7 +139,7 @@ impl IdleScan<'_> {
         };
         let used = lead.min(late);
         self.profile.lead = Some((lead - used, cause, wait));
-        if doing != wait || cause == Cause::UnseenWait {
+        if doing != wait {
             *self.profile.after_waits.entry(doing).or_default() += used;
         }
         self.add(cause, wait, used, gap);

@@ -4,6 +4,7 @@ use super::tables::{BranchId, ROOT, Tree};
 use super::tally::HostActivity;
 use super::thread::{HostThread, Scope, Surroundings};
 use crate::event::calls::CallEffect;
+use crate::event::nvtx;
 use crate::event::track_table::TrackTable;
 use crate::offline::analysis::inference::{Bystanders, HandOver};
 use crate::offline::analysis::names::{NameId, Purpose, SliceKind, SliceNames};
@@ -28,8 +29,8 @@ struct HostProcess {
     launcher: Option<u32>,
     /// A thread that has been silent since the second took over from it.
     handed_over: Option<(u32, u32)>,
-    /// The thread that last began a slice in a range of its own.
-    in_range: Option<u32>,
+    /// The two threads that last began a slice in a range of their own, the later first.
+    in_ranges: [Option<u32>; 2],
     waits: u32,
     bystanders: Bystanders,
 }
@@ -143,8 +144,12 @@ impl<'a> Host<'a> {
         } else if thread.launched.is_none() {
             process.bystanders.began(span);
         }
-        if scope.range.is_some() && thread.employer.is_none() {
-            process.in_range = Some(span.track);
+        if scope.range.is_some()
+            && thread.employer.is_none()
+            && process.in_ranges[0] != Some(span.track)
+        {
+            thread.has_own_ranges = true;
+            process.in_ranges = [Some(span.track), process.in_ranges[0]];
         }
         thread.stack.push(span, is_call, scope);
     }
@@ -175,24 +180,32 @@ impl<'a> Host<'a> {
         }
     }
 
-    /// A thread's outermost slice belongs to a range of another thread that lasts longer and is in
-    /// no call, as that around `backward()` is. Two threads in ranges of one name are peers.
+    /// A helper's outermost slice belongs to the range that another thread is in, as around
+    /// `backward()`. The main thread is no helper, nor is one with ranges of its own.
     fn find_employer(&mut self, span: &Span, process: usize) {
-        let other = self.processes[process].in_range;
-        let Some(other) = other.filter(|&other| other != span.track) else {
-            return;
-        };
-        let stack = &self.threads[other as usize].stack;
-        let family = span.family(self.names);
-        if self.threads[span.track as usize].stack.top().is_some()
-            || stack.is_inside_opaque(span.start)
-            || stack.next_end(span.start).is_none_or(|end| end < span.end)
-            || stack.open().any(|scope| scope.family == family)
-        {
+        let thread = &self.threads[span.track as usize];
+        if thread.stack.top().is_some() {
             return;
         }
-        // It is not advanced, which would cut its silence in two.
-        self.threads[span.track as usize].employer = stack.innermost_at(span.start);
+        let others = self.processes[process].in_ranges.into_iter().flatten();
+        // They are not advanced, which would cut their silence in two.
+        let mut scopes = (others.filter(|&other| other != span.track))
+            .filter_map(|other| self.threads[other as usize].stack.innermost_at(span.start))
+            .filter(|scope| scope.range.is_some());
+        let (Some(mut scope), None) = (scopes.next(), scopes.next()) else {
+            return;
+        };
+        let name = &self.names[span.name];
+        let is_main = self.table.get(span.track).thread_id()
+            == Some(self.table.processes[process].details.pid);
+        let is_worker = thread.has_own_ranges || name.kind == SliceKind::Range;
+        if is_main || (is_worker && !nvtx::is_backward_operator(&name.text)) {
+            return;
+        }
+        if matches!(scope.kind, SliceKind::Call(_)) {
+            scope.activity.place = self.places[scope.activity.place].around;
+        }
+        self.threads[span.track as usize].employer = Some(scope);
     }
 
     /// Takes note of work. If a function on the host held it up from `ready` on, returns that.

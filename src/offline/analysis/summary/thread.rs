@@ -32,7 +32,6 @@ impl Scope {
     /// A slice that is inside nothing.
     pub fn new(span: &Span, names: &SliceNames) -> Self {
         let kind = span.kind(names);
-        let only_orders = matches!(kind, SliceKind::Call(call) if call.only_orders());
         Self {
             activity: HostActivity {
                 name: Some(span.name),
@@ -40,7 +39,7 @@ impl Scope {
             },
             family: span.family(names),
             kind,
-            is_launch: span.linked && !only_orders,
+            is_launch: span.linked && !names[span.name].only_orders(),
             range: Some(span.name).filter(|_| kind == SliceKind::Range),
             branch: ROOT,
         }
@@ -100,6 +99,7 @@ pub(super) struct HostThread {
     pub stack: Stack<Scope>,
     /// Where the thread is that this one works for, while it does.
     pub employer: Option<Scope>,
+    pub has_own_ranges: bool,
     /// Its latest call that was inside no other.
     pub last_call: Option<Scope>,
     /// When it last asked whether work was done, and where.
