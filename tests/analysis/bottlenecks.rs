@@ -5,9 +5,7 @@
 use serde_json::Value;
 use testbed::Perfetto;
 
-use crate::{Traced, assert_tables_equal_sql, int, list};
-
-const MS: i64 = 1_000_000;
+use crate::{MS, Traced, assert_first_finding, assert_tables_equal_sql, int, list, time_on};
 
 fn example(name: &str, arguments: &[&str]) -> Traced {
     Traced::example(&format!("bottlenecks/{name}.hip"), arguments)
@@ -19,16 +17,13 @@ fn first<'a>(path: &'a Value, kind: &str) -> &'a Value {
     rows.find(|row| row["kind"] == kind).unwrap()
 }
 
-fn time_on(path: &Value, name: &str) -> i64 {
-    let named = list(&path["rows"]).iter().filter(|row| row["name"] == name);
-    named.map(|row| int(&row["total_ns"])).sum()
-}
-
 #[test]
 fn a_slow_host_loop() {
     let trace = example("slow_host", &[]);
     let summary = trace.json(&["summary"]);
     let blamed = &summary["idle"][0];
+    assert_first_finding(&summary, "host_work", &["load_batch"]);
+    assert_eq!(summary["steps"]["count"], 10);
     assert_eq!(blamed["cause"], "late_launch", "{summary:#}");
     assert_eq!(
         [&blamed["activity"], &blamed["range"]],
@@ -41,8 +36,8 @@ fn a_slow_host_loop() {
     );
 
     let path = trace.json(&["critical-path"]);
-    assert!(time_on(&path, "train(int)") < 50 * MS, "{path:#}");
-    assert!(time_on(&path, "load_batch") >= 300 * MS, "{path:#}");
+    assert!(time_on(&path, "name", "train(int)") < 50 * MS, "{path:#}");
+    assert!(time_on(&path, "name", "load_batch") >= 300 * MS, "{path:#}");
 }
 
 #[test]
@@ -50,6 +45,11 @@ fn a_needless_sync() {
     let trace = example("needless_sync", &[]);
     let summary = trace.json(&["summary"]);
     let blamed = &summary["idle"][0];
+    assert_first_finding(
+        &summary,
+        "synchronization",
+        &["hipStreamSynchronize", "load_batch"],
+    );
     assert_eq!(blamed["cause"], "synchronization", "{summary:#}");
     assert_eq!(blamed["activity"], "hipStreamSynchronize");
     assert_tables_equal_sql(&summary, &trace.file);
@@ -68,13 +68,18 @@ fn a_needless_sync() {
 #[test]
 fn a_long_kernel_on_one_of_two_streams() {
     let trace = example("long_kernel", &[]);
-    let kernels = &trace.json(&["summary"])["tables"][0];
+    let summary = trace.json(&["summary"]);
+    assert_first_finding(&summary, "kernels", &["these kernels: attention"]);
+    let kernels = &summary["tables"][0];
     assert_eq!(kernels["rows"][0]["name"], "attention(int)", "{kernels:#}");
 
     let path = trace.json(&["critical-path", "-o", "copy.perfetto-trace"]);
     assert_eq!(first(&path, "kernel")["name"], "attention(int)", "{path:#}");
-    assert!(time_on(&path, "attention(int)") >= 440 * MS, "{path:#}");
-    assert!(time_on(&path, "embed(int)") < int(&kernels["rows"][1]["total_ns"]) / 2);
+    assert!(
+        time_on(&path, "name", "attention(int)") >= 440 * MS,
+        "{path:#}"
+    );
+    assert!(time_on(&path, "name", "embed(int)") < int(&kernels["rows"][1]["total_ns"]) / 2);
 
     // The copy is the same trace, with the path as one unbroken row of slices.
     let (original, copy) = (&trace.file, trace.run.path("copy.perfetto-trace"));
@@ -99,6 +104,7 @@ fn a_slow_rank() {
     let summary = trace.json(&["summary"]);
     assert_eq!(list(&summary["ranks"]).len(), 3, "{summary:#}");
     assert_eq!(summary["straggler"]["rank"], 1, "{summary:#}");
+    assert_first_finding(&summary, "straggler", &["rank 1"]);
     assert!(trace.text(&["summary"]).contains("The straggler is rank 1"));
     assert_tables_equal_sql(&summary, &trace.file);
 

@@ -47,25 +47,39 @@ fn json_keeps_its_keys() {
     let expected = [
         (
             &summary,
-            "duration_ns failed_calls gaps gpus idle memory notes processes ranks start_ns \
-             straggler tables version",
+            "duration_ns failed_calls findings gaps gpus healthy idle memory notes processes ranks \
+             start_ns steps straggler subject tables version",
         ),
         (&summary["processes"][0], "host name pid rank report"),
         (
             &summary["gpus"][0],
             "compute_ns duration_ns exposed_communication_ns exposed_copy_ns gpu idle_by_cause \
-             idle_ns launch_latency launch_latency_when_idle process start_ns",
+             idle_ns launch_latency launch_latency_when_idle paused_ns process start_ns",
         ),
-        (&summary["idle"][0], "activity cause gaps range total_ns"),
+        (
+            &summary["findings"][0],
+            "advice at_ns cost_ns doubt frame gain_ns kind name operator percent range text",
+        ),
+        (
+            &summary["steps"],
+            "count duration_ns median_ns name p99_ns slow slow_count source start_ns start_up_ns steady warm_up warm_up_ns",
+        ),
+        (
+            &summary["idle"][0],
+            "activity caller cause gaps range total_ns",
+        ),
         (
             &summary["gaps"][0],
-            "activity cause duration_ns gpu next_work process range start_ns tid",
+            "activity caller cause duration_ns gpu next_work process range start_ns tid",
         ),
         (
             &summary["tables"][0]["rows"][0],
             "count max_ns mean_ns median_ns min_ns name p99_ns stddev_ns total_ns",
         ),
-        (&path, "duration_ns rows start_ns synchronizations version"),
+        (
+            &path,
+            "doubt duration_ns gpu_busy_ns rows start_ns synchronizations version",
+        ),
         (&path["rows"][0], "kind name process steps total_ns"),
     ];
     for (object, expected) in expected {
@@ -133,4 +147,34 @@ fn memory_has_its_peak_and_its_leak() {
         int(&gpu["peak_bytes"]) - int(&gpu["never_freed_bytes"]),
         5 << 20
     );
+}
+
+#[test]
+fn a_window_has_the_memory_that_was_allocated_before_it() {
+    let trace = Traced::example("../tests/analysis/leak.hip", &[]);
+    let gpu = |words: &[&str]| {
+        let summary = trace.json(words);
+        let mut pools = list(&summary["memory"]).iter();
+        pools.find(|pool| pool["agent"] == "GPU 0").unwrap().clone()
+    };
+    let (whole, window) = (gpu(&["summary"]), gpu(&["summary", "--range", "hipFree"]));
+    assert_eq!(window["allocations"], 0, "{window:#}");
+    assert_eq!(window["peak_bytes"], whole["peak_bytes"]);
+}
+
+#[test]
+fn copies_have_their_bytes() {
+    let trace = pipeline();
+    let summary = trace.json(&["summary"]);
+    let rows = testbed::Perfetto::load(&trace.file).query(
+        "SELECT name, sum(extract_arg(arg_set_id, 'debug.copy_bytes')) AS bytes, sum(dur) AS time
+         FROM slice WHERE category = 'memory_copy' GROUP BY name ORDER BY time DESC",
+    );
+    let copies = list(&summary["tables"][1]["rows"]);
+    assert!(copies.len() == rows.len() && !rows.is_empty());
+    for (copy, row) in copies.iter().zip(&rows) {
+        assert_eq!(int(&copy["bytes"]), row.int("bytes"));
+        let expected = row.int("bytes") as f64 * 1e9 / row.int("time") as f64;
+        assert!((copy["bytes_per_second"].as_f64().unwrap() - expected).abs() < 1.0);
+    }
 }

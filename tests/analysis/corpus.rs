@@ -2,8 +2,8 @@
 
 use testbed::corpus_trace;
 
-use crate::Traced;
 use crate::pytorch::{assert_importer_agrees, assert_time_splits};
+use crate::{Traced, assert_first_finding};
 
 /// The whole, compute, other work and idle time in µs, as printed by hta_split.py.
 const HTA: [(&str, [f64; 4]); 5] = [
@@ -26,5 +26,10 @@ fn a_training_job_has_exposed_communication_on_its_path() {
     let trace = Traced::existing(corpus_trace("mi300_resnet_train"));
     let path = trace.json(&["critical-path", "-o", "copy"]);
     assert_eq!(path["rows"][0]["kind"], "communication", "{path:#}");
+    assert_first_finding(
+        &trace.json(&["summary"]),
+        "communication",
+        &["ncclDevKernel"],
+    );
     assert_importer_agrees(&trace, &path);
 }

@@ -4,6 +4,8 @@
 mod bottlenecks;
 mod command;
 mod corpus;
+mod diff;
+mod habits;
 mod pytorch;
 
 use std::collections::BTreeMap;
@@ -13,6 +15,7 @@ use serde_json::Value;
 use testbed::{Command, Perfetto, Rocm, Run};
 
 const ROCFETTO: &str = env!("CARGO_BIN_EXE_rocfetto");
+const MS: i64 = 1_000_000;
 
 /// A trace, with a folder to work in.
 struct Traced {
@@ -28,11 +31,19 @@ impl Traced {
 
     /// Traces an example program on the virtual GPU.
     fn example(source: &str, arguments: &[&str]) -> Self {
-        let program = Rocm::V7_2.compile(Path::new("examples").join(source), &["-lroctx64"]);
+        Self::program(&Path::new("examples").join(source), &[], arguments)
+    }
+
+    fn program(source: &Path, options: &[&str], arguments: &[&str]) -> Self {
+        let program = Rocm::V7_2.compile(source, &["-lroctx64"]);
         let run = Run::new();
         let file = run.path("out.perfetto-trace");
         let mut command = run.command(ROCFETTO);
-        command.args(["run", "-o"]).arg(&file).arg("--");
+        command
+            .args(["run", "-o"])
+            .arg(&file)
+            .args(options)
+            .arg("--");
         command.arg(program).args(arguments).succeeds();
         Self { run, file }
     }
@@ -61,6 +72,25 @@ fn list(value: &Value) -> &[Value] {
 #[track_caller]
 fn int(value: &Value) -> i64 {
     value.as_i64().unwrap()
+}
+
+/// The first finding must be of this kind, and hold each of these words in its text or its site.
+#[track_caller]
+fn assert_first_finding(summary: &Value, kind: &str, words: &[&str]) {
+    let first = &summary["findings"][0];
+    let said = ["text", "range", "operator", "frame"].map(|key| first[key].as_str().unwrap_or(""));
+    let says = |word: &&str| said.iter().any(|text| text.contains(word));
+    assert!(
+        first["kind"] == kind && words.iter().all(says),
+        "{:#}",
+        summary["findings"]
+    );
+}
+
+/// The time of the critical path's rows that have this under this key.
+fn time_on(path: &Value, key: &str, value: &str) -> i64 {
+    let rows = list(&path["rows"]).iter().filter(|row| row[key] == value);
+    rows.map(|row| int(&row["total_ns"])).sum()
 }
 
 /// Holds the count, total, minimum and maximum of every name against Perfetto's importer.

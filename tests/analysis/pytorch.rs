@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 use testbed::pytorch_trace;
 
-use crate::{Traced, assert_tables_equal_sql, int, list};
+use crate::{Traced, assert_first_finding, assert_tables_equal_sql, int, list, time_on};
 
 /// Each trace's name, and its whole, compute, other work and idle time in µs, as printed by hta_split.py.
 pub(crate) fn assert_time_splits(trace_of: fn(&str) -> PathBuf, splits: &[(&str, [f64; 4])]) {
@@ -68,4 +68,78 @@ fn a_healthy_job_has_its_kernels_on_its_path() {
     let path = trace.json(&["critical-path", "-o", "copy"]);
     assert_eq!(path["rows"][0]["kind"], "kernel", "{path:#}");
     assert_importer_agrees(&trace, &path);
+}
+
+#[test]
+fn the_first_finding_is_what_was_planted() {
+    let planted: [(&str, &str, &[&str]); 11] = [
+        ("cross_stream", "stream_wait", &["spin_kernel"]),
+        ("gc_pause_stack", "stall", &["Python GC"]),
+        ("graph_decode", "host_work", &["detokenize"]),
+        ("healthy", "kernels", &["healthy", "nvjet"]),
+        ("item_after", "kernels", &["healthy"]),
+        ("item_before", "synchronization", &["aten::item"]),
+        ("pageable", "pageable_copies", &["aten::to"]),
+        ("slow_backward", "host_work", &["SlowGradBackward"]),
+        ("slow_loader", "host_work", &["DataLoader"]),
+        (
+            "slow_loader_stack",
+            "host_work",
+            &["DataLoader", "decode_sample"],
+        ),
+        ("tiny_ops", "launch_bound", &["bound by launches"]),
+    ];
+    for (name, kind, words) in planted {
+        let summary = Traced::existing(pytorch_trace(name)).json(&["summary"]);
+        assert_first_finding(&summary, kind, words);
+        assert_eq!(summary["healthy"], kind == "kernels", "{name}");
+        assert_eq!(summary["steps"]["count"], 6, "{name}");
+    }
+}
+
+#[test]
+fn the_path_goes_through_the_autograd_thread() {
+    let path = Traced::existing(pytorch_trace("slow_backward")).json(&["critical-path"]);
+    // It spins for 10 ms in each of six steps.
+    assert!(
+        time_on(&path, "name", "SlowGradBackward") >= 60_000_000,
+        "{path:#}"
+    );
+}
+
+#[test]
+fn text_opens_with_the_findings_and_has_no_raw_category() {
+    let text = Traced::existing(pytorch_trace("slow_loader_stack")).text(&["summary"]);
+    assert!(
+        text.lines().nth(3).unwrap().starts_with("Findings"),
+        "{text}"
+    );
+    for raw in ["cpu_op", "python_function", "void "] {
+        assert!(!text.contains(raw), "{text}");
+    }
+}
+
+#[test]
+fn every_command_takes_the_same_part() {
+    let trace = Traced::existing(pytorch_trace("graph_decode"));
+    for part in [
+        ["--range", "cudaGraphLaunch:2-4"],
+        ["--range", "ProfilerStep#*:2-4"],
+        ["--start", "50%"],
+    ] {
+        trace.command(&["cut", "-o", "part"]).args(part).succeeds();
+        let cut = Traced::existing(trace.run.path("part"));
+        for command in ["summary", "critical-path"] {
+            assert_eq!(
+                trace.json(&[command, part[0], part[1]]),
+                cut.json(&[command])
+            );
+        }
+        // A replay has 37 kernels.
+        let kernels = int(&cut.json(&["summary"])["tables"][0]["count"]);
+        assert!(
+            kernels == 3 * 37 || part[0] == "--start" && kernels < 4 * 37,
+            "{kernels}"
+        );
+    }
 }

@@ -6,7 +6,7 @@ use crate::common::Traced;
 
 #[test]
 #[ignore = "fetches 480 MB; run `cargo xtask field`"]
-fn llama_cpp_shows_every_kernel() {
+fn llama_cpp_shows_every_kernel_and_a_step_for_each_token() {
     let rocm = Rocm::V6_4;
     let root = rocm.with_packages(&["llama.cpp-tools", "libggml0-backend-hip"]);
     let models = Run::new();
@@ -33,6 +33,12 @@ fn llama_cpp_shows_every_kernel() {
             .current_dir(libraries.join("ggml/backends0"))
             .succeeds();
         output.assert_says(" 0 lost\n");
+        let summary = (run.command_without_gpu(env!("CARGO_BIN_EXE_rocfetto")))
+            .args(["summary", "--format=json", testbed::TRACE])
+            .succeeds();
+        let summary: serde_json::Value = serde_json::from_str(&summary.stdout).unwrap();
+        // It makes one token to warm up, and then the 16.
+        assert_eq!(summary["steps"]["count"], 17, "{:#}", summary["steps"]);
         let traced = Traced::of(run, output);
         traced.trace.check();
         traced.has_every_program_kernel();

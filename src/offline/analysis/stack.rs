@@ -52,12 +52,7 @@ impl<T: Copy> Stack<T> {
         self.frames.last()
     }
 
-    /// The open slices, the outermost first.
-    pub fn open(&self) -> impl Iterator<Item = &T> {
-        self.frames.iter().map(|frame| &frame.data)
-    }
-
-    /// The innermost of them that lasts beyond this time.
+    /// The innermost open slice that lasts beyond this time.
     pub fn innermost_at(&self, time: u64) -> Option<T> {
         let open = self.frames.iter().rfind(|frame| frame.end > time);
         open.map(|frame| frame.data)

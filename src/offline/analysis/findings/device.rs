@@ -135,10 +135,7 @@ pub(super) fn stream_wait(evidence: Evidence<'_>) -> Option<Finding> {
         cost,
     );
     // However well the two overlap, a step takes as long as the other stream's work.
-    let other_is_free = profile
-        .duration
-        .saturating_sub(profile.work.stream_time[&track]);
-    finding.gain_ns = Some(cost.min(other_is_free));
+    finding.gain_ns = Some(cost.min(profile.work.free_time[&track]));
     Some(finding)
 }
 

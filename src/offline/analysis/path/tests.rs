@@ -184,3 +184,68 @@ fn the_path_of_any_trace_has_neither_holes_nor_overlaps() {
         assert_eq!(listed, summary.duration_ns);
     }
 }
+
+#[test]
+fn a_thread_that_goes_on_as_its_work_ends_has_waited_for_it() {
+    let run = |resumes: u64| {
+        let mut trace = Trace::default();
+        trace.kernel(0, "a", 0, (5, 10_000));
+        trace.kernel(resumes, "b", 0, (resumes + 5, resumes + 50));
+        trace
+    };
+    assert_path(
+        &run(10_040),
+        "hipLaunchKernel 5, a 10000, (untraced) 10040, hipLaunchKernel 10045, b 10090",
+    );
+    assert_eq!(run(10_040).path().summary().unwrap().doubt, None);
+    assert_path(
+        &run(14_000),
+        "hipLaunchKernel 5, (untraced) 14000, hipLaunchKernel 14005, b 14050",
+    );
+    let doubt = run(14_000).path().summary().unwrap().doubt.unwrap();
+    assert!(doubt.contains("busy for 71.5%"), "{doubt}");
+}
+
+#[test]
+fn a_slice_that_says_it_waits_does_so_under_any_name() {
+    let mut trace = Trace::default();
+    trace.kernel(0, "a", 0, (5, 50));
+    trace.host(
+        "driver",
+        "finish",
+        (10, 90),
+        vec![("waits_for", "queue".into())],
+    );
+    assert_path(&trace, "hipLaunchKernel 5, a 50, finish 90");
+}
+
+#[test]
+fn a_function_on_the_host_holds_up_its_stream() {
+    for in_range in [true, false] {
+        let mut trace = Trace::default();
+        trace.kernel(0, "a", 1, (5, 50));
+        trace.call("hipLaunchHostFunc", (5, 8), &[("stream", 1)]);
+        trace.kernel(8, "b", 1, (1000, 1050));
+        let mut function = "hipLaunchHostFunc 1000";
+        if in_range {
+            trace.thread = 1;
+            trace.range("log", (50, 990));
+            function = "log 990, (queued) 1000";
+        }
+        assert_path(
+            &trace,
+            &format!("hipLaunchKernel 5, a 50, {function}, b 1050"),
+        );
+    }
+}
+
+#[test]
+fn work_that_a_skewed_clock_puts_first_still_follows_its_launch() {
+    let mut trace = Trace::default();
+    trace.kernel(0, "a", 0, (5, 20));
+    trace.range("load", (5, 5000));
+    trace.skewed_kernel(5000, "b", (4997, 5100));
+    assert_path(&trace, "hipLaunchKernel 5, load 4997, b 5100");
+    let summary = trace.summary();
+    assert_eq!(summary.gaps[0].reason.activity.as_deref(), Some("load"));
+}

@@ -50,7 +50,7 @@ impl Profile {
         let mut watched = steps.slow();
         watched.truncate(EXPLAINED_STEPS);
         let edges = steps.steady_edges(&steps.on_gpu);
-        let window = edges[0]..edges[edges.len() - 1];
+        let window = steps.steady_window();
         let durations = steps.steady_durations();
         let mut items = vec![PerStep::default(); names.len()];
 

@@ -7,6 +7,8 @@ use smallvec::SmallVec;
 pub(crate) struct PerStep {
     pub count: u64,
     pub total: u64,
+    /// How many steps have it.
+    pub steps: u64,
     /// The step in hand, and the time in it so far.
     current: (usize, u64),
     squares: f64,
@@ -17,7 +19,8 @@ pub(crate) struct PerStep {
 impl PerStep {
     #[inline]
     pub(super) fn add(&mut self, step: usize, time: u64, watched: &[usize]) {
-        if step != self.current.0 {
+        if step != self.current.0 || self.count == 0 {
+            self.steps += 1;
             self.squares += (self.current.1 as f64).powi(2);
             self.current = (step, 0);
         }

@@ -45,8 +45,8 @@ pub(crate) struct WorkProfile {
     pub exposed: Vec<Exposed>,
     /// By track and kernel: how long the main stream waited for it.
     pub awaited: FxHashMap<(u32, NameId), Exposed>,
-    /// By track.
-    pub stream_time: FxHashMap<u32, u64>,
+    /// By track of another stream: the time in which it has nothing to run.
+    pub free_time: FxHashMap<u32, u64>,
 }
 
 /// What another stream has run since the main one last began something.
@@ -55,7 +55,10 @@ struct OtherStream {
     /// The ends of its latest two pieces of work. It may go on at once after the awaited one.
     ends: [u64; 2],
     longest: Option<WorkEntry>,
+    /// Within the window: its pieces of work, their time, and that between them.
+    count: u64,
     busy: u64,
+    rests: u64,
 }
 
 pub(super) struct WorkScan<'a> {
@@ -155,10 +158,20 @@ impl<'a> WorkScan<'a> {
                 track: work.track,
                 ends: [0; 2],
                 longest: None,
+                count: 0,
                 busy: 0,
+                rests: 0,
             });
         }
         let stream = &mut self.others[at];
+        if in_window > 0 {
+            stream.rests += if stream.count > 0 {
+                work.start.saturating_sub(stream.ends[1])
+            } else {
+                0
+            };
+            stream.count += 1;
+        }
         stream.ends = [stream.ends[1], work.end];
         stream.busy = stream.busy.saturating_add(in_window);
         let since_main = |work: &WorkEntry| work.end.saturating_sub(work.start.max(self.main_end));
@@ -208,7 +221,14 @@ impl<'a> WorkScan<'a> {
     pub fn finish(mut self) -> WorkProfile {
         self.end_steps_before(self.durations.len());
         self.profile.split = self.busy.split();
-        self.profile.stream_time = self.others.iter().map(|it| (it.track, it.busy)).collect();
+        let duration: u64 = self.durations.iter().sum();
+        // A stream that never rests ends a little before the main one, and is no freer for that.
+        let free = |stream: &OtherStream| match stream.count > 2 && stream.rests < stream.busy / 20
+        {
+            true => stream.rests,
+            false => duration.saturating_sub(stream.busy),
+        };
+        self.profile.free_time = self.others.iter().map(|it| (it.track, free(it))).collect();
         self.profile
     }
 }

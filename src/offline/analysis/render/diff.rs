@@ -9,6 +9,9 @@ use crate::offline::analysis::diff::{Change, ChangeKind, Diff, Run, Verdict};
 use crate::offline::analysis::findings::FindingKind;
 use crate::offline::analysis::units::time;
 
+/// A larger difference that is within the noise is not called no change.
+const UNCLEAR_PERCENT: f64 = 10.0;
+
 const TABLES: [(ChangeKind, &str); 5] = [
     (ChangeKind::Kernel, "Kernels"),
     (ChangeKind::Copy, "Copies"),
@@ -28,6 +31,9 @@ fn headline(diff: &Diff) -> String {
         [step.before_ns, step.after_ns, step.noise_ns].map(|it| time(it as u64));
     let (by, percent) = (time(step.change_ns.abs() as u64), step.percent().abs());
     match step.verdict {
+        Verdict::Same if step.percent().abs() > UNCLEAR_PERCENT => format!(
+            "The steps vary too much to tell: {before} before and {after} after, with a noise of {noise}."
+        ),
         Verdict::Same if !diff.changed => format!(
             "No change: a step takes {before} before and {after} after, which is within the noise of {noise}."
         ),

@@ -126,15 +126,26 @@ fn write_steps(
         steps.warm_up_ns,
     ]
     .map(time);
-    let mut text =
-        format!("{found}: median {median}, p99 {p99}. Set apart: {start_up} of start-up");
-    if steps.warm_up > 0 {
-        text += &format!(
-            ", and {} of warm-up in {warm_up}",
-            counted(steps.warm_up, "step")
-        );
-    }
-    paragraph(&format!("{text}."), layout, out)?;
+    let set_apart = [
+        (steps.start_up_ns > 0).then(|| format!("{start_up} of start-up")),
+        (steps.warm_up > 0)
+            .then(|| format!("{warm_up} of warm-up ({})", counted(steps.warm_up, "step"))),
+    ];
+    let set_apart = match set_apart
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" and ")
+        .as_str()
+    {
+        "" => String::new(),
+        parts => format!(" Set apart: {parts}."),
+    };
+    paragraph(
+        &format!("{found}: median {median}, p99 {p99}.{set_apart}"),
+        layout,
+        out,
+    )?;
     let mut grid = Grid::new(&["Step", "Time", "At", "What was different"], layout);
     for step in steps.slow.iter().take(layout.rows) {
         let at = moment(step.start_ns.saturating_sub(origin));

@@ -180,6 +180,10 @@ impl Steps {
         &self.durations[self.steady.clone()]
     }
 
+    pub fn steady_window(&self) -> Range<u64> {
+        self.on_gpu[self.steady.start]..self.on_gpu[self.steady.end]
+    }
+
     /// The edges of the steady steps, out of those of all.
     pub fn steady_edges<'a>(&self, edges: &'a [u64]) -> &'a [u64] {
         &edges[self.steady.start..=self.steady.end]

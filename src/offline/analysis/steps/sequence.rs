@@ -1,7 +1,7 @@
 //! Steps that nothing names, found in the order of the work on the busiest stream.
 //!
 //! Each pair of neighbours in that order is an anchor. An anchor that comes once in a step cuts the
-//! work into parts of about one length, which together hold most of it.
+//! work into parts that are alike, and that together hold most of it.
 
 use std::io;
 
@@ -27,6 +27,8 @@ struct Anchor {
 struct Piece {
     index: u64,
     anchor: Anchor,
+    /// The sum of a hash of each name before it.
+    content: u64,
     launched: u64,
     /// How long the host took to get to it.
     delay: u64,
@@ -37,7 +39,7 @@ struct Piece {
 fn scan(subject: Subject<'_>, mut visit: impl FnMut(&Piece)) -> io::Result<()> {
     let track = subject.main_track();
     let has_launches = subject.has_launches();
-    let mut index = 0;
+    let (mut index, mut content) = (0, 0u64);
     let mut before: Option<(WorkEntry, u64)> = None;
     subject.scan_work(|work, launched| {
         if work.track != track {
@@ -46,6 +48,7 @@ fn scan(subject: Subject<'_>, mut visit: impl FnMut(&Piece)) -> io::Result<()> {
         let (last, last_launched) = before.unwrap_or((*work, launched));
         visit(&Piece {
             index,
+            content,
             anchor: Anchor {
                 name: work.name,
                 after: before.map(|_| last.name),
@@ -62,40 +65,97 @@ fn scan(subject: Subject<'_>, mut visit: impl FnMut(&Piece)) -> io::Result<()> {
             from_graph: work.from_graph,
         });
         index += 1;
+        content = content.wrapping_add(scrambled(work.name));
         before = Some((*work, launched));
     })
+}
+
+/// Sums of these are equal only for equal names.
+fn scrambled(name: NameId) -> u64 {
+    let spread = (u64::from(name.0) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (spread ^ spread >> 32).wrapping_mul(spread | 1)
 }
 
 fn is_about(length: u64, usual: u64) -> bool {
     length.abs_diff(usual) <= usual / 10
 }
 
+/// The work from one occurrence of an anchor to the next.
+#[derive(Clone, Copy, Default)]
+struct Part {
+    length: u64,
+    content: u64,
+    waits: bool,
+}
+
 /// The parts that one anchor cuts off.
 #[derive(Default)]
 struct Parts {
-    /// The index of its latest occurrence, and the waits before that.
-    latest: (u64, u32),
-    latest_length: u64,
-    was_regular: bool,
-    /// Those as long as a neighbour, the work in them, and those with a wait.
-    regular: u64,
-    covered: u64,
+    /// The index, content and waits at its latest occurrence.
+    at: (u64, u64, u32),
+    latest: Part,
+    all: u64,
     waiting: u64,
+    /// Those that have the same kernels as a neighbour. The steps of a server differ with their
+    /// batches, so also those that only have about as many.
+    same: Run,
+    alike: Run,
+}
+
+/// Some of the parts, and the work in them.
+#[derive(Clone, Copy, Default)]
+struct Run {
+    parts: u64,
+    covered: u64,
+    has_latest: bool,
+}
+
+impl Run {
+    fn add(&mut self, fits: bool, part: &Part, before: &Part) {
+        if fits {
+            self.parts += if self.has_latest { 1 } else { 2 };
+            self.covered += part.length + if self.has_latest { 0 } else { before.length };
+        }
+        self.has_latest = fits;
+    }
 }
 
 impl Parts {
     fn cut(&mut self, piece: &Piece) {
-        let length = piece.index - self.latest.0;
-        let is_regular = is_about(length, self.latest_length);
-        if is_regular {
-            let parts = if self.was_regular { 1 } else { 2 };
-            self.regular += parts;
-            self.covered += parts * length;
-            self.waiting += parts * u64::from(piece.waits != self.latest.1);
-        }
-        self.latest = (piece.index, piece.waits);
-        self.latest_length = length;
-        self.was_regular = is_regular;
+        let part = Part {
+            length: piece.index - self.at.0,
+            content: piece.content.wrapping_sub(self.at.1),
+            waits: piece.waits != self.at.2,
+        };
+        let before = std::mem::replace(&mut self.latest, part);
+        self.at = (piece.index, piece.content, piece.waits);
+        self.all += 1;
+        self.waiting += u64::from(part.waits);
+        self.same
+            .add(part.content == before.content, &part, &before);
+        self.alike
+            .add(is_about(part.length, before.length), &part, &before);
+    }
+
+    /// With the length of a part, if they repeat and hold most of this much work.
+    fn repeating(&self, work: u64) -> Option<Repeating<u64>> {
+        let waits = 10 * self.waiting >= 9 * self.all;
+        // Lengths alone agree by chance too easily.
+        let trusts_lengths = waits && self.alike.parts >= 4 && 4 * self.alike.parts >= 3 * self.all;
+        let run = if trusts_lengths {
+            self.alike
+        } else {
+            self.same
+        };
+        let length = run.covered.checked_div(run.parts)?;
+        // No anchor ends the last part.
+        let covered = run.covered + length;
+        (2 * covered >= work).then_some(Repeating {
+            what: length,
+            count: run.parts + 1,
+            covered,
+            waits,
+        })
     }
 }
 
@@ -119,11 +179,11 @@ pub(super) fn period(subject: Subject<'_>) -> io::Result<(Option<Period>, bool)>
         if let Some(parts) = anchors.get_mut(&piece.anchor) {
             parts.cut(piece);
         } else if anchors.len() < MAX_ANCHORS {
-            let latest = (piece.index, piece.waits);
+            let at = (piece.index, piece.content, piece.waits);
             anchors.insert(
                 piece.anchor,
                 Parts {
-                    latest,
+                    at,
                     ..Parts::default()
                 },
             );
@@ -136,20 +196,21 @@ pub(super) fn period(subject: Subject<'_>) -> io::Result<(Option<Period>, bool)>
     } else {
         0
     };
-    let mut candidates = Vec::new();
-    for (&anchor, parts) in anchors.iter().filter(|(_, parts)| parts.regular > 0) {
-        let length = parts.covered / parts.regular;
-        // No anchor ends the last part.
-        let covered = parts.covered + length;
-        if 2 * covered >= all && length >= shortest {
-            candidates.push(Repeating {
-                what: (anchor, length),
-                count: parts.regular + 1,
-                covered,
-                waits: 10 * parts.waiting >= 9 * parts.regular,
-            });
-        }
-    }
+    let repeating = anchors.iter().filter_map(|(&anchor, parts)| {
+        let Repeating {
+            what: length,
+            count,
+            covered,
+            waits,
+        } = parts.repeating(all)?;
+        (length >= shortest).then_some(Repeating {
+            what: (anchor, length),
+            count,
+            covered,
+            waits,
+        })
+    });
+    let mut candidates: Vec<_> = repeating.collect();
     candidates.sort_by_key(|candidate| candidate.what);
     let period = unit::choose(candidates).map(|chosen| Period {
         anchor: chosen.what.0,

@@ -111,16 +111,31 @@ impl SteadyState {
         options: SummaryOptions<'_>,
     ) -> io::Result<Self> {
         let SpanCollector { names, table, .. } = trace;
-        let Some(gpu) = chosen(gpus, straggler) else {
+        let Some(mut gpu) = chosen(gpus, straggler) else {
             return Ok(Self::default());
         };
-        let subject = Subject {
+        let subject_of = |gpu: &GpuSummary| Subject {
             ledger: &sweep.ledger,
             table,
             process: table.devices[gpu.index].process,
             device: gpu.index,
         };
-        let found = Steps::find(subject, names, options.step)?;
+        let mut found = Steps::find(subject_of(gpu), names, options.step)?;
+        // Ranks wait long for one another while they start, which says nothing of their steps.
+        if let Some(steps) = found.as_ref().filter(|_| ranks.len() > 1) {
+            let in_steps = ranks::within(&steps.steady_window(), &sweep.ledger, table, names)?;
+            if in_steps.len() == ranks.len() {
+                straggler = ranks::straggler(&in_steps);
+            }
+            if let Some(late) = straggler
+                .and(chosen(gpus, straggler))
+                .filter(|it| it.index != gpu.index)
+            {
+                gpu = late;
+                found = Steps::find(subject_of(gpu), names, options.step)?;
+            }
+        }
+        let subject = subject_of(gpu);
         let has_steps = found.is_some();
         let end = gpu.start_ns + gpu.duration_ns + gpu.paused_ns;
         let steps = found.unwrap_or_else(|| Steps::whole(gpu.start_ns..end, gpu.paused_ns));
@@ -128,13 +143,6 @@ impl SteadyState {
         let mut profile = Profile::new(subject, &steps, names, places)?;
         if options.for_diff {
             profile.add_host(subject, &steps)?;
-        }
-        // Ranks wait long for one another while they start, which says nothing of their steps.
-        if has_steps && ranks.len() > 1 {
-            let in_steps = ranks::within(&profile.window, subject.ledger, table, names)?;
-            if in_steps.len() == ranks.len() {
-                straggler = ranks::straggler(&in_steps);
-            }
         }
         let straggler = straggler.map(|late| {
             let each = if has_steps { " a step" } else { "" };

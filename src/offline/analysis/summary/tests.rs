@@ -1,3 +1,4 @@
+use super::ranks::Evidence;
 use super::*;
 use crate::event::Value;
 use crate::offline::analysis::render::{self, TextLayout};
@@ -295,4 +296,33 @@ fn the_straggler_is_the_rank_that_the_others_wait_for() {
     );
     assert_eq!(job([900, 910, 905], true), None);
     assert_eq!(job([900, 910, 905], false), None);
+}
+
+#[test]
+fn launch_latency_leaves_out_the_loading_of_code() {
+    let mut trace = Trace::default();
+    for (name, start, took) in [
+        ("a", 0, 90_000),
+        ("b", 100_000, 8000),
+        ("a", 200_000, 5),
+        ("b", 300_000, 700),
+    ] {
+        let call = trace.call("hipLaunchKernel", (start, start + took), &[]);
+        trace.work(Some(call), name, 0, (start + took + 2, start + took + 9));
+    }
+    let latency = &trace.summary().gpus[0].launch_latency;
+    assert_eq!((latency.count, latency.max_ns), (2, 702 * US));
+}
+
+#[test]
+fn the_suffixes_of_emit_nvtx_make_no_new_names() {
+    let mut trace = Trace::default();
+    for id in 0..3 {
+        trace.range(
+            &format!("aten::add, seq = 1, op_id = {id}"),
+            (2 * id, 2 * id + 1),
+        );
+    }
+    let rows = &trace.summary().tables[0].rows;
+    assert_eq!((&*rows[0].name, rows[0].statistics.count), ("aten::add", 3));
 }

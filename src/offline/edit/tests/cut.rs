@@ -210,8 +210,54 @@ fn a_selection_that_misses_says_what_there_is() {
 }
 
 #[test]
+fn a_range_may_be_a_pattern_or_a_call_with_its_numbers() {
+    let input = training();
+    let kept = |text: &str| {
+        part(&input, &[0], range(text, ""))
+            .map(|file| Dump::from_bytes(&file, Detail::Full).unwrap().to_string())
+    };
+    let last_two = part(&input, &[0], range("step", "2-3")).unwrap();
+    let last_two = Dump::from_bytes(&last_two, Detail::Full)
+        .unwrap()
+        .to_string();
+    for text in ["step:2-3", "st*:2-3", "step:2-"] {
+        assert_eq!(kept(text).unwrap(), last_two, "{text}");
+    }
+    let launches = kept("hipLaunch*:2-3").unwrap();
+    assert_eq!(launches.matches("kernel_dispatch").count(), 2, "{launches}");
+    assert!(
+        launches.contains("corr_id=2") && !launches.contains("corr_id=1"),
+        "{launches}"
+    );
+    let refusal = kept("step:4-").unwrap_err().to_string();
+    assert_eq!(
+        refusal,
+        "there is no occurrence 4 of \"step\"; the last is 3"
+    );
+}
+
+#[test]
+fn a_name_that_looks_like_a_pattern_is_first_taken_as_it_is() {
+    let input = trace(|script| {
+        let process = script.process("app", Process::default());
+        let main = script.track(process, "main", TrackKind::Thread(1));
+        for (name, at) in [("layer", 0), ("a+b", 10), ("layer:1", 20), ("a*b", 30)] {
+            script.slice(slice(main, "marker_api", name, at, at + 5));
+        }
+    });
+    for name in ["layer:1", "a*b"] {
+        let file = part(&input, &[], range(name, "")).unwrap();
+        let dump = Dump::from_bytes(&file, Detail::Full).unwrap().to_string();
+        assert!(
+            dump.contains(name) && dump.matches("marker_api").count() == 1,
+            "{dump}"
+        );
+    }
+}
+
+#[test]
 fn occurrences_are_parsed_strictly() {
-    for text in ["", "0", "3-2", "-1", "1-"] {
+    for text in ["", "0", "3-2", "-1", "-", "1-x"] {
         assert!(text.parse::<Occurrences>().is_err(), "{text}");
     }
 }

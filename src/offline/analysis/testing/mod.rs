@@ -1,11 +1,14 @@
 //! Builds small traces for tests. Times are microseconds.
 
+mod program;
+
 use super::path::CriticalPath;
 use super::summary::{Summary, SummaryOptions};
 use super::{Communication, SpanCollector};
 use crate::event::{
     Argument, Event, FlowId, Process, Sink, Slice, Track, TrackId, TrackKind, Value, category,
 };
+pub(super) use program::Program;
 
 pub(super) const US: u64 = 1000;
 pub(super) type Span = (u64, u64);
@@ -27,6 +30,7 @@ pub(super) struct Trace {
     tracks: Vec<Track>,
     items: Vec<Item>,
     rank: Option<u32>,
+    pub is_in_order: bool,
     pub thread: u32,
     pub step: Option<&'static str>,
 }
@@ -90,6 +94,25 @@ impl Trace {
         self.host(category::HIP_API, name, span, args.collect())
     }
 
+    pub fn pause(&mut self, span: Span) {
+        let track = self.in_process(TrackKind::Other);
+        self.add(track, category::ROCFETTO, category::PAUSED, span);
+    }
+
+    /// A launch of 5 µs, and its kernel, which only their correlation id joins.
+    pub fn skewed_kernel(&mut self, launched: u64, name: &str, span: Span) {
+        self.work(None, name, 0, span);
+        let id = self.items.len();
+        self.items[id - 1].args.push(("corr_id", id.into()));
+        let call = self.call(
+            "hipLaunchKernel",
+            (launched, launched + 5),
+            &[("corr_id", id as u64)],
+        );
+        self.items[id].flow_out = Some(call);
+        self.is_in_order = true;
+    }
+
     /// A name that begins with "Copy" makes a copy.
     pub fn work(&mut self, launch: Option<FlowId>, name: &str, stream: u32, span: Span) {
         let device = self.in_process(TrackKind::Device(0));
@@ -117,7 +140,9 @@ impl Trace {
             sink.event(Event::Track(track)).unwrap();
         }
         let mut items: Vec<_> = self.items.iter().collect();
-        fastrand::Rng::with_seed(3).shuffle(&mut items);
+        if !self.is_in_order {
+            fastrand::Rng::with_seed(3).shuffle(&mut items);
+        }
         for item in items {
             let args = item.args.iter();
             let args: Vec<_> = args.map(|&(k, value)| Argument::new(k, value)).collect();
@@ -164,6 +189,11 @@ impl Trace {
 
     /// Any slices at all, most of them impossible, within the first 200 µs.
     pub fn random(seed: u64) -> Self {
+        Self::random_scaled(seed, 1)
+    }
+
+    /// The same, with times long enough for waits to be inferred, and then also with pauses.
+    pub fn random_scaled(seed: u64, scale: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let calls = [
             "hipLaunchKernel",
@@ -173,19 +203,25 @@ impl Trace {
             "hipEventRecord",
             "hipEventSynchronize",
             "hipStreamWaitEvent",
+            "hipStreamQuery",
+            "hipLaunchHostFunc",
+            "hipGraphLaunch",
+            "hipFree",
         ];
         let mut trace = Self::default();
         let mut flow = None;
         for _ in 0..random.usize(..120) {
             let start = random.u64(..170);
             let span = (start, start + (random.u64(..30) >> random.u32(..4)));
+            let span = (span.0 * scale, span.1 * scale);
             let args = [("stream", random.u64(..3)), ("event", random.u64(..2))];
             match random.u32(..12) {
                 0 => trace.rank(random.u32(..2)),
-                1 => trace.thread = random.u32(..2),
+                1 if scale > 1 && random.bool() => trace.pause(span),
+                1 => trace.thread = random.u32(..3),
                 2 => trace.range(["step", "barrier"][random.usize(..2)], span),
                 3 => flow = Some(trace.host("cpu_op", "op", span, Vec::new())),
-                4..8 => flow = Some(trace.call(calls[random.usize(..7)], span, &args)),
+                4..8 => flow = Some(trace.call(calls[random.usize(..calls.len())], span, &args)),
                 _ => {
                     let name = ["gemm", "ncclKernel", "Copy"][random.usize(..3)];
                     trace.work(flow.filter(|_| random.bool()), name, random.u32(..3), span);

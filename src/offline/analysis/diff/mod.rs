@@ -117,12 +117,15 @@ struct Measure {
     time: f64,
     variance: f64,
     count: f64,
+    /// Most steps have it.
+    is_regular: bool,
 }
 
 impl Measure {
     fn add(&mut self, times: &PerStep, steps: usize) {
         self.time += times.mean(steps);
         self.variance += times.variance(steps);
+        self.is_regular |= 2 * times.steps > steps as u64;
         self.count += times.count as f64 / steps as f64;
     }
 }
@@ -156,10 +159,10 @@ impl Judge {
             _ => self.step_ns * LEAST_PERCENT_OF_STEP,
         };
         let noise_ns =
-            (spread.max(3.0 * error.sqrt())).max(least.max(before.time * percent) / 100.0);
+            (spread.max(4.0 * error.sqrt())).max(least.max(before.time * percent) / 100.0);
         let change_ns = after.time - before.time;
         // What comes in most steps of one run and never in the other is no chance, however short.
-        let is_regular = before.count.max(after.count) > 0.5 && !self.steps.contains(&1);
+        let is_regular = (before.is_regular || after.is_regular) && !self.steps.contains(&1);
         let verdict = match change_ns.abs() > noise_ns {
             is_large if before.count == 0.0 && (is_large || is_regular) => Verdict::Appeared,
             is_large if after.count == 0.0 && (is_large || is_regular) => Verdict::Went,
@@ -181,14 +184,32 @@ impl Judge {
     }
 }
 
+/// Our name for a copy that the PyTorch profiler has named.
+fn copy_direction(name: &str) -> &str {
+    const DIRECTIONS: [(&str, &str); 5] = [
+        ("Memcpy HtoD", "CopyHostToDevice"),
+        ("Memcpy DtoH", "CopyDeviceToHost"),
+        ("Memcpy DtoD", "CopyDeviceToDevice"),
+        ("Memcpy HtoH", "CopyHostToHost"),
+        ("Memset", "FillBuffer"),
+    ];
+    let known = DIRECTIONS
+        .iter()
+        .find(|(theirs, _)| name.starts_with(theirs));
+    known.map_or(name, |(_, ours)| ours)
+}
+
 fn family(range: &str) -> String {
     stem(range).map_or(range.to_owned(), |stem| format!("{stem}*"))
 }
 
 /// What two tools would both call an item. Python frames are left out, as their names hold line numbers.
-fn key(item: &Item) -> Option<(ChangeKind, String)> {
+fn key(item: &Item, copies_differ: bool) -> Option<(ChangeKind, String)> {
     let name = &*item.name;
     Some(match item.kind {
+        SliceKind::Work(WorkKind::Copy) if copies_differ => {
+            (ChangeKind::Copy, copy_direction(name).to_owned())
+        }
         SliceKind::Work(WorkKind::Copy) => (ChangeKind::Copy, name.to_owned()),
         SliceKind::Work(_) => (ChangeKind::Kernel, kernel_name::comparable(name)),
         SliceKind::Call(_) => (ChangeKind::Call, name.to_owned()),
@@ -210,8 +231,10 @@ impl Diff {
         };
         let times = figures.each_ref().map(|run| Measure {
             time: run.median_ns as f64,
-            variance: (run.deviation_ns as f64).powi(2),
+            // A median is less certain than a mean.
+            variance: (run.deviation_ns as f64).powi(2) * std::f64::consts::FRAC_PI_2,
             count: 1.0,
+            is_regular: true,
         });
         let percent = limit.map_or(STEP_NOISE_PERCENT, |limit| limit.min(STEP_NOISE_PERCENT));
         let step = judge.change(ChangeKind::Step, "Step".to_owned(), times, percent);
@@ -268,9 +291,19 @@ impl Diff {
 
 fn rows(figures: &[PerStepFigures; 2], judge: &Judge, notes: &mut Vec<String>) -> Vec<Change> {
     let mut measures = BTreeMap::<_, [Measure; 2]>::new();
+    let has_pytorchs_copies = |run: &PerStepFigures| {
+        run.items
+            .iter()
+            .any(|it| it.kind == SliceKind::Work(WorkKind::Copy) && it.name.starts_with("Mem"))
+    };
+    let copies_differ = has_pytorchs_copies(&figures[0]) != has_pytorchs_copies(&figures[1]);
     let mut kinds = [BTreeSet::new(), BTreeSet::new()];
     for (side, run) in figures.iter().enumerate() {
-        for (item, key) in run.items.iter().filter_map(|item| Some((item, key(item)?))) {
+        for (item, key) in run
+            .items
+            .iter()
+            .filter_map(|item| Some((item, key(item, copies_differ)?)))
+        {
             kinds[side].insert(key.0);
             measures.entry(key).or_default()[side].add(&item.times, run.steps);
         }
@@ -325,3 +358,6 @@ fn step_note(before: &Run, after: &Run, figures: &[PerStepFigures; 2]) -> Option
     };
     Some(note.to_owned())
 }
+
+#[cfg(test)]
+mod tests;
