@@ -1,11 +1,12 @@
 //! What was different in a slow step.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::evidence::Evidence;
-use crate::offline::analysis::profile::Excess;
+use crate::offline::analysis::profile::{Cause, Excess};
 
 const MAX_DIFFERENCES: usize = 3;
 
@@ -22,36 +23,38 @@ pub(in crate::offline::analysis) fn differences(
     step: usize,
     extra: u64,
 ) -> Vec<Difference> {
-    let mut idle = Vec::new();
-    let mut work = Vec::new();
+    let is_notable = |time: i128| time > i128::from(extra / 10);
+    let mut differences = Vec::new();
+    let mut add = |time: i128, text: String| {
+        if is_notable(time) {
+            differences.push(Difference {
+                text,
+                extra_ns: time as u64,
+            });
+        }
+    };
+    let mut idle = BTreeMap::<Cause, (i128, Vec<_>)>::new();
+    // A larger batch makes every kernel a little longer, and none stands out.
+    let mut spread = 0;
     for (what, time) in evidence.profile.excesses(step, evidence.names) {
         match what {
-            Excess::Idle(cause, place) => idle.push((cause, place, time)),
-            Excess::Work(name) => work.push((time, name)),
+            Excess::Idle(cause, place) => {
+                let (net, parts) = idle.entry(cause).or_default();
+                *net += time;
+                parts.extend(u64::try_from(time).map(|time| (cause, place, time)));
+            }
+            Excess::Work(name) if is_notable(time) => {
+                add(time, format!("in {}", evidence.short(name)))
+            }
+            Excess::Work(_) => spread += time,
         }
     }
-    let mut differences = Vec::new();
-    while let Some((cause, place)) = evidence.main_cause(&idle) {
-        let parts = idle.extract_if(.., |part| part.0 == cause);
-        differences.push(Difference {
-            extra_ns: parts.map(|part| part.2).sum(),
-            text: format!("idle, as {}", evidence.because(cause, place)),
-        });
+    add(spread, "spread over many kernels".to_owned());
+    for (net, parts) in idle.into_values() {
+        if let Some((cause, place)) = evidence.main_cause(&parts) {
+            add(net, format!("idle, as {}", evidence.because(cause, place)));
+        }
     }
-    // A larger batch makes every kernel a little longer, and none stands out.
-    let is_notable = |time: u64| time >= extra / 10;
-    let spread = work
-        .extract_if(.., |work| !is_notable(work.0))
-        .map(|work| work.0);
-    differences.push(Difference {
-        extra_ns: spread.fold(0, u64::saturating_add),
-        text: "spread over many kernels".to_owned(),
-    });
-    differences.extend(work.into_iter().map(|(extra_ns, name)| Difference {
-        extra_ns,
-        text: format!("in {}", evidence.short(name)),
-    }));
-    differences.retain(|difference| is_notable(difference.extra_ns) && difference.extra_ns > 0);
     differences.sort_by_key(|difference| Reverse(difference.extra_ns));
     differences.truncate(MAX_DIFFERENCES);
     differences

@@ -86,8 +86,8 @@ impl Profile {
         })
     }
 
-    /// What takes longer in a watched step than in the usual ones, and by how much.
-    pub fn excesses(&self, step: usize, names: &SliceNames) -> Vec<(Excess, u64)> {
+    /// By how much each thing takes longer in a watched step than in the usual ones.
+    pub fn excesses(&self, step: usize, names: &SliceNames) -> Vec<(Excess, i128)> {
         let work = names
             .iter()
             .filter(|(_, name)| matches!(name.kind, SliceKind::Work(_)));
@@ -98,6 +98,6 @@ impl Profile {
         let excesses = work
             .chain(idle)
             .map(|(what, times)| (what, times.excess(step, unwatched)));
-        excesses.filter(|excess| excess.1 > 0).collect()
+        excesses.filter(|excess| excess.1 != 0).collect()
     }
 }

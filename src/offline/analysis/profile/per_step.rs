@@ -46,13 +46,11 @@ impl PerStep {
         spread.max(0.0) / (steps as f64 - 1.0).max(1.0)
     }
 
-    /// How much more it takes in a watched step than in those that are not, which are so many.
-    pub(super) fn excess(&self, step: usize, unwatched: usize) -> u64 {
+    /// How much more or less it takes in a watched step than in those that are not, which are so many.
+    pub(super) fn excess(&self, step: usize, unwatched: usize) -> i128 {
         let in_watched = self.watched.iter().map(|known| known.1);
         let others = in_watched.fold(self.total, u64::saturating_sub);
         let own = self.watched.iter().find(|known| known.0 == step);
-        own.map_or(0, |own| {
-            own.1.saturating_sub(others / unwatched.max(1) as u64)
-        })
+        i128::from(own.map_or(0, |own| own.1)) - i128::from(others / unwatched.max(1) as u64)
     }
 }

@@ -123,31 +123,9 @@ impl Steps {
 
     fn measure(found: Boundaries, subject: Subject<'_>) -> io::Result<Self> {
         let mut on_host = found.starts;
-        let count = on_host.len();
-        on_host.push(found.end.max(on_host[count - 1]));
-        let mut on_gpu = on_host.clone();
-        // What the host does after the last work delays nothing.
-        on_gpu[count] = 0;
-        // A stream with little work runs beside the steps, as for a checkpoint.
-        let mut is_in_steps = vec![false; subject.table.tracks.len()];
-        let main = subject.main_track();
-        for (track, work) in subject.work_tracks() {
-            is_in_steps[track as usize] = track == main || 4 * work >= count as u64;
-        }
-        let mut cursor = Cursor::new(&on_host);
-        subject.scan_work(|work, launched| {
-            let next = match cursor.step_at(launched) {
-                Some(step) => step + 1,
-                None if launched < on_host[0] => 0,
-                None => return,
-            };
-            if is_in_steps[work.track as usize] {
-                on_gpu[next] = on_gpu[next].max(work.end);
-            }
-        })?;
-        for step in 0..count {
-            on_gpu[step + 1] = on_gpu[step + 1].max(on_gpu[step]);
-        }
+        on_host.push(found.end.max(on_host[on_host.len() - 1]));
+        let on_gpu = edges_on_gpu(&on_host, subject)?;
+        on_host.truncate(on_gpu.len());
         let mut durations: Vec<_> = on_gpu.windows(2).map(|edges| edges[1] - edges[0]).collect();
         // A gap that leads into the first step has the causes of start-up, not those of a step.
         let mut follows_start_up = false;
@@ -199,6 +177,36 @@ impl Steps {
         slow.sort_by_key(|&step| std::cmp::Reverse(durations[step]));
         slow
     }
+}
+
+/// Moves each edge to where the earlier steps' work is done. The last steps are left out if the
+/// trace ends before their work.
+fn edges_on_gpu(on_host: &[u64], subject: Subject<'_>) -> io::Result<Vec<u64>> {
+    // A stream with little work runs beside the steps, as for a checkpoint.
+    let mut is_in_steps = vec![false; subject.table.tracks.len()];
+    let main = subject.main_track();
+    for (track, work) in subject.work_tracks() {
+        is_in_steps[track as usize] = track == main || 4 * work >= on_host.len() as u64;
+    }
+    let mut done = vec![0; on_host.len()];
+    let mut cursor = Cursor::new(on_host);
+    subject.scan_work(|work, launched| {
+        let edge = cursor.step_at(launched).map(|step| step + 1);
+        let edge = edge.or((launched < on_host[0]).then_some(0));
+        if let Some(edge) = edge.filter(|_| is_in_steps[work.track as usize]) {
+            done[edge] = work.end.max(done[edge]);
+        }
+    })?;
+    let last = done.iter().rposition(|&end| end > 0).unwrap_or(0).max(1);
+    done.truncate(last + 1);
+    let mut latest = 0;
+    for (edge, end) in done.iter_mut().enumerate() {
+        // What the host does after the last work delays nothing.
+        let begun = if edge < last { on_host[edge] } else { 0 };
+        latest = latest.max(*end).max(begun);
+        *end = latest;
+    }
+    Ok(done)
 }
 
 /// Takes the paused part of a gap off the steps that the gap lies in. A window mostly begins with a

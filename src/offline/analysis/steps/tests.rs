@@ -230,3 +230,15 @@ fn numbered_steps_outlast_the_limit_on_names() {
         (1500, Source::Range, Some("step *".into()))
     );
 }
+
+#[test]
+fn steps_whose_work_the_trace_lacks_are_left_out() {
+    let mut program = Program::of(4, None, |program, _| {
+        program.range("mark", |_| {});
+        program.launch("gemm", 1000);
+    });
+    (0..6).for_each(|_| program.range("mark", |_| {}));
+    program.trace.step = Some("mark");
+    let steps = steps(&program);
+    assert_eq!((steps.count, steps.median_ns), (4, 1000 * US));
+}
