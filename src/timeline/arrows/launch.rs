@@ -9,8 +9,12 @@
 
 use std::num::NonZeroU32;
 
+use smallvec::SmallVec;
+
 use crate::spool::record::{Launches, Links, RawLabel, StreamKey, Synchronization};
-use crate::timeline::projection::RangeSet;
+
+/// The projected ranges around a launch, outermost first.
+pub(in crate::timeline) type RangeSet = SmallVec<[u32; 4]>;
 
 /// Where the fixed words are.
 mod at {

@@ -9,12 +9,11 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use super::projection::RangeSet;
 use crate::event::{FlowId, MissingWork};
 use crate::spool::record::Names;
 use index::Index;
 use launch::LaunchMut;
-pub(super) use launch::{Launch, NewLaunch};
+pub(super) use launch::{Launch, NewLaunch, RangeSet};
 use missing::Missing;
 use queue::{LaunchQueue, PAGE_LAUNCHES};
 

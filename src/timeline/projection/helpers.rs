@@ -12,9 +12,9 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{DeviceSpan, Projection, RangeSet};
+use super::{DeviceSpan, Projection};
 use crate::event::nvtx;
-use crate::timeline::arrows::{Launch, LaunchTable};
+use crate::timeline::arrows::{Launch, LaunchTable, RangeSet};
 
 /// Work is given to its ranges in batches of up to this many, as each batch visits every range.
 const MAX_BATCH: usize = 4096;

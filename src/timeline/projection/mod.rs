@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 pub(super) use helpers::ThreadRanges;
 use helpers::{Helpers, PendingLaunches};
 
-use super::arrows::{Launch, LaunchTable};
+use super::arrows::{Launch, LaunchTable, RangeSet};
 use super::tracks::{TrackKey, Tracks};
 use super::{Emit, EventOutput};
 use crate::event::nvtx::{self, SuffixArguments};
@@ -29,9 +29,6 @@ const FIRST_CROWD: usize = 8192;
 const MAX_BYTES: usize = 64 << 20;
 /// A checkpoint takes the oldest ranges, up to about this much of that.
 const MAX_SAVED_BYTES: usize = 1 << 20;
-
-/// The ranges around a launch, outermost first.
-pub(super) type RangeSet = SmallVec<[u32; 4]>;
 
 /// For a roctx range of PyTorch's `emit_nvtx()`, the name that it is shown with, and its arguments.
 pub(super) fn split_range_name<'a>(

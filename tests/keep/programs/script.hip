@@ -5,7 +5,7 @@
 //     many=N       launch N kernels         marks=N           N marks, called #0, #1 and so on
 //     say=TEXT     print a line             await=FILE        wait until the file exists
 //     sleep=MS                              kill, exit        die of SIGKILL, or call _exit
-//     alloc=MIB    allocate on the device   steps=N           N ranges called step, with a mark each
+//     alloc=MIB    allocate on the device   steps=N           N ranges "step", each with a mark
 
 #include <dlfcn.h>
 #include <hip/hip_runtime.h>
