@@ -1,4 +1,4 @@
-//! `rocfetto convert`: between Perfetto traces and Chrome JSON.
+//! `rocfetto convert`: from any format that we read to a Perfetto trace or Chrome JSON.
 
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -15,10 +15,10 @@ use crate::perfetto::TraceWriter;
 use crate::sys;
 use crate::writer::file::FileFormat;
 
-/// Convert between Perfetto traces and Chrome JSON, such as the PyTorch profiler writes
+/// Convert a trace of rocfetto or another tool to a Perfetto trace or to Chrome JSON
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A trace from rocfetto, or Chrome JSON, plain or gzipped
+    /// A trace from rocfetto, rocprofv3, rocprof, rpd, PyTorch or JAX, plain or gzipped
     #[arg(value_name = "IN")]
     input: PathBuf,
     /// Chrome JSON if it ends in .json or .json.gz, else a Perfetto trace

@@ -18,7 +18,7 @@ use crate::dump::{Detail, DumpSink};
   rocfetto dump --no-times good.perfetto-trace > golden.txt
   rocfetto dump --no-times new.perfetto-trace --diff golden.txt")]
 pub(super) struct Args {
-    /// A trace from rocfetto, or Chrome JSON
+    /// A trace from rocfetto, rocprofv3, rocprof, rpd, PyTorch or JAX
     file: PathBuf,
 
     /// Leave out what differs between runs: times, pointers and correlation ids

@@ -11,7 +11,7 @@ use super::progress::Progress;
 use crate::event::{Sink, TrackKind};
 use crate::offline::edit::Rereadable;
 use crate::offline::edit::merge::{Merged, merge};
-use crate::offline::formats::{self, Omissions};
+use crate::offline::formats::{self, CsvName, Omissions, Unpacked};
 use crate::perfetto::TraceWriter;
 use crate::perfetto::chunk::TraceId;
 use crate::sys;
@@ -46,11 +46,12 @@ pub(super) fn join(paths: &[PathBuf], sink: &mut dyn Sink) -> anyhow::Result<Mer
     Ok(merged)
 }
 
-/// Groups the parts of each rotated run. Any other file is a run of its own, even if given twice.
+/// Groups the parts of each rotated run, and lets one CSV file stand for the others of its run, which
+/// its reader finds. Any other file is a run of its own, even if given twice.
 fn runs(paths: &[PathBuf]) -> Vec<Vec<&Path>> {
     let mut runs: Vec<(Vec<TraceId>, Vec<&Path>)> = Vec::new();
-    for path in paths {
-        let id = trace_id(path);
+    for path in without_siblings(paths) {
+        let id = trace_id(path).map(|found| found.0);
         let continues = |ids: &[TraceId], id: TraceId| {
             ids.first().is_some_and(|first| first.has_run_of(id)) && !ids.contains(&id)
         };
@@ -65,12 +66,27 @@ fn runs(paths: &[PathBuf]) -> Vec<Vec<&Path>> {
     runs.into_iter().map(|run| run.1).collect()
 }
 
-/// `None` unless this is a regular file with a trace of ours. A pipe is not even opened.
-fn trace_id(path: &Path) -> Option<TraceId> {
-    let mut header = [0; TraceId::HEADER_BYTES];
-    let mut file = path.is_file().then(|| File::open(path).ok())??;
-    file.read_exact(&mut header).ok()?;
-    TraceId::from_header(&header)
+fn without_siblings(paths: &[PathBuf]) -> impl Iterator<Item = &Path> {
+    let names: Vec<_> = (paths.iter())
+        .map(|path| CsvName::of(path).filter(|_| path.is_file()))
+        .collect();
+    let is_covered = move |index: usize| {
+        let Some(own) = &names[index] else {
+            return false;
+        };
+        let others = &names[..if own.is_trace() { index } else { names.len() }];
+        others.iter().flatten().any(|other| other.covers(own))
+    };
+    let kept = (0..paths.len()).filter(move |&index| !is_covered(index));
+    kept.map(|index| &*paths[index])
+}
+
+/// The id of a regular file with a trace of ours, and whether it is gzipped. A pipe is not opened.
+fn trace_id(path: &Path) -> Option<(TraceId, bool)> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    let content = Unpacked::new(file).ok()?;
+    let id = TraceId::from_header(content.start.get(..TraceId::HEADER_BYTES)?)?;
+    Some((id, content.is_gzipped))
 }
 
 /// An input for several passes, each of which gives the same events with the same ids.
@@ -114,7 +130,7 @@ impl Rereadable for RereadableFile<'_> {
 
 impl<'a> Part<'a> {
     fn open(path: &'a Path) -> anyhow::Result<Self> {
-        if trace_id(path).is_none() {
+        if trace_id(path).is_none_or(|(_, is_gzipped)| is_gzipped) {
             return Self::copy(path, |copy| read(path, copy).map(drop));
         }
         Ok(Self {
@@ -172,11 +188,17 @@ fn decode(
     sink: &mut dyn Sink,
 ) -> anyhow::Result<Omissions> {
     let mut input = Progress::new(file.take(bytes.unwrap_or(u64::MAX)), path, bytes);
-    formats::read(&mut input, sink).with_context(|| path.display().to_string())
+    formats::read(&mut input, bytes.map(|_| path), sink).with_context(|| path.display().to_string())
 }
 
 fn warn(path: &Path, omissions: &Omissions) {
     let path = path.display();
+    if !omissions.siblings.is_empty() {
+        let names = omissions.siblings.iter().filter_map(|it| it.file_name());
+        let names: Vec<_> = names.map(|name| name.to_string_lossy()).collect();
+        let names = names.join(", ");
+        sys::say(&format!("read {path} with the rest of its run: {names}"));
+    }
     if omissions.cut_off {
         sys::say(&format!(
             "warning: {path} is cut off; using what comes before the cut"
@@ -194,7 +216,7 @@ fn warn(path: &Path, omissions: &Omissions) {
             process.pid
         ));
     }
-    if let Some(line) = &omissions.left_out {
+    for line in omissions.left_out.iter().chain(&omissions.doubt) {
         sys::say(&format!("warning: {path}: {line}"));
     }
 }

@@ -9,12 +9,13 @@ use crate::sys;
 ///
 /// Hosts are aligned by their wall clocks, so they agree as closely as NTP or PTP keeps those.
 /// Traces from one boot of one host keep their exact distance. Processes stay apart, and are named
-/// by host and rank. An input that was cut off gives what it has.
+/// by host and rank. An input that was cut off gives what it has. The parts of a rotated run
+/// are one input, and so are the CSV files of one run of rocprofv3.
 #[derive(clap::Args)]
 #[command(after_long_help = "Example:
   rocfetto merge rank-*.perfetto-trace -o job.perfetto-trace")]
 pub(super) struct Args {
-    /// Traces from rocfetto, or Chrome JSON
+    /// Traces from rocfetto, rocprofv3, rocprof, rpd, PyTorch or JAX
     #[arg(required = true, value_name = "IN")]
     inputs: Vec<PathBuf>,
 

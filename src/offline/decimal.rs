@@ -38,6 +38,14 @@ pub(crate) fn whole<T: TryFrom<i128>>(text: &str) -> Option<T> {
     value.try_into().ok()
 }
 
+/// A count, id or address as a program prints it: in plain digits, or in hexadecimal after `0x`.
+pub(crate) fn unsigned(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
 /// Microseconds as nanoseconds. Perfetto's times are signed, so ours stay below 2^63.
 pub(crate) fn nanos(micros: &str) -> Option<u64> {
     i64::try_from(scaled(micros, 3)?).ok()?.try_into().ok()

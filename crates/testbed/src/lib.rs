@@ -38,7 +38,7 @@ pub use conda::conda;
 pub use host::{cargo, find_program, require, run_tool, skip, virtual_gpu, workspace};
 pub use perfetto::{Perfetto, Row, Value};
 pub use python::python;
-pub use recorded::{CORPUS_VARIABLE, corpus_trace, pytorch_trace};
+pub use recorded::{CORPUS_VARIABLE, corpus_file, corpus_trace, pytorch_trace};
 pub use rocm::Rocm;
 pub use run::Run;
 pub use shared_bytes::SharedBytes;

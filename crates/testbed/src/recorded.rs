@@ -12,8 +12,13 @@ pub fn pytorch_trace(name: &str) -> PathBuf {
 
 /// One of other people's, for a test that only `cargo xtask corpus` runs.
 pub fn corpus_trace(name: &str) -> PathBuf {
+    corpus_file(&format!("kineto_{name}.json.gz"))
+}
+
+/// The same for a file of any tool, by its whole name.
+pub fn corpus_file(name: &str) -> PathBuf {
     let folder = std::env::var_os(CORPUS_VARIABLE).expect("run `cargo xtask corpus FOLDER`");
-    let trace = PathBuf::from(folder).join(format!("kineto_{name}.json.gz"));
+    let trace = PathBuf::from(folder).join(name);
     assert!(trace.is_file(), "the corpus has no {}", trace.display());
     trace
 }

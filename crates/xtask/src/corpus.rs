@@ -20,6 +20,7 @@ fn run(arguments: &[String]) -> Outcome {
     cargo.args([
         "--test=analysis",
         "--test=chrome",
+        "--test=formats",
         "--",
         "--ignored",
         "corpus::",

@@ -3,6 +3,7 @@ mod server;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::{env, thread};
@@ -10,6 +11,9 @@ use std::{env, thread};
 use anyhow::{Context, bail, ensure};
 
 use self::server::Offer;
+use super::input;
+use crate::offline::formats::Unpacked;
+use crate::perfetto::TraceWriter;
 use crate::perfetto::chunk::random;
 use crate::sys;
 
@@ -24,7 +28,9 @@ const UI_PORT: u16 = 9001;
 /// the ssh command that forwards the port.
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A trace in any format that Perfetto reads
+    /// A trace in any format that Perfetto or rocfetto reads
+    ///
+    /// What only rocfetto reads, such as rocprofv3's database or CSV, is converted first.
     file: PathBuf,
 
     /// Only print the link. Otherwise $BROWSER or xdg-open opens it
@@ -74,7 +80,16 @@ impl Ui {
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let path = check(&args.file).with_context(|| format!("cannot open {}", args.file.display()))?;
-    let listener = listen(args.port, &path)?;
+    let converted = convert_for_ui(&args.file)?;
+    // The copy has no name, so that Ctrl-C leaves nothing behind.
+    let (file, by_hand) = match &converted {
+        Some(copy) => (
+            format!("/proc/self/fd/{}", copy.as_raw_fd()).into(),
+            "what `rocfetto convert` makes of ",
+        ),
+        None => (path.clone(), ""),
+    };
+    let listener = listen(args.port, &format!("{by_hand}{}", path.display()))?;
     let port = listener.local_addr()?.port();
     let target = secret_target(&path);
     let Ui { origin, path: page } = args.ui;
@@ -88,7 +103,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     writeln!(
         io::stdout(),
         "Open the trace at:\n    {link}\n{when}:\n    {tunnel}\n\
-         If the browser asks to reach local services, allow it. Or drag this file into the UI:\n    \
+         If the browser asks to reach local services, allow it. Or drag {by_hand}this file into the UI:\n    \
          {}\nWaiting for the UI to fetch it; Ctrl-C stops.",
         path.display()
     )?;
@@ -96,7 +111,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         start_browser(&link);
     }
     let offer = Offer {
-        file: path,
+        file,
         target,
         origin,
     };
@@ -114,13 +129,23 @@ fn check(path: &Path) -> anyhow::Result<PathBuf> {
     Ok(std::path::absolute(path)?)
 }
 
-fn listen(port: u16, trace: &Path) -> anyhow::Result<TcpListener> {
+/// `None` if the UI reads the file as it is, or may do so.
+fn convert_for_ui(path: &Path) -> anyhow::Result<Option<File>> {
+    let content = Unpacked::new(File::open(path)?).with_context(|| path.display().to_string())?;
+    if content.is_shown_by_perfetto() {
+        return Ok(None);
+    }
+    let copy = tempfile::tempfile().context("cannot make a temporary file")?;
+    input::read(path, &mut TraceWriter::new(&copy)?)?;
+    Ok(Some(copy))
+}
+
+fn listen(port: u16, trace: &str) -> anyhow::Result<TcpListener> {
     match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
         Err(error) if error.kind() == io::ErrorKind::AddrInUse => bail!(
             "port {port} is taken, perhaps by another `rocfetto open`, a trace_processor or an ssh \
              tunnel.\nStop that, or pass `--port 0` if the browser is on another machine, or drag \
-             {} into the UI.",
-            trace.display()
+             {trace} into the UI."
         ),
         bound => bound.with_context(|| format!("cannot listen on 127.0.0.1:{port}")),
     }

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 
 use super::Layout;
 use super::span::{SpanOrder, SpanPosition};
+use super::stamps::PossibleStamps;
 use crate::event::{FlowId, TrackId, TrackKind};
 use crate::offline::sort::{Sortable, Sorted, Sorter, read_words, write_words};
 
@@ -83,6 +84,7 @@ struct Join {
 /// from the id of its track.
 pub(super) fn join(
     mut spans: Sorted<Correlated>,
+    stamps: &PossibleStamps,
     layout: &Layout,
     processes: &[TrackId],
     run_bytes: usize,
@@ -96,6 +98,9 @@ pub(super) fn join(
         track,
     }) = spans.next()?
     {
+        if !stamps.allow(track, position) {
+            continue;
+        }
         let track = &layout.tracks[track];
         let join = &mut joins[track.process];
         if join.id != id {

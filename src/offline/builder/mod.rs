@@ -8,6 +8,7 @@
 mod arrows;
 mod emit;
 mod span;
+mod stamps;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ use super::sort::Sorter;
 use crate::event::{Process, Sink, TrackId, TrackKind, argument};
 use arrows::Correlated;
 use span::{SpanPosition, StoredSpan};
+use stamps::StampSurvey;
 
 const SPAN_RUN_BYTES: usize = 16 << 20;
 const ARROW_RUN_BYTES: usize = 4 << 20;
@@ -30,6 +32,8 @@ pub(super) struct Layout {
     pub(super) processes: Vec<LayoutProcess>,
     /// By [`InputSpan::track`].
     pub(super) tracks: Vec<LayoutTrack>,
+    /// Then nothing can have happened at 0. Other clocks may start with the trace.
+    pub(super) clock_starts_at_boot: bool,
 }
 
 pub(super) struct LayoutProcess {
@@ -53,6 +57,7 @@ pub(super) struct LayoutTrack {
 pub(super) struct TraceBuilder {
     spans: Sorter<StoredSpan>,
     correlated: Sorter<Correlated>,
+    stamps: StampSurvey,
     arrow_run_bytes: usize,
     /// Ids derive from the content, so that they differ between files but not between readings.
     digest: DefaultHasher,
@@ -69,6 +74,7 @@ impl TraceBuilder {
         Self {
             spans: Sorter::new(spans),
             correlated: Sorter::new(arrows),
+            stamps: StampSurvey::default(),
             arrow_run_bytes: arrows,
             digest: DefaultHasher::new(),
         }
@@ -89,13 +95,16 @@ impl TraceBuilder {
                 track: span.track,
             })?;
         }
+        self.stamps.note(span.track, start);
         let stored = StoredSpan::new(position, span)?;
         (start, &stored.bytes).hash(&mut self.digest);
         self.spans.push(stored)
     }
 
     /// Feeds the trace to `sink`. Equal input gives equal events, ids included.
-    pub(super) fn finish(self, layout: &Layout, sink: &mut dyn Sink) -> io::Result<()> {
+    ///
+    /// Returns how many spans were set aside, as their times cannot be true.
+    pub(super) fn finish(self, layout: &Layout, sink: &mut dyn Sink) -> io::Result<u64> {
         let id_of = |(index, own): (usize, &LayoutProcess)| {
             let mut digest = self.digest.clone();
             let Process {
@@ -109,8 +118,10 @@ impl TraceBuilder {
             TrackId(digest.finish() | 1 << 62)
         };
         let ids: Vec<_> = layout.processes.iter().enumerate().map(id_of).collect();
+        let stamps = self.stamps.finish(layout);
         let mut arrows = arrows::join(
             self.correlated.finish()?,
+            &stamps,
             layout,
             &ids,
             self.arrow_run_bytes,
@@ -118,12 +129,19 @@ impl TraceBuilder {
 
         let mut emitter = emit::Emitter::new(layout, &ids, sink)?;
         let mut spans = self.spans.finish()?;
+        let mut set_aside = 0;
         while let Some(stored) = spans.next()? {
+            let span = stored.span()?;
+            if !stamps.allow(span.track, stored.position) {
+                set_aside += 1;
+                continue;
+            }
             let flow = arrows
                 .next_with_key(&stored.position.order())?
                 .map(|end| end.flow);
-            emitter.span(stored.position, stored.span()?, flow)?;
+            emitter.span(stored.position, span, flow)?;
         }
-        emitter.finish()
+        emitter.finish()?;
+        Ok(set_aside)
     }
 }

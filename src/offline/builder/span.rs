@@ -36,6 +36,7 @@ pub(crate) enum Scalar {
     Unsigned(u64),
     Signed(i64),
     Float(f64),
+    Pointer(u64),
     Text(String),
 }
 
@@ -46,6 +47,7 @@ impl Scalar {
             Self::Unsigned(value) => value.into(),
             Self::Signed(value) => value.into(),
             Self::Float(value) => value.into(),
+            Self::Pointer(value) => Value::Pointer(value),
             Self::Text(ref text) => text.into(),
         }
     }
@@ -63,6 +65,25 @@ impl Scalar {
 pub(crate) struct SpanArgs(pub(crate) Vec<(String, Scalar)>);
 
 impl SpanArgs {
+    pub(crate) fn push_number(&mut self, key: &str, number: Option<u64>) {
+        let argument = number.map(|number| (key.into(), Scalar::Unsigned(number)));
+        self.0.extend(argument);
+    }
+
+    pub(crate) fn push_text(&mut self, key: &str, text: impl Into<String>) {
+        self.0.push((key.into(), Scalar::Text(text.into())));
+    }
+
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// Takes an argument away, and gives it if it is a whole number.
+    pub(crate) fn take_whole(&mut self, key: &str) -> Option<u64> {
+        let index = self.0.iter().position(|arg| arg.0 == key)?;
+        self.0.remove(index).1.whole()
+    }
+
     fn get(&self, key: &str) -> Option<&Scalar> {
         self.0.iter().find(|arg| arg.0 == key).map(|arg| &arg.1)
     }

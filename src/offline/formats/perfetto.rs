@@ -1,8 +1,8 @@
 //! Our own traces.
 
-use std::io::{self, Read};
+use std::io;
 
-use super::{Format, Omissions};
+use super::{Format, Input, Omissions};
 use crate::event::Sink;
 use crate::perfetto::decode;
 
@@ -13,12 +13,16 @@ impl Format for Perfetto {
         decode::starts_a_trace(start)
     }
 
-    fn read(&self, input: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Omissions> {
-        let outcome = decode::read(input, sink)?;
+    fn is_shown_by_perfetto(&self) -> bool {
+        true
+    }
+
+    fn read(&self, input: Input<'_>, sink: &mut dyn Sink) -> io::Result<Omissions> {
+        let outcome = decode::read(input.bytes, sink)?;
         Ok(Omissions {
             cut_off: outcome.cut_off,
             unfinished: outcome.unfinished,
-            left_out: None,
+            ..Omissions::default()
         })
     }
 }

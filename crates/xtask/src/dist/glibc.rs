@@ -57,6 +57,8 @@ impl OldGlibc {
             .args(selection)
             .arg("--target-dir")
             .arg(&folder)
+            // SQLite is C, and newer headers would make it call newer functions.
+            .env("CFLAGS", format!("--sysroot={}", self.sysroot.display()))
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         crate::run(&mut cargo)?;
         Ok(folder.join(TARGET).join("release"))

@@ -5,9 +5,6 @@ use crate::offline::recent::Recent;
 /// The latest 100,000 flows, at least.
 pub(super) type RecentFlows<V> = Recent<V, 100_000>;
 
-/// Pids and tids that we make up start here, above any that Linux gives out.
-pub(super) const FIRST_MADE_UP: u32 = 1 << 30;
-
 /// A set that may hold ids that were never put in, but only among ids over 2^27 apart.
 pub(super) struct IdFilter(Vec<u64>);
 

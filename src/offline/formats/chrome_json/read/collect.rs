@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use super::dialect::Uncategorised;
 use super::layout::PidLayout;
-use super::left_out::LeftOut;
-use super::limits;
 use super::raw_event::RawEvent;
 use crate::event::{Unit, argument};
 use crate::offline::builder::{InputSpan, Scalar, Shape, SpanArgs, TraceBuilder};
 use crate::offline::decimal;
 use crate::offline::formats::chrome_json::conventions;
+use crate::offline::formats::left_out::LeftOut;
+use crate::offline::formats::limits;
+use crate::offline::formats::recording::Times;
 
 /// About what a span takes in memory.
 fn bytes_of(span: &InputSpan) -> usize {
@@ -27,6 +29,7 @@ pub(super) struct EventCollector {
     pub(super) layout: PidLayout,
     pub(super) left_out: LeftOut,
     pub(super) builder: TraceBuilder,
+    pub(super) uncategorised: Uncategorised,
     /// The `B` events of each pid and tid that wait for their `E`, innermost last.
     open: BTreeMap<(String, String), Vec<(u64, InputSpan)>>,
     open_bytes: usize,
@@ -38,6 +41,14 @@ impl EventCollector {
         for id in [&mut event.pid, &mut event.tid] {
             normalise(id);
         }
+        match Uncategorised::wants(&event) {
+            true => self.uncategorised.push(&event),
+            false => self.translate(event),
+        }
+    }
+
+    /// Takes an event as the PyTorch profiler means it.
+    pub(super) fn translate(&mut self, event: RawEvent) -> io::Result<()> {
         let kind = match event.phase.as_str() {
             "X" | "B" | "E" | "i" | "I" | "R" | "C" => return self.timed(event),
             "M" if self.layout.metadata(&event)? => return Ok(()),
@@ -55,16 +66,8 @@ impl EventCollector {
     }
 
     fn timed(&mut self, mut event: RawEvent) -> io::Result<()> {
-        let duration = match event.phase.as_str() {
-            "X" => decimal::nanos(&event.duration),
-            _ => Some(0),
-        };
-        let times = (decimal::nanos(&event.time).zip(duration))
-            .map(|(start, duration)| (start, start + duration))
-            .filter(|&(_, end)| i64::try_from(end).is_ok());
-        let Some((start, end)) = times else {
-            let kind = "events whose time is missing, negative or no number";
-            self.left_out.add(kind, 1);
+        let Some(Times { start, end }) = event.times() else {
+            self.left_out.add(RawEvent::WITHOUT_TIMES, 1);
             return Ok(());
         };
         self.last_time = self.last_time.max(end);
@@ -81,8 +84,10 @@ impl EventCollector {
             event.name = ours.into();
         }
         translate(&mut event.args, &event.category);
+        let track = self.layout.row_of(&event)?;
+        self.layout.note_event(track, &event);
         let span = InputSpan {
-            track: self.layout.row_of(&event)?,
+            track,
             shape,
             category: event.category,
             name: event.name,
@@ -117,20 +122,12 @@ impl EventCollector {
         self.push(start, time, span)
     }
 
-    /// Each argument of a `C` event is a counter of its own.
     fn samples(&mut self, event: &RawEvent, time: u64) -> io::Result<()> {
         let unit = (conventions::UNITS.iter()).find(|unit| unit.0 == event.category);
         let unit = unit.map_or(Unit::Count, |unit| unit.1);
-        for (key, value) in &event.args.0 {
-            let Ok(value) = value.value().to_string().parse() else {
-                self.left_out.add("counter values that are no number", 1);
-                continue;
-            };
-            let series = if key == "value" { "" } else { key };
-            let mut words = vec![event.name.as_str(), &event.id, series];
-            words.retain(|word| !word.is_empty());
+        for (name, value) in event.counters(&mut self.left_out) {
             let span = InputSpan {
-                track: self.layout.counter(&event.pid, &words.join(" "), unit)?,
+                track: self.layout.counter(&event.pid, &name, unit)?,
                 shape: Shape::Sample(value),
                 category: String::new(),
                 name: String::new(),

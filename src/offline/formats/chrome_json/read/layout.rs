@@ -4,16 +4,19 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 
-use super::left_out::LeftOut;
-use super::limits::{self, short};
 use super::raw_event::RawEvent;
 use crate::event::{Process, TrackKind, Unit, argument, category};
 use crate::offline::builder::{Layout, LayoutProcess, LayoutTrack};
+use crate::offline::formats::FIRST_MADE_UP;
 use crate::offline::formats::chrome_json::conventions::{REPORT_METADATA, TRACK_METADATA};
-use crate::offline::formats::chrome_json::ids::FIRST_MADE_UP;
+use crate::offline::formats::left_out::LeftOut;
+use crate::offline::formats::limits::{self, check_room, short};
 
 /// The pids under which the PyTorch profiler marks the window that it recorded.
 const PROFILER_PIDS: [&str; 3] = ["Spans", "Traces", ""];
+
+/// A row that is called by one of these is probably a device's.
+const DEVICE_WORDS: [&str; 4] = ["gpu", "device", "stream", "kernel"];
 
 /// What the document says outside its events.
 #[derive(Default)]
@@ -30,6 +33,8 @@ struct Pid {
     device: Option<u16>,
     /// The least and the greatest of its correlation ids.
     correlations: Option<(u64, u64)>,
+    /// The `rank` that all of its events have, as in a file of fused ranks. `None` before the first.
+    rank: Option<Option<u32>>,
     /// The rest is known only of files that we wrote.
     owner: Option<usize>,
     process: Option<Process>,
@@ -44,6 +49,7 @@ struct PlannedTrack {
     /// Its name, unless the file gives its tid one.
     name: String,
     takes_thread_name: bool,
+    first_category: String,
 }
 
 /// What tells apart the rows of one pid.
@@ -67,14 +73,6 @@ pub(super) struct PidLayout {
     names: FxHashMap<(String, Option<String>), String>,
     /// The memory of the processes that our own metadata describes. Zero for any other file.
     described_bytes: usize,
-}
-
-fn check_room(count: usize, what: &str) -> io::Result<()> {
-    if count < limits::TRACKS {
-        return Ok(());
-    }
-    let cause = format!("the trace is past the limit of {} {what}", limits::TRACKS);
-    Err(limits::refusal(cause))
 }
 
 /// The id if it can be a pid or tid in Perfetto, which gives 0 a meaning of its own.
@@ -140,6 +138,7 @@ impl PidLayout {
             kind,
             name,
             tid: tid.clone(),
+            first_category: String::new(),
             takes_thread_name: matches!(key.1, RowKey::Tid(_)),
         });
         self.row_index.insert(key, self.rows.len() - 1);
@@ -218,6 +217,51 @@ impl PidLayout {
         let (least, greatest) = self.sources[source].correlations.get_or_insert((id, id));
         *least = id.min(*least);
         *greatest = id.max(*greatest);
+    }
+
+    /// Takes what a slice or instant says of its row and its pid.
+    pub(super) fn note_event(&mut self, row: usize, event: &RawEvent) {
+        let row = &mut self.rows[row];
+        if row.first_category.is_empty() {
+            row.first_category = short(&event.category);
+        }
+        let rank = event.args.whole("rank");
+        let common = &mut self.sources[row.source].rank;
+        *common = Some(rank.filter(|_| common.is_none_or(|common| common == rank)));
+    }
+
+    fn rank_of(&self, source: usize) -> Option<u32> {
+        self.sources[source].rank.flatten()
+    }
+
+    /// The name that the file gives a pid, or one of its tids.
+    pub(super) fn given_name(&self, pid: &str, tid: Option<&str>) -> Option<&str> {
+        let key = (pid.to_owned(), tid.map(str::to_owned));
+        self.names.get(&key).map(String::as_str)
+    }
+
+    /// Each pid that has a name, with that name.
+    pub(super) fn process_names(&self) -> impl Iterator<Item = (&str, &str)> {
+        let processes = self.names.iter().filter(|(key, _)| key.1.is_none());
+        processes.map(|(key, name)| (&*key.0, &**name))
+    }
+
+    /// In a file with no work that we know, a process, thread or category that seems to be some.
+    pub(super) fn unknown_device_row(&self) -> Option<&str> {
+        if self.described_bytes > 0 || (0..self.rows.len()).any(|row| self.holds_work(row)) {
+            return None;
+        }
+        let threads = (self.rows.iter()).filter(|row| matches!(row.kind, TrackKind::Thread(_)));
+        let mut names = threads.flat_map(|row| {
+            let pid = &self.sources[row.source].pid;
+            let process = self.given_name(pid, None).unwrap_or(pid);
+            let thread = self.given_name(pid, Some(&row.tid)).unwrap_or(&row.tid);
+            [process, thread, &row.first_category]
+        });
+        names.find(|name| {
+            let mut words = name.split(|letter: char| !letter.is_ascii_alphabetic());
+            words.any(|word| DEVICE_WORDS.iter().any(|it| it.eq_ignore_ascii_case(word)))
+        })
     }
 
     /// Takes an `M` event. False if it is of a kind that we do not know.
@@ -325,6 +369,17 @@ impl PidLayout {
             .collect();
         let main = (callers.first().map(|caller| caller.0)).or(hosts.first().copied());
 
+        // A rank's first caller stands for it, or else its first process, or else its first device.
+        let mut first_of_rank = FxHashMap::default();
+        let by_preference = (callers.iter().map(|caller| caller.0))
+            .chain(hosts.iter().copied())
+            .chain(0..self.sources.len());
+        for source in by_preference {
+            if let Some(rank) = self.rank_of(source) {
+                first_of_rank.entry(rank).or_insert(source);
+            }
+        }
+
         let mut owners = Vec::new();
         for (index, source) in self.sources.iter().enumerate() {
             let mut candidates = callers.iter().filter(|(_, theirs)| {
@@ -334,6 +389,8 @@ impl PidLayout {
                 index
             } else if let Some(owner) = source.owner {
                 owner
+            } else if let Some(rank) = self.rank_of(index).filter(|_| first_of_rank.len() > 1) {
+                first_of_rank[&rank]
             } else if callers.len() < 2 || source.device.is_none() {
                 main.unwrap_or(0)
             } else {
@@ -370,7 +427,11 @@ impl PidLayout {
             name: self.name_of(row).into(),
         };
         let tracks = self.rows.iter().map(track).collect();
-        Layout { processes, tracks }
+        Layout {
+            processes,
+            tracks,
+            clock_starts_at_boot: false,
+        }
     }
 
     fn process(&self, index: usize) -> LayoutProcess {
@@ -386,7 +447,7 @@ impl PidLayout {
             name: name.unwrap_or_else(unnamed),
             process: source.process.clone().unwrap_or_else(|| Process {
                 pid: number_or_made_up(usable_pid, index),
-                rank: self.header.rank,
+                rank: self.header.rank.or(self.rank_of(index)),
                 realtime_offset: self.header.realtime_offset,
                 ..Process::default()
             }),

@@ -1,67 +1,76 @@
 //! Reads Chrome JSON. It parses the events and puts them in our terms; the builder does the rest.
 
 mod collect;
+mod dialect;
 mod document;
-mod json;
 mod layout;
-mod left_out;
-mod limits;
 mod raw_event;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, Read};
-
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use std::io;
+use std::mem::take;
 
 use crate::event::Sink;
-use crate::offline::formats::{Format, Omissions};
+use crate::offline::formats::json::Json;
+use crate::offline::formats::left_out::IMPOSSIBLE_TIMES;
+use crate::offline::formats::{Format, Input, Omissions, is_cut_off, limits};
 use collect::EventCollector;
-use json::Json;
 
 pub(crate) struct ChromeJson;
 
-/// The text as UTF-8, whatever byte-order mark it has.
-fn utf8(input: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(input)
-}
-
 impl Format for ChromeJson {
+    /// It also takes JSON below a comment or a log, so that the error names the line.
     fn recognises(&self, start: &[u8]) -> bool {
+        let starts_json = |line: &[u8]| matches!(line.trim_ascii_start(), [b'[' | b'{', ..]);
+        let is_text = !start.contains(&0);
         encoding_rs::Encoding::for_bom(start).is_some()
-            || matches!(start.trim_ascii_start().first(), Some(b'[' | b'{'))
+            || starts_json(start)
+            || matches!(
+                start.trim_ascii_start(),
+                [b'#', ..] | [b'/', b'/' | b'*', ..]
+            )
+            || (is_text && start.split(|&byte| byte == b'\n').any(starts_json))
+    }
+
+    fn is_shown_by_perfetto(&self) -> bool {
+        true
     }
 
     /// If the input is corrupt or past a limit, `sink` has had no event.
-    fn read(&self, input: &mut dyn Read, sink: &mut dyn Sink) -> io::Result<Omissions> {
-        let mut json = Json::new(Box::new(utf8(input)));
+    fn read(&self, input: Input<'_>, sink: &mut dyn Sink) -> io::Result<Omissions> {
+        let mut json = Json::new(input.bytes);
         let mut events = EventCollector::default();
-        let cut_off = match document::read(&mut json, &mut events) {
-            Ok(()) => false,
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => true,
-            Err(error) => return Err(error),
-        };
+        let cut_off = is_cut_off(document::read(&mut json, &mut events))?;
+        let recording = take(&mut events.uncategorised).finish(&mut events)?;
         events.end_open_slices()?;
         let mut left_out = events.left_out;
         left_out.add(limits::TEXTS_CUT, json.texts_cut());
         let layout = events.layout.finish(&mut left_out);
-        if layout.processes.is_empty() {
-            let cause = match (cut_off, left_out.summary()) {
-                (_, Some(summary)) => format!("the JSON has no event that can be used; {summary}"),
-                (true, None) => "the JSON is cut off before its first whole event".into(),
-                (false, None) => "the JSON holds no trace events".into(),
-            };
-            return Err(limits::refusal(cause));
+        let recording = recording.filter(|recording| !recording.is_empty());
+        if layout.processes.is_empty() && recording.is_none() {
+            return Err(left_out.nothing_to_read("the JSON", cut_off));
         }
-        events.builder.finish(&layout, sink)?;
+        let unknown_row = match &recording {
+            Some(recording) => recording.unknown_device_row(),
+            None => events.layout.unknown_device_row(),
+        };
+        let doubt = unknown_row.map(|name| {
+            format!(
+                "the events of {name:?} look like a GPU's, but are in no form that rocfetto knows, \
+                 so they do not count as its work"
+            )
+        });
+        if let Some(recording) = recording {
+            recording.feed(&mut left_out, sink)?;
+        }
+        left_out.add(IMPOSSIBLE_TIMES, events.builder.finish(&layout, sink)?);
         sink.flush()?;
         Ok(Omissions {
             cut_off,
             left_out: left_out.summary(),
-            unfinished: Vec::new(),
+            doubt,
+            ..Omissions::default()
         })
     }
 }

@@ -17,7 +17,7 @@ const SAMPLE: &str = include_str!("../../../../../tests/chrome/sample.json");
 fn events(mut bytes: &[u8]) -> io::Result<(Vec<String>, Omissions)> {
     let mut lines = Vec::new();
     let mut sink = |event: Event<'_>| lines.push(format!("{event:?}"));
-    let imported = read(&mut bytes, &mut sink)?;
+    let imported = read(&mut bytes, None, &mut sink)?;
     Ok((lines, imported))
 }
 
@@ -32,7 +32,7 @@ fn slices(json: &str) -> (Vec<String>, String) {
             lines.push(format!("{name} {}+{}{args}", slice.start, slice.duration));
         }
     };
-    let imported = read(&mut json.as_bytes(), &mut sink).unwrap();
+    let imported = read(&mut json.as_bytes(), None, &mut sink).unwrap();
     (lines, imported.left_out.unwrap_or_default())
 }
 
@@ -189,7 +189,7 @@ fn bad_input_is_refused_with_its_cause() {
 fn a_mutated_file_is_refused_or_gives_a_sound_trace() {
     let to_json = |mut input: &[u8]| {
         let mut writer = JsonWriter::new(Vec::new());
-        read(&mut input, &mut writer).and_then(|_| writer.finish())
+        read(&mut input, None, &mut writer).and_then(|_| writer.finish())
     };
     let ours = to_json(SAMPLE.as_bytes()).unwrap();
     let seeds = [SAMPLE, str::from_utf8(&ours).unwrap()];
@@ -220,7 +220,11 @@ fn a_mutated_file_is_refused_or_gives_a_sound_trace() {
             bytes[at] = rng.u8(..);
         }
         let mut file = Vec::new();
-        let outcome = read(&mut &bytes[..], &mut TraceWriter::new(&mut file).unwrap());
+        let outcome = read(
+            &mut &bytes[..],
+            None,
+            &mut TraceWriter::new(&mut file).unwrap(),
+        );
         if let Err(error) = outcome {
             assert_eq!(error.kind(), io::ErrorKind::InvalidData, "{round}: {error}");
             continue;

@@ -10,8 +10,8 @@ use serde_json::json;
 use super::lines::Lines;
 use crate::event::track_table::TrackTable;
 use crate::event::{Event, Track, TrackId, TrackKind};
+use crate::offline::formats::FIRST_MADE_UP;
 use crate::offline::formats::chrome_json::conventions::TRACK_METADATA;
-use crate::offline::formats::chrome_json::ids::FIRST_MADE_UP;
 
 /// Where the slices of one lane go.
 #[derive(Clone, Copy, Default)]

@@ -5,8 +5,28 @@
 //! The end of the input is the error `UnexpectedEof`.
 
 use std::io::{self, Read};
+use std::{error, fmt};
 
-use super::limits;
+use super::{limits, utf8};
+
+/// How far [`Json::skip_to`] shows its caller what comes next.
+const LOOKAHEAD_BYTES: usize = 1024;
+
+/// The text is not JSON. Other errors are the input's own, and nothing can be read after them.
+#[derive(Debug)]
+struct BadSyntax(String);
+
+impl fmt::Display for BadSyntax {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl error::Error for BadSyntax {}
+
+pub(super) fn is_bad_syntax(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|cause| cause.is::<BadSyntax>())
+}
 
 /// The sort of a value whose text was read.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,9 +51,9 @@ pub(super) struct Json<'a> {
 }
 
 impl<'a> Json<'a> {
-    pub(super) fn new(input: Box<dyn Read + 'a>) -> Self {
+    pub(super) fn new(input: impl Read + 'a) -> Self {
         Self {
-            input,
+            input: Box::new(utf8(input)),
             buffer: vec![0; 64 << 10].into(),
             next: 0,
             filled: 0,
@@ -52,7 +72,32 @@ impl<'a> Json<'a> {
     pub(super) fn corrupt(&self, cause: &str) -> io::Error {
         let line = self.line;
         let byte = self.bytes_before_buffer + self.next as u64;
-        limits::refusal(format!("bad JSON at line {line} (byte {byte}): {cause}"))
+        let message = format!("bad JSON at line {line} (byte {byte}): {cause}");
+        io::Error::new(io::ErrorKind::InvalidData, BadSyntax(message))
+    }
+
+    /// Skips text that need not be JSON, up to one of `stops` at which what comes next `fits`.
+    #[cold]
+    pub(super) fn skip_to(&mut self, stops: &[u8], fits: impl Fn(&[u8]) -> bool) -> io::Result<()> {
+        loop {
+            if stops.contains(&self.peek()?) && fits(self.ahead()?) {
+                return Ok(());
+            }
+            self.next += 1;
+        }
+    }
+
+    /// The next bytes. They are fewer than [`LOOKAHEAD_BYTES`] only at the end of the input.
+    fn ahead(&mut self) -> io::Result<&[u8]> {
+        if self.filled - self.next < LOOKAHEAD_BYTES {
+            let mut bytes = self.buffer[self.next..self.filled].to_vec();
+            let mut more = self.input.by_ref().take(2 * LOOKAHEAD_BYTES as u64);
+            more.read_to_end(&mut bytes)?;
+            self.buffer[..bytes.len()].copy_from_slice(&bytes);
+            self.bytes_before_buffer += self.next as u64;
+            (self.next, self.filled) = (0, bytes.len());
+        }
+        Ok(&self.buffer[self.next..self.filled.min(self.next + LOOKAHEAD_BYTES)])
     }
 
     /// Reads more if the buffer is used up. False at the end of the input.
@@ -104,7 +149,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    fn expect(&mut self, wanted: u8) -> io::Result<()> {
+    pub(super) fn expect(&mut self, wanted: u8) -> io::Result<()> {
         if self.peek()? != wanted {
             return Err(self.corrupt(&format!("expected `{}`", char::from(wanted))));
         }
