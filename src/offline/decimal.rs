@@ -39,10 +39,16 @@ pub(crate) fn whole<T: TryFrom<i128>>(text: &str) -> Option<T> {
 }
 
 /// A count, id or address as a program prints it: in plain digits, or in hexadecimal after `0x`.
+///
+/// One that has been through a float, as in pandas, counts only if the float could hold it exactly.
 pub(crate) fn unsigned(text: &str) -> Option<u64> {
-    match text.strip_prefix("0x") {
-        Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None => text.parse().ok(),
+    match (text.strip_prefix("0x"), text.strip_suffix(".0")) {
+        (Some(digits), _) => u64::from_str_radix(digits, 16).ok(),
+        (None, Some(digits)) => digits
+            .parse()
+            .ok()
+            .filter(|&it| it < 1 << f64::MANTISSA_DIGITS),
+        (None, None) => text.parse().ok(),
     }
 }
 

@@ -126,12 +126,12 @@ fn processes_with_equal_pids_devices_and_ids_stay_apart() {
 #[test]
 fn a_failure_leaves_the_old_output() {
     let run = Run::new();
-    run.write("bad.json", SAMPLE.replace("1008.5", "1008 5"));
+    run.write("bad.json", SAMPLE.replacen("}},\n", "}}\n", 1));
     run.write("old.json", "old");
     let mut command = run.command_without_gpu(ROCFETTO);
     let output = (command.args(["convert", "bad.json", "-o", "old.json"])).output();
     assert_eq!(output.status.code(), Some(1));
-    let cause = "bad.json: bad JSON at line 16";
+    let cause = "bad.json: bad JSON at line 7";
     assert!(output.stderr.contains(cause), "{output}");
     assert_eq!(fs::read(run.path("old.json")).unwrap(), b"old");
 }

@@ -109,6 +109,9 @@ fn a_file_reads_the_same_however_it_was_saved() {
         utf16.into_bytes(),
         original.replace('\n', "\r\n").into(),
         original.replace('\n', "\n\n,,,\n").into(),
+        original
+            .replace(",4655430119598,", ",4655430119598.0,")
+            .into(),
         original.replace('\n', ",note\n").into(),
     ] {
         let output = dump(&run, run.write("variant", variant));

@@ -135,14 +135,10 @@ impl<'a> Unpacked<'a> {
         io::Cursor::new(self.start).chain(self.rest)
     }
 
-    /// An unknown file goes to the format that it most likely was meant to have, which names the fault.
     fn format(&self) -> &'static dyn Format {
         let mut formats = FORMATS.iter().copied();
         let known = formats.find(|format| format.recognises(&self.start));
-        known.unwrap_or(match self.is_gzipped {
-            true => &ChromeJson,
-            false => &Perfetto,
-        })
+        known.unwrap_or(&unsupported::Unknown)
     }
 
     /// False for the formats that we know and Perfetto's UI does not.

@@ -100,3 +100,25 @@ impl Format for OtherTrace {
         Err(refusal(what, way_out))
     }
 }
+
+/// What no format recognises.
+pub(super) struct Unknown;
+
+impl Format for Unknown {
+    fn recognises(&self, _: &[u8]) -> bool {
+        true
+    }
+
+    /// It reads many more formats than we do.
+    fn is_shown_by_perfetto(&self) -> bool {
+        true
+    }
+
+    fn read(&self, input: Input<'_>, _: &mut dyn Sink) -> io::Result<Omissions> {
+        Err(limits::refusal(match input.start {
+            [] if input.is_gzipped => "the file is empty, or cut off at its start",
+            [] => "the file is empty",
+            _ => "not a Perfetto trace, Chrome JSON, or a file of rocprofv3 or rpd",
+        }))
+    }
+}

@@ -41,30 +41,40 @@ impl Run {
         }
     }
 
-    /// A record that cannot be used is counted. `place` says where it is in the file.
-    pub(super) fn add(
-        &mut self,
-        process: ProcessIndex,
-        record: Record,
-        place: impl FnOnce() -> String,
-    ) -> io::Result<()> {
+    /// The record's times, unless it has a bad value and is counted. `place` says where it is.
+    pub(super) fn check(&mut self, record: &Record, place: impl Fn() -> String) -> Option<Times> {
         let stamps = record.get(Field::Start).zip(record.get(Field::End));
         let times = stamps.map(|(start, end)| Times::new(start, end));
         let (kind, cause) = match (&record.fault, times) {
             (Some(fault), _) => (BAD_EVENTS, fault.as_str()),
             (None, None) => (BAD_EVENTS, "it lacks a time"),
             (None, Some(None)) => (IMPOSSIBLE_TIMES, "its end is before its start, or too late"),
-            (None, Some(Some(times))) => match self.translate(process, &record, times) {
-                Ok(Translated::Slice(entry)) => return self.recording.add(process, entry),
-                Ok(Translated::Memory(change)) => {
-                    return self.recording.change_memory(process, change);
-                }
-                Err(lack) => (BAD_EVENTS, lack),
-            },
+            (None, Some(times)) => return times,
         };
         let fault = || format!("{}: {cause}", place());
         self.recording.left_out.add_fault(kind, fault);
-        Ok(())
+        None
+    }
+
+    /// Adds a record, or counts it if it cannot be used.
+    pub(super) fn add(
+        &mut self,
+        process: ProcessIndex,
+        record: Record,
+        place: impl Fn() -> String,
+    ) -> io::Result<()> {
+        let Some(times) = self.check(&record, &place) else {
+            return Ok(());
+        };
+        match self.translate(process, &record, times) {
+            Ok(Translated::Slice(entry)) => self.recording.add(process, entry),
+            Ok(Translated::Memory(change)) => self.recording.change_memory(process, change),
+            Err(lack) => {
+                let fault = || format!("{}: {lack}", place());
+                self.recording.left_out.add_fault(BAD_EVENTS, fault);
+                Ok(())
+            }
+        }
     }
 
     fn translate(

@@ -117,7 +117,12 @@ fn event(json: &mut Json<'_>, left_out: &mut LeftOut) -> io::Result<RawEvent> {
         }
         Ok(())
     })?;
-    Ok(event)
+    match json.peek() {
+        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => Err(error),
+        Err(_) | Ok(b',' | b']' | b'{') => Ok(event),
+        // The brace that seemed to end it was within a name.
+        Ok(_) => Err(json.corrupt("expected `,` or `]`")),
+    }
 }
 
 /// `null` says nothing, and gives `None`.

@@ -170,7 +170,7 @@ fn bad_input_is_refused_with_its_cause() {
     assert_refused("[1]", "an event must be an object");
     assert_refused("[][]", "more follows the end");
     assert_refused(r#"{"name":"package"}"#, "holds no trace events");
-    assert_refused(gzip(b"text"), "a trace starts with");
+    assert_refused(gzip(b"text"), "not a Perfetto trace, Chrome JSON");
     assert_refused(format!(r#"{{"a":{}"#, "[".repeat(1 << 20)), "limit of 128");
     let mut damaged = gzip(SAMPLE.as_bytes());
     *damaged.iter_mut().nth_back(5).unwrap() ^= 1;

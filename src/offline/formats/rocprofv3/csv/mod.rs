@@ -135,6 +135,10 @@ impl Reader {
             for &(column, name, field) in &fields {
                 record.parse(field, name, &values[column]);
             }
+            // A bad line must not add a process.
+            if self.run.check(&record, place).is_none() {
+                continue;
+            }
             let owner = match guid_column {
                 Some(column) => Some(Owner::Guid(limits::short(&values[column]))),
                 None => record.get(Field::Thread).map(Owner::Thread),

@@ -39,7 +39,9 @@ pub(super) struct Header(Vec<String>);
 
 impl Header {
     pub(super) fn column(&self, name: &str) -> Option<usize> {
-        self.0.iter().position(|own| own.eq_ignore_ascii_case(name))
+        self.0
+            .iter()
+            .position(|own| own.trim().eq_ignore_ascii_case(name))
     }
 
     pub(super) fn has(&self, name: &str) -> bool {

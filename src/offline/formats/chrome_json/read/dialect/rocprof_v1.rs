@@ -14,7 +14,7 @@ use crate::offline::formats::chrome_json::read::raw_event::RawEvent;
 use crate::offline::formats::deferred::Deferred;
 use crate::offline::formats::left_out::IMPOSSIBLE_TIMES;
 use crate::offline::formats::recording::{Clock, Entry, Recording, Row, Times};
-use crate::offline::formats::vocabulary::{self, HOST_WORK};
+use crate::offline::formats::vocabulary;
 
 pub(super) const START: &str = "BeginNs";
 /// Work has this if HIP reported it. A kernel that rocprof saw in its queue has `gpu-id`.
@@ -97,7 +97,8 @@ pub(super) fn read(
         args.0.retain(|(key, _)| !repeated.contains(&key.as_str()));
 
         let section_name = process_name(names, &event);
-        let section = Section::named(section_name).unwrap_or(Section::Host(HOST_WORK));
+        let section = Section::named(section_name)
+            .unwrap_or(Section::Host(vocabulary::host_category(&event.name)));
         let (category, name) = match section {
             Section::Host(category) => (category, &*event.name),
             _ if survey.has_hip_work && !args.has(HIP_DEVICE) => {
