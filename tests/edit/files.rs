@@ -242,7 +242,7 @@ fn the_parts_of_a_rotated_run_are_one_process_and_a_part_given_twice_is_not() {
     tracer.finish().unwrap();
     assert!(run.path("job.part0002.pftrace").exists());
 
-    let merged = shell(&run, "$0 merge job*.pftrace -o all");
+    let merged = shell(&run, "gzip job.part0001.* && $0 merge job*.pftrace* -o all");
     assert_eq!(merged.stderr, "rocfetto: wrote all: 1 process on 1 host\n");
     let all = Perfetto::load(run.path("all"));
     assert_eq!(all.count("slice WHERE name = 'step'") as u64, STEPS);

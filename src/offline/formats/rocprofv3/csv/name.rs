@@ -18,6 +18,15 @@ const TRACE_ENDS: [&str; 12] = [
     "scratch_memory_trace",
 ];
 
+/// What the names of a run's other files have in them.
+const OTHER_TABLES: [&str; 5] = [
+    "_stats",
+    "counter_collection",
+    "pc_sampling",
+    "graph_launch_trace",
+    "hip_event_trace",
+];
+
 /// The name of a CSV file as rocprofv3 makes it, such as `out/123_kernel_trace.csv`.
 pub(crate) struct CsvName<'a> {
     path: &'a Path,
@@ -44,15 +53,13 @@ impl<'a> CsvName<'a> {
         self.end.is_some()
     }
 
-    /// Whether `other` is read along with this file, or is a table of its run with no events.
+    /// Whether `other` is read along with this file, or is a table of its run that is not read.
     pub(crate) fn covers(&self, other: &CsvName<'_>) -> bool {
         let is_of_run = match (other.end, other.prefix.strip_prefix(self.prefix)) {
             (Some(_), rest) => rest == Some(""),
-            (None, rest) => rest.is_some_and(|rest| {
-                rest.ends_with("_stats")
-                    || rest.contains("counter_collection")
-                    || rest.starts_with("pc_sampling")
-            }),
+            (None, rest) => {
+                rest.is_some_and(|rest| OTHER_TABLES.iter().any(|it| rest.contains(it)))
+            }
         };
         self.is_trace() && is_of_run && self.folder() == other.folder()
     }
