@@ -102,10 +102,6 @@ struct Part<'a> {
 }
 
 impl<'a> RereadableFile<'a> {
-    pub(super) fn open(path: &'a Path) -> anyhow::Result<Self> {
-        Self::open_run(&[path])
-    }
-
     /// Files that stand for one trace. See [`read_all`].
     pub(super) fn open_all(paths: &'a [PathBuf]) -> anyhow::Result<Self> {
         if let [run] = &runs(paths)[..] {
