@@ -35,7 +35,8 @@ def rocpd(path: Path) -> Iterator[Slice]:
 
 def rpd(path: Path) -> Iterator[Slice]:
     return query(
-        path, "SELECT 1, start, end, description FROM op UNION ALL SELECT 0, start, end, '' FROM api"
+        path,
+        "SELECT 1, start, end, description FROM op UNION ALL SELECT 0, start, end, '' FROM api",
     )
 
 
@@ -57,7 +58,10 @@ def chrome(path: Path) -> Iterator[tuple[dict[str, Any], str, int, int]]:
     document = json.loads(text, parse_float=Decimal)
     events = document["traceEvents"] if isinstance(document, dict) else document
     names = {
-        (event["pid"], event.get("tid") if event["name"] == "thread_name" else None): event["args"]
+        (
+            event["pid"],
+            event.get("tid") if event["name"] == "thread_name" else None,
+        ): event["args"]
         for event in events
         if event.get("name") in ("process_name", "thread_name")
     }

@@ -2,6 +2,7 @@
 //! docs/formats.md describes them for users.
 
 pub(crate) mod chrome_json;
+mod database;
 mod deferred;
 mod gzip;
 mod json;

@@ -2,9 +2,9 @@
 
 use std::io;
 
+use super::database::{Database, SqlRow};
 use super::left_out::{BAD_EVENTS, IMPOSSIBLE_TIMES};
 use super::recording::{Clock, Entry, Recording, Row, Times};
-use super::sqlite::{Database, SqlRow};
 use super::vocabulary;
 use crate::event::{Unit, argument, category};
 use crate::offline::builder::SpanArgs;

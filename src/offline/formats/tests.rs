@@ -56,14 +56,14 @@ fn assert_refused(bytes: impl AsRef<[u8]>, cause: &str) {
 }
 
 /// Set `ROCFETTO_TEST_MUTATIONS` for a longer search.
-fn check_mutants(seed: &[u8], mutate: impl Fn(&mut Vec<u8>, &mut Rng)) {
+fn check_mutants(seed: &[u8], mutate: impl Fn(&[u8], &mut Rng) -> Vec<u8>) {
     let rounds = std::env::var("ROCFETTO_TEST_MUTATIONS").map_or(100, |n| n.parse().unwrap());
     let mut accepted = 0;
     for round in 0..rounds {
         let rng = &mut Rng::with_seed(round);
         let mut bytes = seed.to_vec();
         for _ in 0..=round % 4 {
-            mutate(&mut bytes, rng);
+            bytes = mutate(&bytes, rng);
         }
         if round % 10 == 0 {
             bytes.truncate(rng.usize(..bytes.len()));
@@ -86,15 +86,20 @@ fn check_mutants(seed: &[u8], mutate: impl Fn(&mut Vec<u8>, &mut Rng)) {
     assert!(accepted > rounds / 5, "only {accepted} got past the parser");
 }
 
-fn change_a_byte(bytes: &mut Vec<u8>, rng: &mut Rng) {
+fn change_a_byte(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     // Most of a small database is empty.
     let mut places = std::iter::repeat_with(|| rng.usize(..bytes.len()));
     let at = places.find(|&at| bytes[at] != 0).unwrap();
     let choices = [0, 1, 0x7f, 0x80, 0xff, bytes[at] ^ 1, rng.u8(..)];
-    bytes[at] = rng.choice(choices).unwrap();
+    [
+        &bytes[..at],
+        &[rng.choice(choices).unwrap()],
+        &bytes[at + 1..],
+    ]
+    .concat()
 }
 
-fn change_a_word(bytes: &mut Vec<u8>, rng: &mut Rng) {
+fn change_a_word(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     let odd =
         "0 -1 65536 4294967296 9223372036854775807 18446744073709551615 1e999 null [ { \" , é";
     let text = String::from_utf8_lossy(bytes).into_owned();
@@ -105,7 +110,7 @@ fn change_a_word(bytes: &mut Vec<u8>, rng: &mut Rng) {
         false => rng.choice(&words).unwrap().as_str(),
     };
     let old = rng.choice(&words).unwrap().range();
-    *bytes = [&text[..old.start], new, &text[old.end..]].concat().into();
+    [&text[..old.start], new, &text[old.end..]].concat().into()
 }
 
 #[test]
@@ -250,8 +255,9 @@ fn a_bad_event_costs_itself_wherever_it_stands() {
 fn only_times_that_cannot_be_true_are_set_aside() {
     const EPOCH: u64 = 1_700_000_000_000_000;
     const HOUR: u64 = 3_600_000_000;
-    // Each event is a pid, a start and a duration. Those at the end are the ones to set aside.
-    let cases: [(&[(u32, u64, u64)], usize); 9] = [
+    type PidStartDuration = (u32, u64, u64);
+    // The events at the end are the ones to set aside.
+    let cases: [(&[PidStartDuration], usize); 9] = [
         (&[(1, 0, 5), (1, 10, 5)], 0),
         (&[(1, 0, 5), (1, 600_000_000, 5)], 0),
         (&[(1, 0, 9 * HOUR), (1, 2 * HOUR, 5), (1, 8 * HOUR, 5)], 0),

@@ -11,9 +11,9 @@ use super::agents::{AgentInfo, Agents};
 use super::record::{AgentId, Domain, Field, Record};
 use super::run::Run;
 use crate::offline::decimal;
+use crate::offline::formats::database::{Database, SqlRow};
 use crate::offline::formats::left_out::BAD_EVENTS;
 use crate::offline::formats::recording::{ProcessIndex, Recording};
-use crate::offline::formats::sqlite::{Database, SqlRow};
 use crate::offline::formats::{limits, unsupported};
 
 /// How to get the records of one table. In SQL, `$` stands for the GUID, `r` for the record, and `e`

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use super::dialect::Uncategorised;
+use super::dialect::{Reading, Uncategorised};
 use super::layout::PidLayout;
 use super::raw_event::RawEvent;
 use crate::event::{Unit, argument};
@@ -12,7 +12,7 @@ use crate::offline::decimal;
 use crate::offline::formats::chrome_json::conventions;
 use crate::offline::formats::left_out::LeftOut;
 use crate::offline::formats::limits;
-use crate::offline::formats::recording::Times;
+use crate::offline::formats::recording::{Recording, Times};
 
 /// About what a span takes in memory.
 fn bytes_of(span: &InputSpan) -> usize {
@@ -29,7 +29,7 @@ pub(super) struct EventCollector {
     pub(super) layout: PidLayout,
     pub(super) left_out: LeftOut,
     pub(super) builder: TraceBuilder,
-    pub(super) uncategorised: Uncategorised,
+    uncategorised: Uncategorised,
     /// The `B` events of each pid and tid that wait for their `E`, innermost last.
     open: BTreeMap<(String, String), Vec<(u64, InputSpan)>>,
     open_bytes: usize,
@@ -47,8 +47,19 @@ impl EventCollector {
         }
     }
 
+    /// Reads the events that had no category. Those of no tool that we know become plain slices.
+    pub(super) fn read_uncategorised(&mut self) -> io::Result<Option<Recording>> {
+        match std::mem::take(&mut self.uncategorised).finish(&self.layout)? {
+            Reading::Recording(recording) => Ok(Some(*recording)),
+            Reading::OfNoKnownTool(events) => {
+                events.replay(|_, event| self.translate(event))?;
+                Ok(None)
+            }
+        }
+    }
+
     /// Takes an event as the PyTorch profiler means it.
-    pub(super) fn translate(&mut self, event: RawEvent) -> io::Result<()> {
+    fn translate(&mut self, event: RawEvent) -> io::Result<()> {
         let kind = match event.phase.as_str() {
             "X" | "B" | "E" | "i" | "I" | "R" | "C" => return self.timed(event),
             "M" if self.layout.metadata(&event)? => return Ok(()),

@@ -9,7 +9,6 @@ mod raw_event;
 mod tests;
 
 use std::io;
-use std::mem::take;
 
 use crate::event::Sink;
 use crate::offline::formats::json::Json;
@@ -42,7 +41,7 @@ impl Format for ChromeJson {
         let mut json = Json::new(input.bytes);
         let mut events = EventCollector::default();
         let cut_off = is_cut_off(document::read(&mut json, &mut events))?;
-        let recording = take(&mut events.uncategorised).finish(&mut events)?;
+        let recording = events.read_uncategorised()?;
         events.end_open_slices()?;
         let mut left_out = events.left_out;
         left_out.add(limits::TEXTS_CUT, json.texts_cut());

@@ -10,7 +10,6 @@ mod xla;
 
 use std::io;
 
-use super::collect::EventCollector;
 use super::layout::PidLayout;
 use super::raw_event::RawEvent;
 use crate::offline::formats::deferred::Deferred;
@@ -27,6 +26,11 @@ pub(super) struct Uncategorised {
     has_descriptions: bool,
     rocprof_v1: rocprof_v1::Survey,
     xla: xla::Survey,
+}
+
+pub(super) enum Reading {
+    Recording(Box<Recording>),
+    OfNoKnownTool(Deferred<RawEvent>),
 }
 
 impl Uncategorised {
@@ -46,10 +50,8 @@ impl Uncategorised {
         self.events.push((0, 0), event)
     }
 
-    /// Reads the events as the tool that wrote them means them. Those of no tool that we know go to
-    /// the collector, as plain slices.
-    pub(super) fn finish(self, collector: &mut EventCollector) -> io::Result<Option<Recording>> {
-        let names = &collector.layout;
+    /// Reads the events as the tool that wrote them means them.
+    pub(super) fn finish(self, names: &PidLayout) -> io::Result<Reading> {
         let has_process = |fits: fn(&str) -> bool| names.process_names().any(|it| fits(it.1));
         let recording = if has_process(|name| xla::gpu_named(name).is_some()) {
             xla::read(self.events, &self.xla, names)?
@@ -58,10 +60,9 @@ impl Uncategorised {
         } else if self.has_descriptions && has_process(|name| gpu_named(name).is_some()) {
             rpd2tracing::read(self.events, names)?
         } else {
-            self.events.replay(|_, event| collector.translate(event))?;
-            return Ok(None);
+            return Ok(Reading::OfNoKnownTool(self.events));
         };
-        Ok(Some(recording))
+        Ok(Reading::Recording(Box::new(recording)))
     }
 }
 
