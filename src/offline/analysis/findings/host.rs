@@ -70,9 +70,9 @@ impl<'a> Idle<'a> {
             self.allocation(),
             self.host_function(),
             self.queued(),
-            self.unexplained(),
         ];
-        host_work.chain(others).chain(self.stall()).collect()
+        let rare = [self.unexplained(), self.stall()].into_iter().flatten();
+        host_work.chain(others).chain(rare).collect()
     }
 
     fn advice_on_work(&self, place: PlaceId) -> &'static str {
@@ -281,8 +281,13 @@ impl<'a> Idle<'a> {
         finding
     }
 
-    fn unexplained(&self) -> Finding {
-        self.at_largest(&[Cause::Unknown], |_| {
+    fn unexplained(&self) -> Option<Finding> {
+        let [compute, communication, ..] = self.evidence.profile.work.split;
+        // A file of collectives alone has left out the compute between them.
+        if compute == 0 && communication > 0 {
+            return None;
+        }
+        Some(self.at_largest(&[Cause::Unknown], |_| {
             let text = "The GPU is idle, and the trace cannot tell why.".to_owned();
             Finding {
                 doubt: Some(
@@ -290,6 +295,6 @@ impl<'a> Idle<'a> {
                 ),
                 ..Finding::new(FindingKind::Unexplained, text, RECORD_LAUNCHES)
             }
-        })
+        }))
     }
 }

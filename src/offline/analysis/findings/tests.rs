@@ -182,6 +182,17 @@ fn weak_evidence_is_called_so() {
 }
 
 #[test]
+fn a_file_of_collectives_alone_is_not_told_that_its_gpu_is_idle() {
+    let mut program = Program::default();
+    for step in 0..6 {
+        let time = (5000 * step, 5000 * step + 1000);
+        program.trace.work(None, "ncclDevKernel_Generic", 0, time);
+    }
+    let kinds: Vec<_> = findings(&program).iter().map(|it| it.kind).collect();
+    assert_eq!(kinds, [FindingKind::Communication]);
+}
+
+#[test]
 fn another_thread_is_followed_there_and_back() {
     for slow_on_helper in [true, false] {
         let program = Program::of(6, Some("step"), |program, _| {

@@ -14,13 +14,15 @@ use std::ops::Range;
 
 use super::distribution::{deviation, median};
 use super::ledger::{Delay, IdleEntry, Subject};
-use super::names::SliceNames;
+use super::names::{SliceKind, SliceNames, WorkKind};
 pub(crate) use unit::Source;
 use unit::{Boundaries, MAX_STEPS};
 
 /// A step is unusual past this many deviations, if that is also this part of the median.
 const UNUSUAL_DEVIATIONS: u64 = 3;
 const UNUSUAL_PERCENT: u64 = 10;
+/// Steps that no range names must have this much of the compute.
+const ASIDE_PERCENT: u128 = 2;
 
 pub(super) struct Steps {
     pub source: Source,
@@ -78,14 +80,29 @@ fn boundaries(subject: Subject<'_>, names: &SliceNames) -> io::Result<Option<Bou
     {
         return named::of_range(range.family, subject, names).map(Some);
     }
-    match period
-        .map(|period| period.boundaries(subject))
-        .transpose()?
-        .flatten()
-    {
-        None if is_mostly_graphs => named::of_graph_launches(subject, names),
-        found => Ok(found),
+    let period = period.map(|period| period.boundaries(subject));
+    let found = match period.transpose()?.flatten() {
+        None if is_mostly_graphs => named::of_graph_launches(subject, names)?,
+        found => found,
+    };
+    match found {
+        Some(found) if !is_an_aside(&found, subject, names)? => Ok(Some(found)),
+        _ => Ok(None),
     }
+}
+
+/// Whether what repeats has next to none of the GPU's compute, as with a loop that prints a result.
+fn is_an_aside(found: &Boundaries, subject: Subject<'_>, names: &SliceNames) -> io::Result<bool> {
+    let steps = found.starts.first().copied().unwrap_or(found.end)..found.end;
+    let (mut inside, mut all) = (0, 0);
+    subject.scan_work(|work, launched| {
+        if names[work.name].kind == SliceKind::Work(WorkKind::Compute) {
+            let time = u128::from(work.end - work.start);
+            all += time;
+            inside += if steps.contains(&launched) { time } else { 0 };
+        }
+    })?;
+    Ok(100 * inside < ASIDE_PERCENT * all)
 }
 
 impl Steps {

@@ -96,6 +96,17 @@ fn tokens_are_found_after_a_prompt_with_or_without_their_launches() {
 }
 
 #[test]
+fn a_loop_that_prints_the_result_is_no_step() {
+    let mut program = Program::default();
+    program.launch("gemm", 30_000);
+    for _ in 0..40 {
+        program.launch("select", 2);
+        program.sync();
+    }
+    assert!(program.trace.summary().steady.steps.is_none());
+}
+
+#[test]
 fn any_sequence_that_repeats_is_found() {
     for seed in 0..100 {
         let mut random = fastrand::Rng::with_seed(seed);
