@@ -89,6 +89,15 @@ fn trace_id(path: &Path) -> Option<(TraceId, bool)> {
     Some((id, content.is_gzipped))
 }
 
+/// A trace of ours with the events that `write` gives, in a file that has no name.
+pub(super) fn temporary_trace(
+    write: impl FnOnce(&mut dyn Sink) -> anyhow::Result<()>,
+) -> anyhow::Result<File> {
+    let file = tempfile::tempfile().context("cannot make a temporary file")?;
+    write(&mut TraceWriter::new(&file)?)?;
+    Ok(file)
+}
+
 /// An input for several passes, each of which gives the same events with the same ids.
 pub(super) struct RereadableFile<'a>(Vec<Part<'a>>);
 
@@ -142,8 +151,7 @@ impl<'a> Part<'a> {
         path: &'a Path,
         write: impl FnOnce(&mut dyn Sink) -> anyhow::Result<()>,
     ) -> anyhow::Result<Self> {
-        let copy = tempfile::tempfile().context("cannot make a temporary file")?;
-        write(&mut TraceWriter::new(&copy)?)?;
+        let copy = temporary_trace(write)?;
         Ok(Self {
             path,
             bytes: copy.metadata()?.len(),

@@ -13,7 +13,6 @@ use anyhow::{Context, bail, ensure};
 use self::server::Offer;
 use super::input;
 use crate::offline::formats::Unpacked;
-use crate::perfetto::TraceWriter;
 use crate::perfetto::chunk::random;
 use crate::sys;
 
@@ -135,9 +134,7 @@ fn convert_for_ui(path: &Path) -> anyhow::Result<Option<File>> {
     if content.is_shown_by_perfetto() {
         return Ok(None);
     }
-    let copy = tempfile::tempfile().context("cannot make a temporary file")?;
-    input::read(path, &mut TraceWriter::new(&copy)?)?;
-    Ok(Some(copy))
+    input::temporary_trace(|copy| input::read(path, copy).map(drop)).map(Some)
 }
 
 fn listen(port: u16, trace: &str) -> anyhow::Result<TcpListener> {
