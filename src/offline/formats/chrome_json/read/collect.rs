@@ -77,8 +77,7 @@ impl EventCollector {
     }
 
     fn timed(&mut self, mut event: RawEvent) -> io::Result<()> {
-        let Some(Times { start, end }) = event.times() else {
-            self.left_out.add(RawEvent::WITHOUT_TIMES, 1);
+        let Some(Times { start, end }) = event.times(&mut self.left_out) else {
             return Ok(());
         };
         self.last_time = self.last_time.max(end);

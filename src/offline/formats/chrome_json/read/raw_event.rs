@@ -23,15 +23,18 @@ pub(super) struct RawEvent {
 }
 
 impl RawEvent {
-    pub(super) const WITHOUT_TIMES: &str = "events whose time is missing, negative or no number";
-
-    pub(super) fn times(&self) -> Option<Times> {
-        let start = decimal::nanos(&self.time)?;
+    /// An event that has none is counted.
+    pub(super) fn times(&self, left_out: &mut LeftOut) -> Option<Times> {
         let duration = match self.phase.as_str() {
-            "X" => decimal::nanos(&self.duration)?,
-            _ => 0,
+            "X" => decimal::nanos(&self.duration),
+            _ => Some(0),
         };
-        Times::new(start, start + duration)
+        let times = (decimal::nanos(&self.time).zip(duration))
+            .and_then(|(start, duration)| Times::new(start, start + duration));
+        if times.is_none() {
+            left_out.add("events whose time is missing, negative or no number", 1);
+        }
+        times
     }
 
     /// Each argument of a `C` event is a counter of its own. Gives their names and values.

@@ -75,8 +75,7 @@ pub(super) fn read(
     let mut recording = Recording::new(Clock::SinceBoot);
     let mut flows = Flows::default();
     events.replay(|_, mut event| {
-        let Some(shown) = event.times() else {
-            recording.left_out.add(RawEvent::WITHOUT_TIMES, 1);
+        let Some(shown) = event.times(&mut recording.left_out) else {
             return Ok(());
         };
         if flows.flow(&event, shown.start)? {

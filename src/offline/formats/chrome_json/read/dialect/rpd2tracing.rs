@@ -23,8 +23,7 @@ pub(super) fn read(events: Deferred<RawEvent>, names: &PidLayout) -> io::Result<
     // These name no process, so they wait until the calls have.
     let mut samples = Deferred::<(Row, f64)>::default();
     events.replay(|_, event| {
-        let Some(times) = event.times() else {
-            recording.left_out.add(RawEvent::WITHOUT_TIMES, 1);
+        let Some(times) = event.times(&mut recording.left_out) else {
             return Ok(());
         };
         if flows.flow(&event, times.start)? {

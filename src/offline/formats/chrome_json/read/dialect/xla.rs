@@ -58,8 +58,7 @@ pub(super) fn read(
         .collect();
     let mut recording = Recording::new(Clock::Unknown);
     events.replay(|_, mut event| {
-        let Some(times) = event.times() else {
-            recording.left_out.add(RawEvent::WITHOUT_TIMES, 1);
+        let Some(times) = event.times(&mut recording.left_out) else {
             return Ok(());
         };
         let gpu = gpu_named(process_name(names, &event));
