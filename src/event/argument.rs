@@ -6,6 +6,8 @@ pub(crate) const COPY_BYTES: &str = "copy_bytes";
 pub(crate) const DEVICE: &str = "device";
 pub(crate) const QUEUE: &str = "queue";
 pub(crate) const STREAM: &str = "stream";
+/// On a HIP call, its `hipEvent_t`.
+pub(crate) const EVENT: &str = "event";
 /// True on a slice that had not ended when the trace did.
 pub(crate) const UNFINISHED: &str = "unfinished";
 /// How far one slice alone was moved to start after its launch.

@@ -10,7 +10,7 @@ use super::field;
 use super::wire::{Wire, take_varint};
 
 /// The first byte of each packet of a file.
-pub(super) const PACKET_TAG: u8 = (field::trace::PACKET << 3 | 2) as u8;
+pub(crate) const PACKET_TAG: u8 = (field::trace::PACKET << 3 | 2) as u8;
 /// The chunk starts a group: it needs no earlier chunk of its sequence.
 const STARTS_GROUP: u64 = 1;
 /// The next chunk belongs to the same commit, and this one counts only together with it.

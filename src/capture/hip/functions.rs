@@ -6,6 +6,7 @@ use std::ffi::CStr;
 use roctracer_sys::hip::{self as sys, Class, Parameter, hipApiName_fn};
 
 use crate::capture::Session;
+use crate::event::argument;
 use crate::event::calls::CallEffect;
 use crate::spool::record::{Launches, Name};
 
@@ -251,7 +252,7 @@ fn launches_of(name: &str, with_barriers: bool) -> Launches {
 fn key_of(parameter: &Parameter) -> Option<&'static str> {
     Some(match (parameter.class, parameter.name) {
         (Class::MemcpyKind, _) => "kind",
-        (Class::Event, "event") => "event",
+        (Class::Event, "event") => argument::EVENT,
         (Class::Pointer, "dst" | "dest" | "dstDevice" | "dstHost") => "dst",
         (Class::Pointer, "src" | "srcDevice" | "srcHost") => "src",
         (Class::Pointer, "ptr" | "dev_ptr" | "devPtr" | "hostPtr") => "ptr",

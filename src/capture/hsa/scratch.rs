@@ -14,7 +14,7 @@ use super::lock;
 use crate::capture::global::Global;
 use crate::capture::tables::{Next, Tables, slot};
 use crate::capture::{Session, catch_panic};
-use crate::event::{Unit, argument, category};
+use crate::event::{Unit, argument, category, name};
 use crate::spool::Urgency;
 use crate::spool::record::{Arg, CounterKey, SliceKey};
 use crate::tracer::{Category, OpenSlice, Source};
@@ -105,7 +105,8 @@ impl Scratch {
             .map(|size| size as f64)
             .sum();
         let unit = Unit::Bytes;
-        let counter = (self.category).counter_with("Scratch memory", CounterKey { device, unit });
+        let counter =
+            (self.category).counter_with(name::SCRATCH_MEMORY, CounterKey { device, unit });
         // An empty sum is a negative zero.
         counter.set_without_waiting(total.abs());
     }

@@ -16,9 +16,6 @@ use crate::event::calls::CallEffect;
 use crate::event::track_table::TrackTable;
 use crate::event::{Event, Sample, Sink, Slice, TrackKind, Unit, Value, argument, category};
 
-/// The argument of a HIP call that names its `hipEvent_t`.
-const EVENT: &str = "event";
-
 /// The copies of one name that say how much they moved.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Moved {
@@ -160,7 +157,7 @@ impl SpanCollector {
                 span.waits = !call.blocks() && slice.arg(argument::WAITS_FOR).is_some();
                 span.detail = match call {
                     CallEffect::None if span.linked => Span::detail(None, None),
-                    _ => Span::detail(number(argument::STREAM), number(EVENT)),
+                    _ => Span::detail(number(argument::STREAM), number(argument::EVENT)),
                 };
             }
             SliceKind::Range => {

@@ -70,6 +70,11 @@ impl SpanArgs {
         self.0.extend(argument);
     }
 
+    pub(crate) fn push_pointer(&mut self, key: &str, address: Option<u64>) {
+        let argument = address.map(|address| (key.into(), Scalar::Pointer(address)));
+        self.0.extend(argument);
+    }
+
     pub(crate) fn push_text(&mut self, key: &str, text: impl Into<String>) {
         self.0.push((key.into(), Scalar::Text(text.into())));
     }

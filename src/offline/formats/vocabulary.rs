@@ -1,6 +1,6 @@
 //! Our names for what several of ROCm's tools call by the runtime's names.
 
-use crate::event::category;
+use crate::event::{category, name};
 
 /// Slices on the host that are neither calls nor ranges. It is the PyTorch profiler's name.
 pub(super) const HOST_WORK: &str = "cpu_op";
@@ -39,13 +39,12 @@ impl Direction {
         found.map(|spelling| spelling.1)
     }
 
-    /// The name of such a copy, and that of the track of those that have no stream.
-    pub(super) fn names(self) -> (&'static str, &'static str) {
+    pub(super) fn names(self) -> name::CopyNames {
         match self {
-            Self::HostToDevice => ("CopyHostToDevice", "Copies from the host"),
-            Self::DeviceToHost => ("CopyDeviceToHost", "Copies to the host"),
-            Self::DeviceToDevice => ("CopyDeviceToDevice", "Copies between devices"),
-            Self::HostToHost => ("CopyHostToHost", "Copies on the host"),
+            Self::HostToDevice => name::HOST_TO_DEVICE,
+            Self::DeviceToHost => name::DEVICE_TO_HOST,
+            Self::DeviceToDevice => name::DEVICE_TO_DEVICE,
+            Self::HostToHost => name::HOST_TO_HOST,
         }
     }
 }

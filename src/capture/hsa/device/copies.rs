@@ -20,6 +20,7 @@ use crate::capture::catch_panic;
 use crate::capture::hip::thread_state::current_launch;
 use crate::capture::pointers::{MemoryOwner, owner_of};
 use crate::capture::tables::{Next, Tables, call_next, slot};
+use crate::event::name;
 use crate::spool::record::{QueueKey, Subject};
 
 /// Unfinished copies on one route. Further ones run untimed, and are counted as lost.
@@ -27,11 +28,11 @@ const DEPTH: usize = 4096;
 /// Copies have a track for each direction, numbered after those of the queues.
 const FIRST_TRACK: u32 = 1000;
 /// By `hsa_amd_copy_direction_t`.
-const DIRECTIONS: [(&str, &str); 4] = [
-    ("CopyHostToHost", "Copies on the host"),
-    ("CopyHostToDevice", "Copies from the host"),
-    ("CopyDeviceToHost", "Copies to the host"),
-    ("CopyDeviceToDevice", "Copies between devices"),
+const DIRECTIONS: [name::CopyNames; 4] = [
+    name::HOST_TO_HOST,
+    name::HOST_TO_DEVICE,
+    name::DEVICE_TO_HOST,
+    name::DEVICE_TO_DEVICE,
 ];
 
 /// Whether the program, or a tool above us, has asked for the times of its copies.

@@ -14,7 +14,7 @@ use ledger::{Allocation, AllocationKey, LiveAllocations, MemoryOwner, Release};
 use super::{event_thread, lock};
 use crate::capture::Session;
 use crate::capture::global::Global;
-use crate::event::{Unit, Value, argument, category};
+use crate::event::{Unit, Value, argument, category, name};
 use crate::spool::record::{Arg, CounterKey, Name};
 use crate::tracer::{Category, Counter, Recorder, SliceGuard, Source};
 
@@ -120,8 +120,8 @@ impl Memory {
     /// The first owner of a pool stands.
     fn learn_pools(&self, recorder: &Recorder, owner: MemoryOwner, pools: Vec<u64>) {
         let (name, counter, device) = match owner {
-            MemoryOwner::Cpu => ("CPU".to_owned(), "Allocated host memory", None),
-            MemoryOwner::Gpu(gpu) => (format!("GPU {gpu}"), "Allocated memory", Some(gpu)),
+            MemoryOwner::Cpu => ("CPU".to_owned(), name::HOST_MEMORY, None),
+            MemoryOwner::Gpu(gpu) => (format!("GPU {gpu}"), name::GPU_MEMORY, Some(gpu)),
         };
         let unit = Unit::Bytes;
         let agent = Agent {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use crate::event::name;
 use crate::offline::analysis::collect::SpanCollector;
 use crate::offline::analysis::names::NameId;
 use crate::offline::analysis::process_name::ProcessName;
@@ -14,8 +15,6 @@ use crate::offline::analysis::span::Span;
 /// This many fill a hash table of 2^19 slots.
 const MAX_LIVE: usize = if cfg!(test) { 8 } else { 450_000 };
 const LISTED: usize = 10;
-const GPU_COUNTER: &str = "Allocated memory";
-const HOST_COUNTER: &str = "Allocated host memory";
 
 /// The memory that one process has from one agent.
 #[derive(Debug, Default, Serialize)]
@@ -133,8 +132,8 @@ impl MemorySweep {
         for (&track, level) in &trace.levels {
             let known = table.get(track);
             let agent = match (known.track.name.as_str(), known.device) {
-                (HOST_COUNTER, _) => "CPU".to_owned(),
-                (GPU_COUNTER, Some(gpu)) => format!("GPU {}", table.devices[gpu].number),
+                (name::HOST_MEMORY, _) => "CPU".to_owned(),
+                (name::GPU_MEMORY, Some(gpu)) => format!("GPU {}", table.devices[gpu].number),
                 _ => continue,
             };
             let pool = pools.entry((known.process, agent)).or_default();

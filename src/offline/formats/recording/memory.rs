@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, ProcessIndex, Recording, Row, Times};
-use crate::event::{Unit, argument, category};
+use crate::event::{Unit, argument, category, name};
 use crate::offline::builder::{Scalar, SpanArgs};
 use crate::offline::formats::limits;
 
@@ -42,9 +42,9 @@ pub(crate) enum Pool {
 impl Pool {
     pub(crate) fn counter(self, agent: Agent) -> Row {
         let name = match (self, agent) {
-            (Self::Scratch, _) => "Scratch memory",
-            (Self::Heap, Agent::Cpu) => "Allocated host memory",
-            (Self::Heap, Agent::Gpu(_)) => "Allocated memory",
+            (Self::Scratch, _) => name::SCRATCH_MEMORY,
+            (Self::Heap, Agent::Cpu) => name::HOST_MEMORY,
+            (Self::Heap, Agent::Gpu(_)) => name::GPU_MEMORY,
         };
         Row::Counter(agent.gpu(), name.into(), Unit::Bytes)
     }

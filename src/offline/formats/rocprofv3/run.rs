@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::agents::Agents;
 use super::record::{AgentId, Domain, Field, Record};
 use crate::event::argument;
-use crate::offline::builder::{Scalar, SpanArgs};
+use crate::offline::builder::SpanArgs;
 use crate::offline::formats::left_out::{BAD_EVENTS, IMPOSSIBLE_TIMES};
 use crate::offline::formats::recording::{
     Agent, Clock, Entry, MemoryChange, MemoryOperation, Pool, ProcessIndex, Recording, Row, Times,
@@ -211,8 +211,7 @@ fn call(record: &Record, args: &mut SpanArgs) -> Result<Row, Lack> {
     // rocprofv3 also writes 0 for a call that has no stream, or one that it does not know.
     let stream = record.get(Field::Stream).filter(|&stream| stream > 0);
     args.push_number(argument::STREAM, stream);
-    let event = record.get(Field::Event).map(Scalar::Pointer);
-    args.0.extend(event.map(|event| ("event".into(), event)));
+    args.push_pointer(argument::EVENT, record.get(Field::Event));
     Ok(Row::Thread(
         record.get(Field::Thread).ok_or("it lacks its thread")?,
     ))

@@ -16,12 +16,11 @@ use super::run::Run;
 use crate::event::Sink;
 use crate::offline::formats::left_out::BAD_EVENTS;
 use crate::offline::formats::{Format, Input, Omissions, is_cut_off, limits, unsupported};
+use crate::perfetto::chunk::PACKET_TAG;
 use messages::{Packet, TrackEvent};
 use names::{Names, Table};
 use tracks::Tracks;
 
-/// The first byte of each packet.
-const PACKET_TAG: u8 = 0x0a;
 /// Values of `TrackEvent.type`.
 const BEGIN: u64 = 1;
 const INSTANT: u64 = 3;

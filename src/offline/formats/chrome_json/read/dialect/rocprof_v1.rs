@@ -7,7 +7,7 @@ use std::mem::take;
 use super::flows::Flows;
 use super::{gpu_named, process_name};
 use crate::event::{argument, category};
-use crate::offline::builder::{Scalar, SpanArgs};
+use crate::offline::builder::SpanArgs;
 use crate::offline::decimal;
 use crate::offline::formats::chrome_json::read::layout::PidLayout;
 use crate::offline::formats::chrome_json::read::raw_event::RawEvent;
@@ -156,7 +156,7 @@ fn push_handles(args: &mut SpanArgs) {
     let number = |start: &str| decimal::unsigned(text.split_once(start)?.1.split_once(')')?.0);
     // Older releases have the stream's address here, and not its number.
     let stream = number(" stream(").filter(|&stream| u16::try_from(stream).is_ok());
+    let event = number(" event(");
     args.push_number(argument::STREAM, stream);
-    let event = number(" event(").map(Scalar::Pointer);
-    args.0.extend(event.map(|event| ("event".into(), event)));
+    args.push_pointer(argument::EVENT, event);
 }

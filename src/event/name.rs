@@ -1,0 +1,13 @@
+//! The names of slices and tracks that the hooks, the readers and the analyses must agree on.
+
+/// Counters of bytes.
+pub(crate) const GPU_MEMORY: &str = "Allocated memory";
+pub(crate) const HOST_MEMORY: &str = "Allocated host memory";
+pub(crate) const SCRATCH_MEMORY: &str = "Scratch memory";
+
+/// The name of a copy, and that of the track of those that have no stream.
+pub(crate) type CopyNames = (&'static str, &'static str);
+pub(crate) const HOST_TO_HOST: CopyNames = ("CopyHostToHost", "Copies on the host");
+pub(crate) const HOST_TO_DEVICE: CopyNames = ("CopyHostToDevice", "Copies from the host");
+pub(crate) const DEVICE_TO_HOST: CopyNames = ("CopyDeviceToHost", "Copies to the host");
+pub(crate) const DEVICE_TO_DEVICE: CopyNames = ("CopyDeviceToDevice", "Copies between devices");
