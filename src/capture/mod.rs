@@ -3,9 +3,11 @@
 mod cache;
 mod global;
 mod gpus;
+mod graphs;
 pub(crate) mod hip;
 mod hsa;
 pub(crate) mod kernels;
+mod open_ranges;
 pub(crate) mod options;
 pub(crate) mod pointers;
 mod preload;

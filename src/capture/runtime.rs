@@ -1,4 +1,5 @@
-//! Recognises the HSA runtime and our tool library among the loaded libraries.
+//! Recognises the HSA runtime and our tool library among the loaded libraries, and reads a
+//! signal's condition as the runtime does.
 
 use hsa_sys::{HSA_STATUS_SUCCESS, HSA_SYSTEM_INFO_VERSION_MAJOR, hsa_system_get_info_fn};
 
@@ -19,4 +20,13 @@ pub(crate) fn running_hsa() -> Option<Library> {
     // SAFETY: the attribute has 16 bits. Before `hsa_init` the call only fails.
     let status = unsafe { get_info(HSA_SYSTEM_INFO_VERSION_MAJOR, (&raw mut version).cast()) };
     (status == HSA_STATUS_SUCCESS).then_some(hsa)
+}
+
+pub(super) fn meets(value: i64, condition: hsa_sys::hsa_signal_condition_t, wanted: i64) -> bool {
+    match condition {
+        hsa_sys::HSA_SIGNAL_CONDITION_EQ => value == wanted,
+        hsa_sys::HSA_SIGNAL_CONDITION_NE => value != wanted,
+        hsa_sys::HSA_SIGNAL_CONDITION_LT => value < wanted,
+        _ => value >= wanted,
+    }
 }

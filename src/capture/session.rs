@@ -3,11 +3,13 @@
 use std::sync::{Mutex, OnceLock};
 
 use super::gpus::Gpus;
+use super::graphs::LayerNames;
 use super::kernels::args::KernelKeys;
 use super::kernels::code_objects::CodeObjects;
 use super::kernels::names::KernelNames;
 use super::lock;
 use super::options::{DeviceSource, RunOptions};
+use super::pointers::CopyNames;
 use super::tables::Tables;
 use crate::event::{argument, category};
 use crate::spool::record::Name;
@@ -22,6 +24,10 @@ pub(crate) struct Session {
     pub(super) copies: Category,
     pub(super) barriers: Category,
     pub(super) copy_bytes: Name,
+    pub(super) copy_names: CopyNames,
+    pub(super) graph_node: Name,
+    pub(super) graph_layer: Name,
+    pub(super) layer_names: LayerNames,
     pub(super) kernel_keys: KernelKeys,
     pub(super) kernel_names: KernelNames,
     pub(super) code_objects: CodeObjects,
@@ -42,6 +48,10 @@ impl Session {
             copies: recorder.category(category::MEMORY_COPY),
             barriers: recorder.category(category::BARRIER),
             copy_bytes: recorder.spool.intern(argument::COPY_BYTES),
+            copy_names: CopyNames::new(&recorder.spool),
+            graph_node: recorder.spool.intern(argument::GRAPH_NODE),
+            graph_layer: recorder.spool.intern(argument::GRAPH_LAYER),
+            layer_names: LayerNames::new(&recorder.spool),
             kernel_keys: KernelKeys::new(&recorder),
             kernel_names: KernelNames::new(&recorder, &options.content),
             code_objects: CodeObjects::default(),
@@ -72,8 +82,8 @@ impl Session {
         *lock(&self.tables) = tables;
     }
 
-    /// A run has one source of device times, so the first choice stands.
-    pub(super) fn choose_device_source(&self, hip_is_traceable: bool) {
+    /// What the options ask for, or else the default.
+    pub(super) fn wanted_device_source(&self, hip_is_traceable: bool) -> DeviceSource {
         let content = &self.options.content;
         // HIP's records cannot be grouped by queue: they name a queue of their own for each stream.
         let by_default = if hip_is_traceable && !content.group_by_queue {
@@ -81,8 +91,12 @@ impl Session {
         } else {
             DeviceSource::Hsa
         };
-        self.device_source
-            .get_or_init(|| content.device_source.unwrap_or(by_default));
+        content.device_source.unwrap_or(by_default)
+    }
+
+    /// A run has one source of device times, so the first choice stands.
+    pub(super) fn choose_device_source(&self, source: DeviceSource) {
+        self.device_source.get_or_init(|| source);
     }
 
     #[inline(always)]

@@ -44,10 +44,10 @@ pub(super) const DATA_SOURCE: Schema = Schema {
 
 pub(super) const SOURCE_CONFIG: Schema = Schema {
     place: "in the `config` of `data_sources`",
-    single: "name target_buffer track_event_config",
+    single: "legacy_config name target_buffer track_event_config",
     repeated: "",
     unsupported: "buffer_exhausted_policy chrome_config enable_extra_guardrails \
-        interceptor_config legacy_config prefer_suspend_clock_for_duration priority_boost \
+        interceptor_config prefer_suspend_clock_for_duration priority_boost \
         session_initiator stop_timeout_ms target_buffer_name trace_duration_ms tracing_session_id",
 };
 

@@ -122,7 +122,23 @@ impl TraceConfig {
         if let Some(field) = ours.and_then(|source| source.get("track_event_config")) {
             self.read_categories(field)?;
         }
+        if let Some(field) = ours.and_then(|source| source.get("legacy_config")) {
+            self.read_own_setting(field);
+        }
         Ok(ours.and_then(|source| source.get("target_buffer")))
+    }
+
+    /// `legacy_config` is Perfetto's place for a text that only the data source understands.
+    fn read_own_setting(&mut self, field: &ConfigField) {
+        let value = field.text().ok().and_then(|text| text.split_once('='));
+        self.graph_sample = value
+            .filter(|(name, _)| name.trim() == "graph_sample")
+            .and_then(|(_, number)| number.trim().parse().ok());
+        if self.graph_sample.is_none() {
+            let message =
+                "`legacy_config` has no effect unless it is \"graph_sample=N\", with N above 0";
+            self.warnings.push(field.warning(message.into()));
+        }
     }
 
     fn read_categories(&mut self, field: &ConfigField) -> Result<(), Error> {

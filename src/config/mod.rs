@@ -27,6 +27,7 @@ mod tests;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -47,6 +48,7 @@ pub struct TraceConfig {
     pub(crate) plan: Plan,
     pub(crate) output_path: Option<PathBuf>,
     pub(crate) categories: Vec<CategoryRule>,
+    pub(crate) graph_sample: Option<NonZeroU32>,
     flush_period: Option<Duration>,
     compress: Option<bool>,
     warnings: Vec<Warning>,

@@ -8,6 +8,15 @@ pub(crate) const QUEUE: &str = "queue";
 pub(crate) const STREAM: &str = "stream";
 /// On a HIP call, its `hipEvent_t`.
 pub(crate) const EVENT: &str = "event";
+/// On a graph's launch, its work and the slice over that work: the executable graph's number.
+pub(crate) const GRAPH_ID: &str = "graph_id";
+pub(crate) const GRAPH_NODE: &str = "graph_node";
+/// On a graph's work, the ranges that were open at its capture: one a line, the outermost first.
+pub(crate) const GRAPH_LAYER: &str = "graph_layer";
+/// True on a call whose work went into a graph, and did not run.
+pub(crate) const CAPTURED: &str = "captured";
+/// True on a graph's launch whose work is not in the trace, because replays are sampled.
+pub(crate) const UNTIMED: &str = "untimed";
 /// True on a slice that had not ended when the trace did.
 pub(crate) const UNFINISHED: &str = "unfinished";
 /// How far one slice alone was moved to start after its launch.

@@ -5,6 +5,8 @@ pub(crate) const HSA_API: &str = "hsa_api";
 pub(crate) const MARKER_API: &str = "marker_api";
 /// A marker range, drawn over the device work that was launched inside it.
 pub(crate) const MARKER_PROJECTION: &str = "marker_projection";
+/// One launch of a graph, drawn over its device work.
+pub(crate) const GRAPH_REPLAY: &str = "graph_replay";
 pub(crate) const KERNEL_DISPATCH: &str = "kernel_dispatch";
 pub(crate) const MEMORY_COPY: &str = "memory_copy";
 pub(crate) const BARRIER: &str = "barrier";

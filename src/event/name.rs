@@ -11,3 +11,12 @@ pub(crate) const HOST_TO_HOST: CopyNames = ("CopyHostToHost", "Copies on the hos
 pub(crate) const HOST_TO_DEVICE: CopyNames = ("CopyHostToDevice", "Copies from the host");
 pub(crate) const DEVICE_TO_HOST: CopyNames = ("CopyDeviceToHost", "Copies to the host");
 pub(crate) const DEVICE_TO_DEVICE: CopyNames = ("CopyDeviceToDevice", "Copies between devices");
+pub(crate) const FILL: &str = "FillBuffer";
+/// A copy whose direction is not known.
+pub(crate) const COPY: &str = "Copy";
+
+/// The text before the number in `step 12` or `ProfilerStep#3`, but not in `fp16`.
+pub(crate) fn stem(name: &str) -> Option<&str> {
+    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    (stem.len() < name.len() && !stem.ends_with(char::is_alphabetic)).then_some(stem)
+}

@@ -12,7 +12,7 @@ use super::sync::{AppendOnly, AtomicU32, AtomicU64};
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"rocspool");
 /// Covers this layout, the records, the manifest and the checkpoint.
-pub(super) const VERSION: u32 = 3;
+pub(super) const VERSION: u32 = 4;
 
 pub(super) const BLOCKS: usize = if cfg!(loom) { 4 } else { 1280 };
 pub(super) const BLOCK_WORDS: usize = 1022;

@@ -4,6 +4,7 @@
 //! Besides the blocks of records it holds the interned names and the writer's checkpoint: all
 //! that another process needs to finish the trace.
 
+mod backlog;
 mod checkpoint;
 #[cfg(not(loom))]
 pub(crate) mod directory;
@@ -26,14 +27,15 @@ mod thread_local;
 
 use std::fs::File;
 use std::io;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Mutex, OnceLock};
 
 use crossbeam_utils::CachePadded;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use backlog::Backlog;
 pub(crate) use checkpoint::CheckpointSlot;
 use layout::{Header, MAGIC, SpoolLayout, VERSION};
 use mapping::Mapping;
@@ -55,6 +57,7 @@ pub(crate) struct Spool {
     on_window: OnceLock<fn()>,
     // Every call reads the fields above, so those that are written keep off their cache line.
     interner: CachePadded<names::NameInterner>,
+    backlogs: CachePadded<Mutex<backlog::Backlogs>>,
     leases: CachePadded<pool::Leases>,
     next_ids: CachePadded<AtomicU64>,
 }
@@ -113,6 +116,7 @@ impl Spool {
             clock,
             on_window: OnceLock::new(),
             interner: CachePadded::default(),
+            backlogs: CachePadded::default(),
             leases: CachePadded::default(),
             next_ids: AtomicU64::new(1).into(),
         }

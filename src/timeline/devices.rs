@@ -9,10 +9,11 @@ use super::arrows::Launch;
 use super::clock_map::ClockMap;
 use super::output::EventArgs;
 use super::projection::DeviceSpan;
+use super::replays::{Piece, PieceLayers};
 use super::skew::{Bounds, Skew};
 use super::{Common, Emit, EventOutput};
-use crate::event::{Argument, Event, Slice, argument, category};
-use crate::spool::record::{ClockPair, Names, RawLabel, StoredLabel, Work};
+use crate::event::{Argument, Event, Slice, Value, argument, category};
+use crate::spool::record::{Audience, ClockPair, Names, RawLabel, StoredLabel, Work};
 use crate::sys::clock::LATEST_NANOS;
 
 /// Work waits this long for the call that waited for it, which tells how early it really was.
@@ -328,6 +329,7 @@ fn emit<N: Names, E: Emit>(
         launches,
         tracks,
         projections,
+        replays,
         report,
         now,
         ..
@@ -355,7 +357,20 @@ fn emit<N: Names, E: Emit>(
     args.push(Argument::new(argument::DEVICE, work.queue.device));
     args.push(Argument::new(argument::QUEUE, work.queue.queue));
     args.push_some(argument::STREAM, stream);
-    own_args.for_each(|(_, arg)| args.push(arg));
+    args.push_some(argument::GRAPH_ID, work.replay.map(|replay| replay.graph));
+    let mut layers = PieceLayers::default();
+    for (audience, arg) in own_args {
+        match (audience, arg.value) {
+            (Audience::Layers, Value::Unsigned(instance)) => layers.add_instance(instance),
+            (Audience::Layers, Value::Text(names)) => {
+                layers.names = names;
+                args.push(arg);
+            }
+            _ => args.push(arg),
+        }
+    }
+    let device = work.queue.device;
+    let span = DeviceSpan { device, start, end };
     if let Some(launch) = launch {
         let own = args.0.len();
         for (_, arg) in launch.inherited_args().decode(out.names).2 {
@@ -364,8 +379,7 @@ fn emit<N: Names, E: Emit>(
             }
         }
         args.push_some(argument::EXTERNAL_ID, launch.external());
-        let device = work.queue.device;
-        projections.work_emitted(launch, DeviceSpan { device, start, end }, *now);
+        projections.work_emitted(launch, span, *now);
     }
     if start != shifted {
         args.push(Argument::new(argument::CLAMPED_NS, start - shifted));
@@ -392,4 +406,14 @@ fn emit<N: Names, E: Emit>(
         flow_in,
     };
     out.sink.emit(Event::Slice(&slice));
+    if let Some(key) = work.replay {
+        let piece = Piece {
+            key,
+            correlation: work.correlation,
+            span,
+            layers: &layers,
+            depth: launch.map_or(0, Launch::range_count),
+        };
+        replays.add(&piece, tracks, out.sink);
+    }
 }

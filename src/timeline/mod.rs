@@ -14,6 +14,7 @@ mod lanes;
 mod output;
 mod projection;
 mod ranges;
+mod replays;
 mod skew;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,7 @@ pub(crate) use lanes::Lanes;
 pub(crate) use output::{Emit, EventOutput};
 use projection::Projections;
 use ranges::Ranges;
+use replays::Replays;
 use threads::Threads;
 use tracks::{TrackKey, Tracks};
 use waits::Waits;
@@ -63,6 +65,7 @@ struct Common {
     launches: LaunchTable,
     waits: Waits,
     projections: Projections,
+    replays: Replays,
     /// Counts since [`Timeline::take_report`].
     report: Report,
     /// The time of the last [`Timeline::advance`].
@@ -99,6 +102,7 @@ impl Timeline {
                 tracks: Tracks::new(origin),
                 waits: Waits::default(),
                 projections: Projections::default(),
+                replays: Replays::default(),
                 report: Report::default(),
                 now: 0,
             },
@@ -174,6 +178,9 @@ impl Timeline {
                 ranges.end(id, common.nanos(time), label, common, out)
             }
             RecordKind::Work(work) => devices.hold(work, label, common, out),
+            RecordKind::ReplayPieces { serial, count } => {
+                (common.replays).expect(serial, count, &mut common.tracks, out.sink);
+            }
             RecordKind::Sample {
                 time,
                 counter,
@@ -245,6 +252,7 @@ impl Timeline {
         self.threads.close_all(now, &mut self.common, out);
         self.ranges.close_all(now, &mut self.common, out);
         self.devices.release_all(&mut self.common, out);
+        (self.common.replays).emit_all(&mut self.common.tracks, out.sink);
         self.common
             .projections
             .emit_all(now, &mut self.common.tracks, out);
@@ -271,6 +279,7 @@ impl Timeline {
         let common = &mut self.common;
         common.report.evicted_launches += std::mem::take(&mut common.launches.evicted);
         common.report.evicted_ranges += std::mem::take(&mut common.projections.evicted);
+        common.report.evicted_ranges += std::mem::take(&mut common.replays.evicted);
         std::mem::take(&mut common.report)
     }
 

@@ -36,6 +36,8 @@ pub(super) enum TrackKey {
         device: u16,
         depth: u8,
     },
+    /// The slices over the replays of graphs on a device.
+    Replays(u16),
     Notices,
 }
 
@@ -161,6 +163,7 @@ impl Tracks {
                 TrackKind::Other,
                 format!("Ranges, depth {}", depth + 1),
             ),
+            TrackKey::Replays(device) => (Some(device), TrackKind::Other, "Graph replays".into()),
             TrackKey::Notices => (None, TrackKind::Other, "rocfetto".into()),
         };
         let parent = match device {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{Category, CorrelationId, Recorder, give_name};
 use crate::spool::record::{
-    Arg, ClockPair, Label, QueueKey, Record, RecordKind, Subject, Text, Work,
+    Arg, ClockPair, Label, QueueKey, Record, RecordKind, ReplayKey, Subject, Text, Work,
 };
 use crate::spool::{Spool, Urgency};
 use crate::sys::clock::Timestamp;
@@ -141,6 +141,7 @@ pub struct WorkBuilder<'c, 'a, T> {
     label: Label<'a>,
     work: Work,
     from_runtime: bool,
+    urgency: Urgency,
     _time: PhantomData<T>,
 }
 
@@ -155,6 +156,7 @@ impl<'c, 'a, T> WorkBuilder<'c, 'a, T> {
             end: 0,
             correlation: None,
             reported_ticks: None,
+            replay: None,
         };
         let label = Label {
             category: Some(category.name),
@@ -166,6 +168,7 @@ impl<'c, 'a, T> WorkBuilder<'c, 'a, T> {
             label,
             work,
             from_runtime: false,
+            urgency: Urgency::CanWait,
             _time: PhantomData,
         }
     }
@@ -194,11 +197,17 @@ impl<'c, 'a, T> WorkBuilder<'c, 'a, T> {
         self
     }
 
-    /// The work has ended by now, and this thread is a runtime's and must not be held up.
+    /// The work has ended by now, as a runtime says. A thread of the runtime cannot wait.
     #[inline(always)]
-    pub(crate) fn reported_by_runtime(mut self, by_stream: bool) -> Self {
+    pub(crate) fn reported_by_runtime(mut self, urgency: Urgency) -> Self {
         self.from_runtime = true;
-        self.work.by_stream = by_stream;
+        self.urgency = urgency;
+        self
+    }
+
+    #[inline(always)]
+    pub(crate) fn in_replay(mut self, replay: Option<ReplayKey>) -> Self {
+        self.work.replay = replay;
         self
     }
 }
@@ -229,17 +238,12 @@ impl<T: DeviceTime> WorkBuilder<'_, '_, T> {
             reported_ticks,
             ..self.work
         });
-        let urgency = if self.from_runtime {
-            Urgency::CannotWait
-        } else {
-            Urgency::CanWait
-        };
         spool.producer().event(
             &Record {
                 kind,
                 label: self.label,
             },
-            urgency,
+            self.urgency,
         );
     }
 }

@@ -254,6 +254,7 @@ fn run(
         let asked = requests.flushes_asked;
         let done = requests.flushes_done;
         drop(requests);
+        writer.spool.record_backlogs(finish || asked > done);
         if finish {
             writer.spool.stop_accepting();
         }

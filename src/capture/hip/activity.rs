@@ -5,13 +5,13 @@ use std::ffi::CStr;
 use roctracer_sys::activity_record_t;
 use roctracer_sys::hip as sys;
 
+use super::work::{HipWork, Place, WorkKind};
 use super::{Hip, copy_times};
 use crate::capture::Session;
-use crate::capture::kernels::args::ArgList;
-use crate::capture::kernels::names::Symbol;
+use crate::capture::kernels::names::SliceName;
 use crate::capture::options::DeviceSource;
 use crate::event::category;
-use crate::spool::record::{Arg, Name, Text};
+use crate::spool::record::Name;
 use crate::sys::clock::{LATEST_NANOS, Timestamp};
 use crate::tracer::{Category, CorrelationId, Queue};
 
@@ -84,63 +84,37 @@ pub(super) unsafe fn record(hip: &Hip, record: &activity_record_t, is_buffered: 
         session.gpus.of_node(node).unwrap_or(node as u16),
         place.queue_id as u32,
     );
-    let slice = |category: &Category, name: Text<'_>, args: &[Arg<'_>]| {
-        let work = category
-            .work(&queue, name)
-            .args(args)
-            .launched_by(CorrelationId::new(record.correlation_id));
-        let by_stream = !session.options.content.group_by_queue;
-        let work = if is_buffered {
-            work.by_stream(by_stream)
-        } else {
-            work.reported_by_runtime(by_stream)
-        };
-        work.record(Timestamp::from_nanos(record.begin_ns)..Timestamp::from_nanos(end_ns));
+    let launch = CorrelationId::new(record.correlation_id);
+    let place = Place {
+        queue,
+        launch,
+        time: Timestamp::from_nanos(record.begin_ns)..Timestamp::from_nanos(end_ns),
+        is_buffered,
     };
     let operation = STREAM_OPERATIONS
         .iter()
         .find(|(kind, _)| *kind == record.kind);
     if let Some(&(_, name)) = operation {
-        return slice(&names.stream_operations, name.into(), &[]);
+        return place.record(session, &names.stream_operations, name.into(), &[], None);
     }
     let is_overtaken = || {
-        let replay = hip
-            .graphs
-            .as_ref()
-            .zip(CorrelationId::new(record.correlation_id));
+        let replay = hip.late_records.as_ref().zip(launch);
         replay.is_some_and(|(graphs, replay)| graphs.is_overtaken(replay))
     };
-    match record.op {
-        sys::OP_DISPATCH if is_overtaken() => slice(&session.kernels, UPDATED_KERNEL.into(), &[]),
-        sys::OP_DISPATCH => {
-            // SAFETY: a dispatch has a name, which is null or a C string.
-            let symbol = unsafe {
-                record
-                    .detail
-                    .kernel_name
-                    .as_ref()
-                    .map(|start| CStr::from_ptr(start))
-            };
-            let symbol = Symbol::new(symbol.unwrap_or_default().to_bytes());
-            let mut args = ArgList::new();
-            if let Some(resources) = session.code_objects.by_symbol.get(symbol) {
-                session.kernel_keys.add_resources(resources, &mut args);
-            }
-            let name = session.kernel_names.of_symbol(symbol);
-            slice(&session.kernels, name.text(), &args);
+    let kind = match record.op {
+        sys::OP_DISPATCH if is_overtaken() => {
+            WorkKind::Kernel(SliceName::Spelled(UPDATED_KERNEL.into()), None)
         }
-        sys::OP_COPY => {
-            // SAFETY: a copy has a size.
-            let bytes = unsafe { record.detail.bytes };
-            slice(
-                &session.copies,
-                hip.copies.name_of(record).into(),
-                (bytes != 0)
-                    .then(|| Arg::new(session.copy_bytes, bytes))
-                    .as_slice(),
-            );
+        // SAFETY: a dispatch has a name, which is null or a C string.
+        sys::OP_DISPATCH => WorkKind::of_dispatch(session, unsafe {
+            (record.detail.kernel_name.as_ref()).map(|start| CStr::from_ptr(start))
+        }),
+        // SAFETY: a copy has a size.
+        sys::OP_COPY => WorkKind::of_copy(hip, record, unsafe { record.detail.bytes } as u64),
+        sys::OP_BARRIER => {
+            return place.record(session, &session.barriers, names.barrier.into(), &[], None);
         }
-        sys::OP_BARRIER => slice(&session.barriers, names.barrier.into(), &[]),
-        _ => {}
-    }
+        _ => return,
+    };
+    hip.replays.take(launch, HipWork { place, kind });
 }

@@ -73,6 +73,12 @@ impl Arguments {
         unsafe { pointer.as_ref() }.copied()
     }
 
+    /// A launch's grid and workgroup, as it gives them.
+    #[inline]
+    pub(super) fn shape(self, dispatch: &Dispatch) -> Option<([u32; 3], [u32; 3])> {
+        (dispatch.shape).map(|(grid, workgroup)| (self.at(grid), self.at(workgroup)))
+    }
+
     /// The argument that the function's slice shows under this key.
     pub(super) fn shown_as(self, function: &Function, key: Name) -> Option<u64> {
         let shown = function.shown.iter().find(|(shown, _)| *shown == key);
@@ -94,8 +100,9 @@ pub(super) struct Keys {
     pub(super) kernel: Name,
     pub(super) ptr: Name,
     pub(super) size: Name,
-    pub(super) src: Name,
-    pub(super) dst: Name,
+    pub(super) graph_id: Name,
+    pub(super) untimed: Name,
+    pub(super) captured: Name,
     pub(super) error: Name,
     copy_kinds: [(u32, Name); 6],
 }
@@ -114,8 +121,9 @@ impl Keys {
             kernel: session.name("kernel"),
             ptr: session.name("ptr"),
             size: session.name("size"),
-            src: session.name("src"),
-            dst: session.name("dst"),
+            graph_id: session.name(argument::GRAPH_ID),
+            untimed: session.name(argument::UNTIMED),
+            captured: session.name(argument::CAPTURED),
             error: session.name(argument::ERROR),
             copy_kinds: copy_kinds.map(|(kind, name)| (kind, session.name(name))),
         }
@@ -158,7 +166,7 @@ pub(super) fn add_shape(
             Some(given.shared_bytes.into()),
         ),
         None => (
-            (dispatch.shape).map(|(grid, workgroup)| (arguments.at(grid), arguments.at(workgroup))),
+            arguments.shape(dispatch),
             (dispatch.shared_bytes).map(|parameter| arguments.word(parameter)),
         ),
     };

@@ -5,7 +5,7 @@
 
 use std::ffi::c_void;
 
-use roctracer_sys::hip::{ApiLayout, PhaseCallback, RECORD_PROMISED};
+use roctracer_sys::hip::{ApiLayout, OP_DISPATCH, PhaseCallback, RECORD_PROMISED};
 use roctracer_sys::{
     ACTIVITY_DOMAIN_HIP_API, ACTIVITY_DOMAIN_HIP_OPS, TRACER_DISABLED, TRACER_ENABLED,
     activity_record_t,
@@ -17,7 +17,7 @@ use super::functions::Function;
 use super::late_start::LateStart;
 use super::results::Results;
 use super::thread_state::STATE;
-use super::{Hip, activity};
+use super::{Hip, activity, graphs};
 use crate::capture::catch_panic;
 use crate::spool::record::{Launches, SliceKey};
 use crate::tracer::{CorrelationId, OpenSlice};
@@ -151,7 +151,19 @@ pub(super) unsafe extern "C" fn callback<H: Holder>(
         ACTIVITY_DOMAIN_HIP_OPS => unsafe { report(hip, op, data) },
         _ => None,
     });
-    accepted.map_or(TRACER_DISABLED, |()| TRACER_ENABLED)
+    match accepted {
+        Some(()) => TRACER_ENABLED,
+        None if domain == ACTIVITY_DOMAIN_HIP_OPS && must_time_without_tracer::<H>(op) => {
+            TRACER_ENABLED
+        }
+        None => TRACER_DISABLED,
+    }
+}
+
+#[inline]
+fn must_time_without_tracer<H: Holder>(op: u32) -> bool {
+    let has_tracer = || with_hip::<H>(|hip| hip.session.is_open().then_some(())).is_some();
+    op == OP_DISPATCH && graphs::has_timed_kept_packets() && !has_tracer()
 }
 
 /// `None` declines the call.
@@ -194,13 +206,13 @@ fn announce_without_slice<H: Holder>(function: &Function, call: CallData<'_>) ->
     // The id tells its work from what was launched during a pause.
     let id =
         (function.launches != Launches::Nothing && is_recording).then(|| recorder.correlation_id());
-    // A late start learns of streams from the arguments, and they have a copy's direction and a
-    // replay's graph.
-    let needs_arguments = call.hip.late_start.is_some() || function.is_copy || function.is_replay;
-    if function.role.changes_state() || (id.is_some() && needs_arguments) {
+    // A late start learns of streams from the arguments, and they have a copy's direction.
+    let needs_arguments = id.is_some() && (call.hip.late_start.is_some() || function.is_copy);
+    let may_be_captured = function.launches != Launches::Nothing && call.hip.captures.any();
+    if function.is_followed || needs_arguments || may_be_captured {
         call.accept_with_arguments::<H>(id);
-    } else if function.only_launches && !is_recording {
-        STATE.with(|state| state.in_paused_launch.set(true));
+    } else if function.launches == Launches::Surely && !is_recording {
+        STATE.with(|state| state.in_untimed_launch.set(true));
         call.accept(None, None, Some(exit_paused_launch));
     } else if id.is_some() {
         call.accept(id, None, None);
@@ -211,7 +223,7 @@ fn announce_without_slice<H: Holder>(function: &Function, call: CallData<'_>) ->
 }
 
 unsafe extern "C" fn exit_paused_launch(_: u32, _: *mut c_void) {
-    STATE.with(|state| state.in_paused_launch.set(false));
+    STATE.with(|state| state.in_untimed_launch.set(false));
 }
 
 unsafe extern "C" fn exit_plain<H: Holder>(op: u32, data: *mut c_void) {
@@ -268,11 +280,9 @@ unsafe extern "C" fn exit<H: Holder>(op: u32, data: *mut c_void) {
 #[inline]
 unsafe fn report(hip: &Hip, op: u32, data: *mut c_void) -> Option<()> {
     // HIP asks with no data both when it queues work and before it delivers a record. Declining
-    // the first saves it microseconds in a pause. The second may be about work from before.
-    let is_queuing_in_pause = data.is_null()
-        && !hip.session.recorder.spool.is_recording()
-        && STATE.with(|state| state.in_paused_launch.get());
-    if is_queuing_in_pause || !activity::is_wanted(&hip.session, op) {
+    // the first saves it microseconds. The second may be about earlier work.
+    let is_queuing_untimed = data.is_null() && STATE.with(|state| state.in_untimed_launch.get());
+    if is_queuing_untimed || !activity::is_wanted(&hip.session, op) {
         return None;
     }
     if data.addr() > RECORD_PROMISED {

@@ -87,6 +87,12 @@ pub(super) fn begin(
     {
         hip.copies.note(hip, function, arguments, id);
     }
+    if let Some(effect) = function.graph_effect {
+        hip.before_graph_change(effect, arguments);
+    }
+    let replay = (function.is_replay)
+        .then(|| hip.begin_replay(state, arguments.word_at(0), id))
+        .flatten();
     if let Some(id) = id.filter(|_| function.is_replay) {
         hip.note_replay(
             state,
@@ -119,6 +125,10 @@ pub(super) fn begin(
                 &mut args,
             );
         }
+    } else if let Some(replay) = replay {
+        let graph = Arg::new(hip.keys.graph_id, replay.graph_id);
+        args.extend([graph, graph.meant_for(Audience::Work)]);
+        args.extend((!replay.is_timed).then(|| Arg::new(hip.keys.untimed, true)));
     } else if function.launches != Launches::Nothing && has_records {
         // HIP's record of a copy from or to pinned memory has no size.
         let size = arguments.shown_as(function, hip.keys.size);
@@ -163,8 +173,13 @@ pub(super) fn end(
     let failure = hip.failure(state, function);
     // SAFETY: it is null, or where the program asked HIP to store the address.
     let address = |result| unsafe { (arguments.word(result) as *const u64).as_ref() };
+    let is_captured = || {
+        let may_be = function.launches != Launches::Nothing && !function.is_replay;
+        may_be && hip.captures.any() && hip.note_if_captured(state, function, arguments)
+    };
     let outcome = match failure {
         Some(failure) => hip.error_arg(failure),
+        None if is_captured() => Some(Arg::new(hip.keys.captured, true)),
         None => (function.result.and_then(address))
             .map(|&address| Arg::new(hip.keys.ptr, Value::Pointer(address))),
     };
@@ -172,6 +187,12 @@ pub(super) fn end(
         .end(OpenSlice::from_key(call.slice), outcome.as_slice());
     if function.launches != Launches::Nothing {
         state.launch.set(call.outer);
+    }
+    if function.is_replay {
+        hip.end_replay(state);
+    }
+    if let Some(effect) = function.graph_effect {
+        hip.after_graph_change(state, effect, arguments, failure);
     }
     if function.role.changes_state() {
         hip.follow_state(state, function, arguments, failure);

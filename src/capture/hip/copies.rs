@@ -13,10 +13,11 @@ use roctracer_sys::hip as sys;
 use super::Hip;
 use super::arguments::Arguments;
 use super::functions::Function;
-use crate::capture::pointers::{MemoryOwner, owner_of};
+use crate::capture::pointers::{Direction, MemoryOwner, owner_of};
 use crate::capture::runtime::running_hsa;
 use crate::capture::tables::slot;
 use crate::capture::{Session, lock};
+use crate::event::name;
 use crate::spool::record::Name;
 use crate::tracer::CorrelationId;
 
@@ -24,16 +25,9 @@ use crate::tracer::CorrelationId;
 const MAX_NOTED: usize = 1 << 16;
 const COMMAND_COPY_BATCH: u32 = 0x4504;
 
-#[derive(Clone, Copy)]
-enum Direction {
-    ToDevice,
-    ToHost,
-}
-
 pub(super) struct Copies {
     by_kind: Vec<(u32, Name)>,
-    other: Name,
-    /// By correlation id, the copies that cross between host and device and have no record yet.
+    /// By correlation id, the copies from or to the host that have no record yet.
     noted: Mutex<BTreeMap<u64, Direction>>,
     pointer_info: OnceLock<Option<hsa_amd_pointer_info_fn>>,
 }
@@ -44,7 +38,7 @@ impl Copies {
             (sys::COMMAND_COPY_HOST_TO_DEVICE, "CopyHostToDevice"),
             (sys::COMMAND_COPY_DEVICE_TO_HOST, "CopyDeviceToHost"),
             (sys::COMMAND_COPY_DEVICE_TO_DEVICE, "CopyDeviceToDevice"),
-            (sys::COMMAND_FILL_BUFFER, "FillBuffer"),
+            (sys::COMMAND_FILL_BUFFER, name::FILL),
             (sys::COMMAND_COPY_HOST_TO_DEVICE_2D, "CopyHostToDevice2D"),
             (sys::COMMAND_COPY_DEVICE_TO_HOST_2D, "CopyDeviceToHost2D"),
             (
@@ -63,7 +57,6 @@ impl Copies {
         let from_table = slot!(session.tables().amd, hsa_amd_pointer_info_fn).get();
         Self {
             by_kind: names.map(|(kind, name)| (kind, session.name(name))).into(),
-            other: session.name("Copy"),
             noted: Mutex::default(),
             pointer_info: from_table.map_or_else(OnceLock::new, |_| from_table.into()),
         }
@@ -77,7 +70,10 @@ impl Copies {
         id: CorrelationId,
     ) {
         // A forked child, which may have inherited the lock, has no open session.
-        if let Some(direction) = self.direction(hip, function, arguments)
+        if let Some(direction) = function
+            .transfer
+            .and_then(|it| it.direction(hip, arguments))
+            && !(direction.from_gpu && direction.to_gpu)
             && hip.session.is_open()
         {
             let mut noted = lock(&self.noted);
@@ -88,49 +84,40 @@ impl Copies {
         }
     }
 
-    fn direction(&self, hip: &Hip, function: &Function, arguments: Arguments) -> Option<Direction> {
-        let given = arguments.shown_word(function, sys::Class::MemcpyKind);
-        match given.map(|kind| kind as u32).or(function.copy_kind)? {
-            sys::hipMemcpyHostToDevice => Some(Direction::ToDevice),
-            sys::hipMemcpyDeviceToHost => Some(Direction::ToHost),
+    /// The addresses are the source's and the destination's. A symbol or an array has none.
+    pub(super) fn direction(
+        &self,
+        session: &Session,
+        kind: u32,
+        addresses: [Option<u64>; 2],
+    ) -> Option<Direction> {
+        Some(Direction::new(match kind {
+            sys::hipMemcpyHostToHost => [false, false],
+            sys::hipMemcpyHostToDevice => [false, true],
+            sys::hipMemcpyDeviceToHost => [true, false],
             sys::hipMemcpyDefault => {
                 // SAFETY: that is the function's type.
                 let exported = || unsafe { running_hsa()?.function(c"hsa_amd_pointer_info") };
                 let pointer_info = (*self.pointer_info.get_or_init(exported))?;
-                let owner = |key| {
-                    let address = arguments.shown_as(function, key)?;
-                    owner_of(pointer_info, &hip.session.gpus, address as _)
-                };
-                match (owner(hip.keys.src)?, owner(hip.keys.dst)?) {
-                    (MemoryOwner::Host, MemoryOwner::Gpu(_)) => Some(Direction::ToDevice),
-                    (MemoryOwner::Gpu(_), MemoryOwner::Host) => Some(Direction::ToHost),
-                    _ => None,
-                }
+                let [from, to] = addresses.map(|address| match address {
+                    Some(address) => owner_of(pointer_info, &session.gpus, address as _)
+                        .map(|owner| owner != MemoryOwner::Host),
+                    None => Some(true),
+                });
+                [from?, to?]
             }
-            _ => None,
-        }
+            _ => [true, true],
+        }))
     }
 
-    pub(super) fn name_of(&self, record: &activity_record_t) -> Name {
-        let noted = lock(&self.noted).remove(&record.correlation_id);
-        let kind = match (record.kind, noted) {
-            (sys::COMMAND_COPY_DEVICE_TO_DEVICE, Some(Direction::ToDevice)) => {
-                sys::COMMAND_COPY_HOST_TO_DEVICE
-            }
-            (sys::COMMAND_COPY_DEVICE_TO_DEVICE, Some(Direction::ToHost)) => {
-                sys::COMMAND_COPY_DEVICE_TO_HOST
-            }
-            (sys::COMMAND_COPY_DEVICE_TO_DEVICE_2D, Some(Direction::ToDevice)) => {
-                sys::COMMAND_COPY_HOST_TO_DEVICE_2D
-            }
-            (sys::COMMAND_COPY_DEVICE_TO_DEVICE_2D, Some(Direction::ToHost)) => {
-                sys::COMMAND_COPY_DEVICE_TO_HOST_2D
-            }
-            (kind, _) => kind,
-        };
-        self.by_kind
-            .iter()
-            .find(|(known, _)| *known == kind)
-            .map_or(self.other, |(_, name)| *name)
+    /// The direction that the call of this record had, if it is from or to the host.
+    pub(super) fn take_direction(&self, record: &activity_record_t) -> Option<Direction> {
+        lock(&self.noted).remove(&record.correlation_id)
+    }
+
+    /// What HIP calls this kind of record.
+    pub(super) fn name_of(&self, kind: u32) -> Option<Name> {
+        let known = self.by_kind.iter().find(|(known, _)| *known == kind);
+        known.map(|(_, name)| *name)
     }
 }

@@ -5,6 +5,7 @@ use std::ffi::CStr;
 
 use roctracer_sys::hip::{self as sys, Class, Parameter, hipApiName_fn};
 
+use super::graphs::{GraphEffect, NodeSignature};
 use crate::capture::Session;
 use crate::event::argument;
 use crate::event::calls::CallEffect;
@@ -35,7 +36,6 @@ pub(super) enum Role {
     /// The parameter points to where the handle goes.
     CreatesStream(Parameter),
     DestroysStream,
-    InstantiatesGraph,
     Graph(GraphCall),
     UnloadsKernels,
     /// It frees the streams and the kernels of the thread's device.
@@ -69,8 +69,6 @@ pub(super) struct Function {
     pub(super) is_plain: bool,
     pub(super) role: Role,
     pub(super) launches: Launches,
-    /// It queues kernels and waits for nothing.
-    pub(super) only_launches: bool,
     pub(super) stream: Option<Parameter>,
     /// It has no stream parameter, and works on the default one.
     pub(super) on_default_stream: bool,
@@ -84,8 +82,11 @@ pub(super) struct Function {
     pub(super) has_result: bool,
     /// It points to a launch's configuration, which has the stream and the shape.
     pub(super) configuration: Option<Parameter>,
-    /// The direction that a copy has by its function's name, as a `hipMemcpyKind`.
-    pub(super) copy_kind: Option<u32>,
+    /// Where a copy has its direction and size. Also set for a fill whose node would not tell its size.
+    pub(super) transfer: Option<NodeSignature>,
+    pub(super) graph_effect: Option<GraphEffect>,
+    /// We must see the call even while it gets no slice.
+    pub(super) is_followed: bool,
     pub(super) is_copy: bool,
     pub(super) is_replay: bool,
 }
@@ -150,6 +151,13 @@ impl Function {
         let event = of_class(Class::Event);
         let is_blocking_transfer =
             name.starts_with("hipMem") && launches != Launches::Nothing && !name.contains("Async");
+        let is_replay = name == "hipGraphLaunch";
+        let is_copy = matches!(
+            CallEffect::of(name),
+            CallEffect::BlockingCopy | CallEffect::AsyncCopy
+        );
+        let graph_effect = GraphEffect::of(name, parameters);
+        let is_followed = role.changes_state() || graph_effect.is_some() || is_replay;
         Self {
             name: session.name(name),
             traced: session.options.content.traces_function(
@@ -157,12 +165,12 @@ impl Function {
                 !is_call_configuration || session.options.content.call_configuration,
             ),
             is_plain: role == Role::None
+                && !is_followed
                 && launches == Launches::Nothing
                 && stream.or(result).is_none()
                 && shown.is_empty(),
             role,
             launches,
-            only_launches: launches == Launches::Surely || name == "hipGraphLaunch",
             stream,
             on_default_stream: stream.is_none() && is_blocking_transfer,
             event,
@@ -174,17 +182,12 @@ impl Function {
             has_result: !name.contains("LastError"),
             configuration: (parameters.first().copied())
                 .filter(|first| launches == Launches::Surely && first.name == "config"),
-            copy_kind: [
-                ("HtoD", sys::hipMemcpyHostToDevice),
-                ("DtoH", sys::hipMemcpyDeviceToHost),
-            ]
-            .into_iter()
-            .find_map(|(part, kind)| name.contains(part).then_some(kind)),
-            is_replay: name == "hipGraphLaunch",
-            is_copy: matches!(
-                CallEffect::of(name),
-                CallEffect::BlockingCopy | CallEffect::AsyncCopy
-            ),
+            transfer: NodeSignature::of(name, parameters)
+                .filter(|_| is_copy || name.contains("Memset3D")),
+            graph_effect,
+            is_followed,
+            is_replay,
+            is_copy,
         }
     }
 }
@@ -218,9 +221,6 @@ fn role_of(name: &str, parameters: &[Parameter]) -> Role {
         | "hipGraphExecNodeSetParams"
         | "hipGraphExecChildGraphNodeSetParams"
         | "hipGraphNodeSetEnabled" => Role::Graph(GraphCall::ChangesNodes),
-        _ if name.starts_with("hipGraphInstantiate") && !parameters.is_empty() => {
-            Role::InstantiatesGraph
-        }
         "hipDeviceReset" => Role::ResetsDevice,
         "hipModuleUnload" | "hipLibraryUnload" => Role::UnloadsKernels,
         _ if name.contains("StreamCreate") => parameters
@@ -285,7 +285,6 @@ fn dispatch_of(parameters: &[Parameter]) -> Option<Dispatch> {
 }
 
 impl Role {
-    /// Whether we must see the call even while it gets no slice.
     #[inline(always)]
     pub(super) fn changes_state(self) -> bool {
         matches!(
@@ -298,7 +297,6 @@ impl Role {
                 | Self::WaitsForEvent
                 | Self::QueuesHostFunction
                 | Self::DestroysStream
-                | Self::InstantiatesGraph
                 | Self::Graph(_)
                 | Self::ResetsDevice
                 | Self::UnloadsKernels

@@ -6,7 +6,7 @@ use roctracer_sys::hip::Class;
 
 use crate::capture::Session;
 use crate::capture::cache::NameTable;
-use crate::capture::kernels::names::{KernelName, Symbol};
+use crate::capture::kernels::names::Symbol;
 use crate::spool::record::Name;
 use crate::sys::library::Library;
 
@@ -52,9 +52,7 @@ impl LaunchedKernels {
         // SAFETY: it is null or a C string that lives as long as the kernel.
         let symbol = unsafe { symbol.as_ref().map(|start| CStr::from_ptr(start)) }?;
         let symbol = Symbol::new(symbol.to_bytes());
-        let KernelName::Interned(name) = session.kernel_names.of_symbol(symbol) else {
-            return None;
-        };
+        let name = session.kernel_names.of_symbol(symbol).interned()?;
         self.known.insert(kernel, name);
         Some(name)
     }

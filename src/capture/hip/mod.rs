@@ -14,6 +14,7 @@ mod copies;
 mod copy_times;
 pub(crate) mod embed;
 mod functions;
+mod graphs;
 mod late_start;
 mod launched_kernels;
 mod results;
@@ -21,21 +22,24 @@ mod settle;
 mod source;
 mod state_changes;
 pub(super) mod thread_state;
+mod work;
 
 use std::sync::Arc;
 
 use roctracer_sys::RegisterTracerCallback_fn;
 use roctracer_sys::hip::{ApiLayout, hipApiName_fn};
 
+pub(super) use settle::handlers::call_before_each_handler;
 pub(super) use source::{is_hooked, source};
 
 use super::Session;
+use super::graphs::reported::ReportedReplays;
 use crate::event::category;
 use crate::sys::library::{self, Library};
 use crate::tracer::Category;
 use late_start::LateStart;
 
-pub(super) const LIBRARY: &str = "libamdhip64";
+pub(crate) const LIBRARY: &str = "libamdhip64";
 /// Ends a message about a HIP that we decline.
 pub(crate) const STILL_SHOWN: &str = "rocfetto run --device-source hsa still shows its kernels";
 
@@ -53,7 +57,9 @@ struct Hip {
     /// `None` in a forwarder, whose host tracer would take the calls that we make for the program's.
     results: Option<results::Results>,
     streams: Option<Arc<settle::Streams>>,
-    graphs: Option<settle::Graphs>,
+    graphs: graphs::Graphs,
+    replays: Arc<ReportedReplays<work::HipWork>>,
+    late_records: Option<settle::GraphRecords>,
     /// `None` in the tool library, which is there from the runtime's start.
     late_start: Option<LateStart>,
     /// See [`callback::id_tag`].
@@ -82,7 +88,7 @@ impl Hip {
         library: &Library,
         late_start: Option<LateStart>,
     ) -> Result<Self, String> {
-        let soname = library.soname();
+        let major_version = major_version(library.soname().as_deref());
         let layout = layout_in(library)?;
         // SAFETY: that is the function's type in every version.
         let api_name = unsafe { library.function::<hipApiName_fn>(c"hipApiName") }
@@ -99,8 +105,9 @@ impl Hip {
             captures: captures::Captures::new(),
             results: None,
             streams: settle::Streams::new(library).map(Arc::new),
-            graphs: major_version(soname.as_deref())
-                .and_then(|major| settle::Graphs::new(library, major)),
+            graphs: graphs::Graphs::new(library, major_version),
+            replays: ReportedReplays::new(session),
+            late_records: major_version.map(settle::GraphRecords::new),
             id_tag: callback::id_tag(late_start.as_ref()),
             late_start,
         })

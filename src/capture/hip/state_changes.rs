@@ -6,7 +6,7 @@ use super::Hip;
 use super::arguments::Arguments;
 use super::captures::CaptureOrigin;
 use super::functions::{Function, Role};
-use super::results::{Failure, Results};
+use super::results::Failure;
 use super::thread_state::{PER_THREAD_STREAM, ThreadState, retire_stream_key};
 
 impl Hip {
@@ -39,9 +39,6 @@ impl Hip {
                 {
                     streams.was_created(handle);
                 }
-            }
-            Role::InstantiatesGraph if self.results.as_ref().is_some_and(Results::are_known) => {
-                self.note_executable(state, arguments);
             }
             Role::UnloadsKernels | Role::ResetsDevice => self.launched_kernels.forget(),
             _ => {}

@@ -59,7 +59,8 @@ pub(crate) struct ThreadState {
     pub(super) device: Cell<Option<u16>>,
     /// The traced call in progress, if it may launch work.
     pub(super) launch: Cell<Option<CorrelationId>>,
-    pub(super) in_paused_launch: Cell<bool>,
+    /// HIP need not time the work of the call in progress.
+    pub(super) in_untimed_launch: Cell<bool>,
     /// The calls that it makes now are rocfetto's, and get no slices.
     pub(super) is_ours: Cell<bool>,
     /// The serial of the newest late start that has seen this thread.
@@ -83,7 +84,7 @@ thread_local! {
         ThreadState {
             device: Cell::new(Some(0)),
             launch: Cell::new(None),
-            in_paused_launch: Cell::new(false),
+            in_untimed_launch: Cell::new(false),
             is_ours: Cell::new(false),
             seen_by: Cell::new(0),
             result: Cell::new(None),

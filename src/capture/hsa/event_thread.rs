@@ -16,9 +16,13 @@ pub(super) fn urgency() -> Urgency {
     URGENCY.get()
 }
 
+pub(super) fn never_wait_on_this_thread() {
+    URGENCY.set(Urgency::CannotWait);
+}
+
 pub(crate) fn find(tables: Tables) {
     unsafe extern "C" fn on_event_thread(_: *mut c_void) {
-        URGENCY.set(Urgency::CannotWait);
+        never_wait_on_this_thread();
     }
     if let Some(run) = slot!(tables.amd, hsa_amd_async_function_fn).get() {
         // SAFETY: the function uses no data, and its code is never unloaded.

@@ -13,6 +13,7 @@ use hsa_sys::{
 
 use super::event_thread;
 use crate::capture::global::Global;
+use crate::capture::runtime::meets;
 use crate::capture::tables::{Next, Slot, slot};
 use crate::capture::{Session, catch_panic, hip};
 use crate::event::category;
@@ -197,12 +198,7 @@ unsafe extern "C" fn wait_for_one<const FUNCTION: usize>(
     let wait = catch_panic(None, || begin(FUNCTION, time_out));
     // SAFETY: the arguments are the program's own.
     let value = unsafe { next(signal, condition, wanted, time_out, state) };
-    let is_satisfied = match condition {
-        sys::HSA_SIGNAL_CONDITION_EQ => value == wanted,
-        sys::HSA_SIGNAL_CONDITION_NE => value != wanted,
-        sys::HSA_SIGNAL_CONDITION_LT => value < wanted,
-        _ => value >= wanted,
-    };
+    let is_satisfied = meets(value, condition, wanted);
     catch_panic((), || end(FUNCTION, wait, is_satisfied));
     value
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::device::DIRECT_DOORBELL;
 use super::sdk::{self, PRELOAD_US, Sdk};
 use super::{device, event_thread, memory};
 use crate::capture::global::Global;
@@ -23,6 +24,19 @@ pub(crate) fn source(session: &'static Arc<Session>) -> &'static dyn Source {
 }
 
 impl Startup {
+    fn safe_device_source(&self, sdk: Sdk) -> DeviceSource {
+        let hip_can_time = hip::is_traceable() && sdk != Sdk::Above;
+        let wanted = self.session.wanted_device_source(hip_can_time);
+        if wanted == DeviceSource::Hsa && hip_can_time && device::is_switched_on(DIRECT_DOORBELL) {
+            sys::say(&format!(
+                "with {DIRECT_DOORBELL}, --device-source hsa could hang the program; \
+                 the times of kernels and copies come from hip instead"
+            ));
+            return DeviceSource::Hip;
+        }
+        wanted
+    }
+
     fn number_gpus(&self) {
         let session = self.session;
         let tables = session.tables();
@@ -55,7 +69,8 @@ impl Source for Startup {
         let tables = session.tables();
         self.number_gpus();
         let sdk = sdk::locate(tables);
-        session.choose_device_source(hip::is_traceable() && sdk != Sdk::Above);
+        session.choose_device_source(self.safe_device_source(sdk));
+        device::set_is_under_a_tool(sdk == Sdk::Above);
         match (sdk, session.device_source()) {
             (Sdk::Above, Some(DeviceSource::Hip)) => warn_of_times("use --device-source hsa"),
             (Sdk::Below, Some(DeviceSource::Hip)) => warn_of_times(PRELOAD_US),

@@ -7,24 +7,26 @@ use std::sync::{Arc, Mutex, OnceLock};
 use hsa_sys::hsa_executable_t;
 use rustc_hash::FxHashMap;
 
-use super::names::{KernelName, KernelNames, Symbol};
+use super::blit::Blit;
+use super::names::{KernelNames, SliceName, Symbol};
 use super::resources::Resources;
 use super::symbols::Symbols;
 use crate::capture::lock;
-use crate::spool::record::Text;
 
 /// It outlives its executable for as long as work in flight refers to it.
 #[derive(Default)]
 pub(crate) struct Kernel {
     symbol: Box<[u8]>,
     /// A library loads thousands of kernels and runs a few, so each is demangled on first use.
-    name: OnceLock<KernelName>,
+    name: OnceLock<SliceName>,
     pub(crate) resources: Option<Resources>,
+    pub(crate) blit: Option<Blit>,
 }
 
 impl Kernel {
     pub(crate) fn new(symbol: Box<[u8]>, resources: Option<Resources>) -> Self {
         Self {
+            blit: Blit::of(&symbol),
             symbol,
             name: OnceLock::new(),
             resources,
@@ -36,10 +38,9 @@ impl Kernel {
     }
 
     #[inline]
-    pub(crate) fn name(&self, names: &KernelNames) -> Text<'_> {
+    pub(crate) fn name(&self, names: &KernelNames) -> &SliceName {
         self.name
             .get_or_init(|| names.of_symbol(Symbol::new(&self.symbol)))
-            .text()
     }
 }
 

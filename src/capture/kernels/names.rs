@@ -50,18 +50,26 @@ pub(crate) struct KernelNames {
 
 #[derive(Default)]
 struct Remembered {
-    by_hash: FxHashMap<u64, KernelName>,
+    by_hash: FxHashMap<u64, SliceName>,
     bytes: usize,
 }
 
 #[derive(Clone)]
-pub(crate) enum KernelName {
+pub(crate) enum SliceName {
     Interned(Name),
     /// The tracer's table of names is full.
     Spelled(Arc<str>),
 }
 
-impl KernelName {
+impl SliceName {
+    #[inline]
+    pub(crate) fn interned(&self) -> Option<Name> {
+        match self {
+            Self::Interned(name) => Some(*name),
+            Self::Spelled(_) => None,
+        }
+    }
+
     #[inline]
     pub(crate) fn text(&self) -> Text<'_> {
         match self {
@@ -83,14 +91,14 @@ impl KernelNames {
     }
 
     #[inline]
-    pub(crate) fn of_symbol(&self, symbol: Symbol<'_>) -> KernelName {
+    pub(crate) fn of_symbol(&self, symbol: Symbol<'_>) -> SliceName {
         self.known
             .get(symbol.hash)
-            .map_or_else(|| self.learn(symbol), KernelName::Interned)
+            .map_or_else(|| self.learn(symbol), SliceName::Interned)
     }
 
     #[cold]
-    fn learn(&self, symbol: Symbol<'_>) -> KernelName {
+    fn learn(&self, symbol: Symbol<'_>) -> SliceName {
         // In a forked child, the lock may belong to a thread that is not there.
         if !self.spool.is_accepting() {
             return self.make(symbol);
@@ -100,21 +108,21 @@ impl KernelNames {
             let name = self.make(symbol);
             let mut all = lock(&self.all);
             if all.bytes < MAX_REMEMBERED_BYTES {
-                all.bytes += size_of::<(u64, KernelName)>();
-                if let KernelName::Spelled(text) = &name {
+                all.bytes += size_of::<(u64, SliceName)>();
+                if let SliceName::Spelled(text) = &name {
                     all.bytes += text.len();
                 }
                 all.by_hash.insert(symbol.hash, name.clone());
             }
             name
         });
-        if let KernelName::Interned(name) = name {
+        if let SliceName::Interned(name) = name {
             self.known.insert(symbol.hash, name);
         }
         name
     }
 
-    fn make(&self, Symbol { text, hash }: Symbol<'_>) -> KernelName {
+    fn make(&self, Symbol { text, hash }: Symbol<'_>) -> SliceName {
         let symbol = &*String::from_utf8_lossy(text);
         let full = if self.mangled {
             symbol.into()
@@ -130,12 +138,12 @@ impl KernelNames {
             shown => shown,
         };
         match self.spool.try_intern(shown) {
-            Some(name) => KernelName::Interned(name),
-            None if shown.len() <= MAX_SPELLED_BYTES => KernelName::Spelled(shown.into()),
+            Some(name) => SliceName::Interned(name),
+            None if shown.len() <= MAX_SPELLED_BYTES => SliceName::Spelled(shown.into()),
             // Instances of one template may differ only near their ends.
             None => {
                 let start = &shown[..shown.floor_char_boundary(MAX_SPELLED_BYTES)];
-                KernelName::Spelled(format!("{start}… #{hash:016x}").into())
+                SliceName::Spelled(format!("{start}… #{hash:016x}").into())
             }
         }
     }

@@ -17,8 +17,13 @@ macro_rules! shipped {
 }
 
 /// An installed command has no checkout to find them in.
-const SHIPPED: [(&str, &str); 4] =
-    shipped!("default", "kernels-only", "everything", "flight-recorder");
+const SHIPPED: [(&str, &str); 5] = shipped!(
+    "default",
+    "kernels-only",
+    "everything",
+    "flight-recorder",
+    "always-on"
+);
 
 #[derive(Clone, Debug)]
 pub(crate) struct ConfigFile {
@@ -28,8 +33,8 @@ pub(crate) struct ConfigFile {
 
 pub(super) const SETTINGS: &[Setting] = &[setting(
     "config",
-    "A Perfetto TraceConfig in text format, or one of default, kernels-only, everything and \
-     flight-recorder. Other options beat it",
+    "A Perfetto TraceConfig in text format, or one of default, kernels-only, everything, \
+     flight-recorder and always-on. Other options beat it",
     Takes::Path("FILE", load),
 )
 .short('c')];
@@ -58,6 +63,9 @@ pub(super) fn adopt(options: &mut RunOptions, text: String) -> Result<&ConfigFil
     let config: TraceConfig = text.parse().map_err(|error| format!("{error}"))?;
     options.keep.plan = config.plan.clone();
     options.content.take_categories(&config);
+    if let Some(one_in) = config.graph_sample {
+        options.content.graph_sample = one_in;
+    }
     let path = (config.output_path.as_ref()).map(|path| Template::parse(path.as_os_str()));
     options.output.fallback =
         (path.transpose()).map_err(|cause| format!("`output_path`: {cause}"))?;

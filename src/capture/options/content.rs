@@ -1,5 +1,7 @@
 //! What is traced, and how it is shown.
 
+use std::num::NonZeroU32;
+
 use super::{RunOptions, Setting, Takes, setting};
 use crate::config::TraceConfig;
 use crate::event::category::{self, TRACED};
@@ -71,6 +73,8 @@ pub(crate) struct Content {
     /// The two calls that the compiler puts around each `<<<>>>`.
     pub(crate) call_configuration: bool,
     pub(crate) group_by_queue: bool,
+    /// One replay in this many of each graph is timed.
+    pub(crate) graph_sample: NonZeroU32,
     pub(crate) mangled_kernels: bool,
     pub(crate) truncate_kernels: bool,
     pub(crate) correct_skew: bool,
@@ -90,6 +94,7 @@ impl Default for Content {
             signal_waits: true,
             call_configuration: false,
             group_by_queue: false,
+            graph_sample: NonZeroU32::MIN,
             mangled_kernels: false,
             truncate_kernels: false,
             correct_skew: true,
@@ -214,6 +219,15 @@ pub(super) const SETTINGS: &[Setting] = &[
                 "hsa" => Some(DeviceSource::Hsa),
                 _ => return Err("expected auto, hip or hsa".into()),
             };
+            Ok(())
+        }),
+    ),
+    setting(
+        "graph-sample",
+        "Time one replay in N of each graph. The others keep only their hipGraphLaunch [default: 1]",
+        Takes::Text("N", |options, text| {
+            options.content.graph_sample =
+                text.parse().map_err(|_| "expected a number above zero")?;
             Ok(())
         }),
     ),

@@ -6,7 +6,8 @@ use std::sync::Mutex;
 
 use super::Markers;
 use super::triggers::Watch;
-use crate::capture::lock;
+use crate::capture::open_ranges::StartedRange;
+use crate::capture::{lock, open_ranges};
 use crate::event::argument;
 use crate::spool::Urgency;
 use crate::spool::record::{Arg, Label, Record, RecordKind, SliceKey};
@@ -59,6 +60,9 @@ pub(crate) fn push(markers: Option<&'static Markers>, name: &str) {
             .triggers
             .range_begins(&markers.session.recorder.spool, name);
         tell_if_hidden(markers, name);
+        if markers.category.is_admitted() {
+            open_ranges::push(depth, name);
+        }
         place.set(Some(Pushed {
             markers,
             slice: markers.range(name).begin().into_key(),
@@ -86,6 +90,7 @@ fn tell_if_hidden(markers: &Markers, name: &str) {
 pub(crate) fn pop() {
     let pushed = STACK.with(|stack| {
         stack.depth.set(stack.depth.get().checked_sub(1)?);
+        open_ranges::pop(stack.depth.get());
         stack.ranges.get(stack.depth.get())?.take()
     });
     // A forked child inherits the stack, but the ranges are its parent's.
@@ -112,7 +117,7 @@ pub(crate) enum Issuer {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RangeId(pub(crate) u64, pub(crate) Issuer);
 
-pub(super) type Started = Mutex<BTreeMap<RangeId, (OpenRange, Watch)>>;
+pub(super) type Started = Mutex<BTreeMap<RangeId, (OpenRange, Watch, Option<StartedRange>)>>;
 
 pub(crate) fn start(markers: &Markers, id: RangeId, name: &str) {
     let watch = markers
@@ -120,13 +125,14 @@ pub(crate) fn start(markers: &Markers, id: RangeId, name: &str) {
         .range_begins(&markers.session.recorder.spool, name);
     tell_if_hidden(markers, name);
     let range = markers.range(name).start_range();
+    let as_layer = (markers.category.is_admitted()).then(|| open_ranges::start(name));
     let mut started = lock(&markers.started);
-    let displaced = started.insert(id, (range, watch)).or_else(|| {
+    let displaced = started.insert(id, (range, watch, as_layer)).or_else(|| {
         let oldest = (started.len() > MAX_STARTED).then(|| started.pop_first());
         oldest.flatten().map(|(_, open)| open)
     });
     drop(started);
-    if let Some((range, watch)) = displaced {
+    if let Some((range, watch, _)) = displaced {
         range.end_with(&[Arg::new(argument::UNFINISHED, true)]);
         markers
             .triggers
@@ -137,7 +143,7 @@ pub(crate) fn start(markers: &Markers, id: RangeId, name: &str) {
 /// An id that is not open closes nothing.
 pub(crate) fn stop(markers: &Markers, id: RangeId) {
     let open = lock(&markers.started).remove(&id);
-    if let Some((range, watch)) = open {
+    if let Some((range, watch, _)) = open {
         range.end();
         markers
             .triggers

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::communication::Communication;
 use crate::event::calls::CallEffect;
 use crate::event::category::{self, CategoryKind};
+use crate::event::name::stem;
 use crate::event::nvtx;
 
 const MAX_CATEGORIES: usize = 64;
@@ -288,12 +289,6 @@ impl SliceNames {
             None => self.text(id),
         }
     }
-}
-
-/// The text before the number in `step 12` or `ProfilerStep#3`, but not in `fp16`.
-pub(super) fn stem(name: &str) -> Option<&str> {
-    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-    (stem.len() < name.len() && !stem.ends_with(char::is_alphabetic)).then_some(stem)
 }
 
 impl Index<NameId> for SliceNames {

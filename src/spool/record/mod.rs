@@ -29,6 +29,8 @@ use crate::event::Unit;
 pub(crate) const MAX_ARGS: usize = 32;
 /// The text of one record that is not interned is cut to this many bytes in all.
 pub(crate) const MAX_TEXT_BYTES: usize = 4096;
+/// Deeper ranges are not drawn on the device.
+pub(crate) const MAX_PROJECTED_DEPTH: usize = 8;
 /// Names are numbered below this.
 pub(crate) const NAME_LIMIT: u32 = 1 << 20;
 
@@ -117,6 +119,15 @@ pub(crate) struct Links {
     pub(crate) projected: bool,
 }
 
+/// One launch of an executable graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ReplayKey {
+    /// The graph's number in its process.
+    pub(crate) graph: u32,
+    /// Counts the replays of all graphs.
+    pub(crate) serial: u32,
+}
+
 /// A kernel, copy or barrier that has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Work {
@@ -131,6 +142,7 @@ pub(crate) struct Work {
     pub(crate) correlation: Option<u64>,
     /// When the host learnt of it. It cannot have ended later.
     pub(crate) reported_ticks: Option<u64>,
+    pub(crate) replay: Option<ReplayKey>,
 }
 
 /// A counter, less its name.
@@ -194,6 +206,11 @@ pub(crate) enum RecordKind {
         id: u64,
     },
     Work(Work),
+    /// Says how many pieces of work a replay has. They may come before or after this.
+    ReplayPieces {
+        serial: u32,
+        count: u32,
+    },
     Sample {
         time: Time,
         counter: CounterKey,
@@ -226,6 +243,7 @@ mod code {
     pub(super) const THREAD_EXIT: u64 = 11;
     pub(super) const PAUSE: u64 = 12;
     pub(super) const HIDDEN_RANGE: u64 = 13;
+    pub(super) const REPLAY_PIECES: u64 = 14;
 
     pub(super) const HAS_CORRELATION: u64 = 1 << 4;
     pub(super) const HAS_STREAM: u64 = 1 << 5;
@@ -240,6 +258,7 @@ mod code {
     pub(super) const BY_STREAM: u64 = HAS_STREAM;
     pub(super) const NEEDS_LAUNCH: u64 = HAS_EXTERNAL;
     pub(super) const WAS_REPORTED: u64 = HAS_SYNC;
+    pub(super) const IN_REPLAY: u64 = HAS_STACK;
 
     pub(super) const LENGTH_SHIFT: u32 = 14;
     pub(super) const MAX_LENGTH: u64 = (1 << (CATEGORY_SHIFT - LENGTH_SHIFT)) - 1;

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{
     Audience, ClockPair, CounterKey, Launches, Links, NAME_LIMIT, Name, QueueKey, RecordKind,
-    SliceKey, StackId, StreamKey, Subject, Synchronization, Time, Work, code,
+    ReplayKey, SliceKey, StackId, StreamKey, Subject, Synchronization, Time, Work, code,
 };
 use crate::event::{Argument, Unit, Value};
 
@@ -214,6 +214,7 @@ impl<'a, N: Names> Iterator for Args<'a, N> {
         let audience = match word >> 4 & 0xf {
             1 => Audience::Work,
             2 => Audience::Title,
+            3 => Audience::Layers,
             _ => Audience::Own,
         };
         Some((audience, Argument { key, value }))
@@ -347,7 +348,18 @@ fn read_kind(header: u64, words: &mut Words<'_>) -> Option<RecordKind> {
             end: words.next()?,
             correlation: words.next_if(header, code::HAS_CORRELATION)?,
             reported_ticks: words.next_if(header, code::WAS_REPORTED)?,
+            replay: (words.next_if(header, code::IN_REPLAY)?).map(|word| ReplayKey {
+                graph: (word >> 32) as u32,
+                serial: word as u32,
+            }),
         }),
+        code::REPLAY_PIECES => {
+            let word = words.next()?;
+            RecordKind::ReplayPieces {
+                serial: (word >> 32) as u32,
+                count: word as u32,
+            }
+        }
         code::SAMPLE => {
             let counter = words.next()?;
             let device = (counter & code::NO_DEVICE == 0).then_some(counter as u16);

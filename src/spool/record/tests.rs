@@ -86,7 +86,15 @@ fn any_kind(rng: &mut Rng) -> RecordKind {
             end: b,
             correlation,
             reported_ticks,
+            replay: rng.bool().then(|| ReplayKey {
+                graph: rng.u32(..),
+                serial: rng.u32(..),
+            }),
         }),
+        RecordKind::ReplayPieces {
+            serial: rng.u32(..),
+            count: rng.u32(..),
+        },
         RecordKind::Sample {
             time,
             counter,

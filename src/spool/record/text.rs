@@ -79,7 +79,7 @@ pub(super) enum ArgValue<'a> {
     Name(Name),
 }
 
-/// Which slice an argument of a launch is for.
+/// Which slice an argument is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Audience {
     Own = 0,
@@ -87,6 +87,9 @@ pub(crate) enum Audience {
     Work = 1,
     /// The launch itself. The value also stands for the work in a list of what is missing.
     Title = 2,
+    /// The ranges that are drawn over a piece of a replay. First comes a text, which the piece shows
+    /// too, with a line for each range. Then each has a number that tells it from others of its name.
+    Layers = 3,
 }
 
 impl<'a> Arg<'a> {

@@ -139,15 +139,21 @@ fn write_kind(kind: &RecordKind, out: &mut impl WordSink) -> u64 {
             out.put(queue_word(work.queue));
             out.put(work.start);
             out.put(work.end);
+            let replay = work.replay.map(|key| halves(key.graph, key.serial));
             code::WORK
                 | optional(work.correlation, code::HAS_CORRELATION, out)
                 | optional(work.reported_ticks, code::WAS_REPORTED, out)
+                | optional(replay, code::IN_REPLAY, out)
                 | if work.by_stream { code::BY_STREAM } else { 0 }
                 | if work.needs_launch {
                     code::NEEDS_LAUNCH
                 } else {
                     0
                 }
+        }
+        RecordKind::ReplayPieces { serial, count } => {
+            out.put(halves(serial, count));
+            code::REPLAY_PIECES
         }
         RecordKind::Sample {
             time,
@@ -188,7 +194,12 @@ fn write_kind(kind: &RecordKind, out: &mut impl WordSink) -> u64 {
 
 #[inline(always)]
 fn queue_word(queue: QueueKey) -> u64 {
-    u64::from(queue.device) << 32 | u64::from(queue.queue)
+    halves(queue.device.into(), queue.queue)
+}
+
+#[inline(always)]
+fn halves(high: u32, low: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
 }
 
 #[inline(always)]

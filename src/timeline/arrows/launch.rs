@@ -171,13 +171,12 @@ impl<'a> Launch<'a> {
 
     fn ranges_and_inherited_args(self) -> (&'a [u64], &'a [u64]) {
         let before = usize::from(self.has(HAS_STREAM)) + usize::from(self.has(HAS_EXTERNAL));
-        let ranges = usize::from((self.fixed[at::STATE] >> RANGES_SHIFT) as u8);
         let rest = self.rest.get(before..).unwrap_or_default();
-        rest.split_at_checked(ranges).unwrap_or_default()
+        (rest.split_at_checked(self.range_count().into())).unwrap_or_default()
     }
 
-    pub(super) fn is_in_ranges(self) -> bool {
-        (self.fixed[at::STATE] >> RANGES_SHIFT) as u8 != 0
+    pub(in crate::timeline) fn range_count(self) -> u8 {
+        (self.fixed[at::STATE] >> RANGES_SHIFT) as u8
     }
 
     #[inline]

@@ -263,7 +263,7 @@ impl LaunchTable {
     #[inline(always)]
     fn forget(&mut self, launch: Launch<'_>) {
         self.index.forget(launch);
-        if launch.last_work().is_none() && launch.is_in_ranges() {
+        if launch.last_work().is_none() && launch.range_count() > 0 {
             (self.abandoned).push((launch.ranges(), launch.promises_work()));
         }
     }

@@ -14,11 +14,9 @@ use super::arrows::{Launch, LaunchTable, RangeSet};
 use super::tracks::{TrackKey, Tracks};
 use super::{Emit, EventOutput};
 use crate::event::nvtx::{self, SuffixArguments};
-use crate::event::{Event, Slice, category};
-use crate::spool::record::{Names, RawLabel, StoredLabel};
+use crate::event::{Argument, Event, Slice, category};
+use crate::spool::record::{MAX_PROJECTED_DEPTH, Names, RawLabel, StoredLabel};
 
-/// Deeper ranges are not drawn on the device.
-pub(super) const MAX_DEPTH: usize = 8;
 /// A range that has closed waits this long for more of a graph's kernels.
 const QUIET_NANOS: u64 = 1_000_000_000;
 /// It waits this long for a launch that may bring no work, if it has other work to show.
@@ -46,6 +44,47 @@ pub(super) struct DeviceSpan {
     pub(super) end: u64,
 }
 
+/// For each device, from its first work to its last.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Extent(SmallVec<[DeviceSpan; 1]>);
+
+impl Extent {
+    #[inline]
+    pub(super) fn cover(&mut self, work: DeviceSpan) {
+        match self.0.iter_mut().find(|span| span.device == work.device) {
+            Some(span) => {
+                span.start = span.start.min(work.start);
+                span.end = span.end.max(work.end);
+            }
+            None => self.0.push(work),
+        }
+    }
+
+    /// Emits a slice on each device, on the track that `track` gives for it.
+    pub(super) fn draw(
+        &self,
+        (category, name, args): (&str, &str, &[Argument<'_>]),
+        track: impl Fn(u16) -> TrackKey,
+        tracks: &mut Tracks,
+        out: &mut impl Emit,
+    ) {
+        for &DeviceSpan { device, start, end } in &self.0 {
+            let row = tracks.get(track(device), out);
+            out.emit(Event::Slice(&Slice {
+                track: row.id(),
+                lane: row.lanes.place(start, end),
+                category,
+                name,
+                start,
+                duration: end - start,
+                args,
+                flow_out: None,
+                flow_in: None,
+            }));
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Projection {
     label: StoredLabel,
@@ -70,8 +109,7 @@ struct Projection {
     /// It has a launch that promised nothing, and such a one may bring many pieces of work.
     is_open_ended: bool,
     last_news: u64,
-    /// For each device, from its first work to its last.
-    spans: SmallVec<[DeviceSpan; 1]>,
+    extent: Extent,
 }
 
 impl Projection {
@@ -86,13 +124,7 @@ impl Projection {
 
     fn cover(&mut self, work: DeviceSpan, now: u64) {
         self.last_news = now;
-        match (self.spans.iter_mut()).find(|span| span.device == work.device) {
-            Some(span) => {
-                span.start = span.start.min(work.start);
-                span.end = span.end.max(work.end);
-            }
-            None => self.spans.push(work),
-        }
+        self.extent.cover(work);
     }
 
     fn awaits_work(&self, of_helpers: &PendingLaunches) -> bool {
@@ -106,7 +138,7 @@ impl Projection {
     fn is_due(&self, now: u64, is_crowded: bool, of_helpers: &PendingLaunches) -> bool {
         let quiet_for = now.saturating_sub(self.last_news);
         let has_all = if self.hopes_for_work(of_helpers) {
-            !self.spans.is_empty() && quiet_for >= PATIENCE_NANOS
+            !self.extent.0.is_empty() && quiet_for >= PATIENCE_NANOS
         } else {
             quiet_for >= QUIET_NANOS || (is_crowded && !self.is_open_ended)
         };
@@ -159,7 +191,7 @@ impl Projections {
         thread: &ThreadRanges,
     ) -> Option<u32> {
         let depth = thread.open.len();
-        if depth >= MAX_DEPTH {
+        if depth >= MAX_PROJECTED_DEPTH {
             return None;
         }
         if self.bytes >= 2 * MAX_BYTES {
@@ -180,7 +212,7 @@ impl Projections {
             hoped_for: 0,
             is_open_ended: false,
             last_news: 0,
-            spans: SmallVec::new(),
+            extent: Extent::default(),
         };
         if range.owner.is_some() {
             self.helpers.note_owned_range(start);
@@ -312,26 +344,11 @@ impl Projections {
         for (_, range) in self.ranges.extract_if(.., |_, range| goes(range)) {
             self.bytes = self.bytes.saturating_sub(range.bytes());
             let (category, name, _) = range.label.raw().decode(out.names);
-            for &DeviceSpan { device, start, end } in &range.spans {
-                let row = tracks.get(
-                    TrackKey::Projection {
-                        device,
-                        depth: range.depth.saturating_add(range.depth_offset),
-                    },
-                    out.sink,
-                );
-                out.sink.emit(Event::Slice(&Slice {
-                    track: row.id(),
-                    lane: row.lanes.place(start, end),
-                    category: category::MARKER_PROJECTION,
-                    name: split_range_name(category, name).map_or(name, |(operator, _)| operator),
-                    start,
-                    duration: end - start,
-                    args: &[],
-                    flow_out: None,
-                    flow_in: None,
-                }));
-            }
+            let name = split_range_name(category, name).map_or(name, |(operator, _)| operator);
+            let depth = range.depth.saturating_add(range.depth_offset);
+            let track = |device| TrackKey::Projection { device, depth };
+            let label = (category::MARKER_PROJECTION, name, &[][..]);
+            range.extent.draw(label, track, tracks, out.sink);
         }
     }
 }

@@ -191,5 +191,6 @@ fn work(id: u64, start: u64, end: u64) -> Work {
         end,
         correlation: Some(id),
         reported_ticks: None,
+        replay: None,
     }
 }

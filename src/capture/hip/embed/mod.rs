@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use crate::Tracer;
 use crate::capture::Session;
+use crate::capture::options::DeviceSource;
 use crate::capture::runtime::is_tool_library;
 use crate::sys::library::{Library, loaded_paths};
 pub use forwarder::Forwarder;
@@ -108,7 +109,7 @@ impl Options {
         if !self.barriers {
             session.barriers.exclude();
         }
-        session.choose_device_source(true);
+        session.choose_device_source(DeviceSource::Hip);
         Ok(Arc::new(session))
     }
 }

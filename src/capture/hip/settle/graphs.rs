@@ -6,7 +6,6 @@
 //! HIP 6 runs a graph's branches on streams of its own, and frees those with their last records.
 
 use std::collections::VecDeque;
-use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
@@ -16,27 +15,21 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::streams::KnownStream;
 use super::{Streams, handlers, on_own_thread, poll};
+use crate::capture::graphs::Graph;
 use crate::capture::hip::Hip;
 use crate::capture::hip::arguments::Arguments;
 use crate::capture::hip::functions::GraphCall;
-use crate::capture::hip::results::SUCCESS;
+use crate::capture::hip::graphs::{KernelParameters, at};
 use crate::capture::hip::thread_state::{PER_THREAD_STREAM, ThreadState};
 use crate::capture::lock;
 use crate::spool::record::StreamKey;
 use crate::sys;
-use crate::sys::library::Library;
 use crate::tracer::CorrelationId;
 
 /// How long replays that still run can hold up a change of their graph.
 const MAX_WAIT: Duration = Duration::from_secs(1);
 /// A queue holds fewer packets than this, so earlier replays of a graph have been reported.
 const MAX_REPLAYS: usize = 1 << 15;
-/// Where `hipKernelNodeParams` has the kernel.
-const KERNEL_OFFSET: u64 = 24;
-
-type GetEdges =
-    unsafe extern "C" fn(graph: u64, from: *mut u64, to: *mut u64, count: *mut usize) -> c_int;
-type GetNodes = unsafe extern "C" fn(graph: u64, nodes: *mut u64, count: *mut usize) -> c_int;
 
 /// A `hipGraphExec_t`.
 #[derive(Default)]
@@ -49,10 +42,8 @@ struct Executable {
     kernels: FxHashMap<u64, u64>,
 }
 
-pub(in crate::capture::hip) struct Graphs {
+pub(in crate::capture::hip) struct GraphRecords {
     names_kernels_late: bool,
-    get_edges: GetEdges,
-    get_nodes: GetNodes,
     executables: Mutex<FxHashMap<u64, Executable>>,
     /// The replays that an update overtook.
     overtaken: Mutex<FxHashSet<CorrelationId>>,
@@ -61,19 +52,15 @@ pub(in crate::capture::hip) struct Graphs {
     has_run_branches: AtomicBool,
 }
 
-impl Graphs {
-    pub(in crate::capture::hip) fn new(library: &Library, major_version: u32) -> Option<Self> {
-        Some(Self {
+impl GraphRecords {
+    pub(in crate::capture::hip) fn new(major_version: u32) -> Self {
+        Self {
             names_kernels_late: major_version >= 7,
-            // SAFETY: that is the function's type in every version.
-            get_edges: unsafe { library.function(c"hipGraphGetEdges") }?,
-            // SAFETY: as above.
-            get_nodes: unsafe { library.function(c"hipGraphGetNodes") }?,
             executables: Mutex::default(),
             overtaken: Mutex::default(),
             any_overtaken: AtomicBool::new(false),
             has_run_branches: AtomicBool::new(false),
-        })
+        }
     }
 
     /// Whether the record of this replay may have the name of a kernel that took its node later.
@@ -84,26 +71,6 @@ impl Graphs {
 
     pub(super) fn has_run_branches(&self) -> bool {
         self.has_run_branches.load(Relaxed)
-    }
-
-    /// A graph without branches is one chain, in which no node comes before two or after two.
-    fn has_branches(&self, graph: u64) -> bool {
-        let (mut nodes, mut edges) = (0, 0);
-        let none = std::ptr::null_mut();
-        // SAFETY: HIP has just accepted the graph, and without lists it only counts.
-        let counted = unsafe {
-            (self.get_nodes)(graph, none, &mut nodes) == SUCCESS
-                && (self.get_edges)(graph, none, none, &mut edges) == SUCCESS
-        };
-        if !counted || edges + 1 != nodes.max(1) {
-            return true;
-        }
-        let (mut from, mut to) = (vec![0; edges], vec![0; edges]);
-        // SAFETY: the lists have room for that many.
-        unsafe { (self.get_edges)(graph, from.as_mut_ptr(), to.as_mut_ptr(), &mut edges) };
-        [from, to]
-            .iter()
-            .any(|ends| ends.iter().collect::<FxHashSet<_>>().len() < edges)
     }
 
     /// The replays so far, if this call may make their records wrong or lose them.
@@ -119,8 +86,7 @@ impl Graphs {
         if call == GraphCall::SetsKernel {
             let (node, parameters) = (arguments.word_at(8), arguments.word_at(16));
             // SAFETY: HIP is about to read these parameters.
-            let kernel = (parameters != 0)
-                .then(|| unsafe { *((parameters + KERNEL_OFFSET) as *const u64) })?;
+            let kernel = unsafe { at::<KernelParameters>(parameters) }?.kernel;
             if graph.kernels.insert(node, kernel) == Some(kernel) {
                 return None;
             }
@@ -137,26 +103,18 @@ impl Graphs {
 
 impl Hip {
     /// `None` unless HIP's records are our source. A forked child may have inherited a lock.
-    fn graphs(&self) -> Option<(&Graphs, &Arc<Streams>)> {
+    fn graph_records(&self) -> Option<(&GraphRecords, &Arc<Streams>)> {
         let is_needed = self.times_device_work() && self.session.is_open();
-        self.graphs
+        self.late_records
             .as_ref()
             .zip(self.streams.as_ref())
             .filter(|_| is_needed)
     }
 
-    /// Call this as an instantiation ends that is known to have succeeded, so that the calls that
-    /// we make leave HIP's last error as it is.
-    pub(in crate::capture::hip) fn note_executable(
-        &self,
-        state: &ThreadState,
-        arguments: Arguments,
-    ) {
-        if let Some((graphs, _)) = self.graphs() {
-            // SAFETY: HIP has stored the handle there.
-            let handle = unsafe { *(arguments.word_at(0) as *const u64) };
-            let has_branches = !graphs.names_kernels_late
-                && state.as_ours(|| graphs.has_branches(arguments.word_at(16)));
+    /// `graph` is what the new executable graph was made from, if that could be read.
+    pub(in crate::capture::hip) fn note_executable(&self, handle: u64, graph: Option<&Graph>) {
+        if let Some((graphs, _)) = self.graph_records() {
+            let has_branches = !graphs.names_kernels_late && graph.is_some_and(|it| !it.is_chain());
             let graph = Executable {
                 has_branches,
                 ..Executable::default()
@@ -172,7 +130,7 @@ impl Hip {
         stream: u64,
         id: CorrelationId,
     ) {
-        if let Some((graphs, _)) = self.graphs() {
+        if let Some((graphs, _)) = self.graph_records() {
             let mut executables = lock(&graphs.executables);
             let graph = executables.entry(arguments.word_at(0)).or_default();
             if graph.replays.len() == MAX_REPLAYS {
@@ -194,7 +152,7 @@ impl Hip {
     ) {
         let may_crash = call == GraphCall::Destroys
             && self
-                .graphs
+                .late_records
                 .as_ref()
                 .is_some_and(|graphs| graphs.names_kernels_late);
         // Only the tool library can order HIP's handlers. Otherwise the replays are waited for.
@@ -202,7 +160,7 @@ impl Hip {
         if is_spared {
             handlers::keep_in_order();
         }
-        let Some((graphs, streams)) = self.graphs() else {
+        let Some((graphs, streams)) = self.graph_records() else {
             return;
         };
         let Some(graph) = graphs.take_endangered(call, arguments) else {

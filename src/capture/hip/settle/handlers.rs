@@ -23,6 +23,7 @@ use hsa_sys::{
 use super::MAX_WAIT;
 use crate::capture::hip::callback_slot;
 use crate::capture::hip::thread_state::STATE;
+use crate::capture::runtime::meets;
 use crate::capture::tables::{Next, Tables, slot};
 use crate::sys::ForkGuard;
 
@@ -70,6 +71,7 @@ static EVENT_THREAD: AtomicU64 = AtomicU64::new(0);
 /// A wait ran out, and no handler has returned since.
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
 static HAS_ADOPTED: AtomicBool = AtomicBool::new(false);
+static BEFORE_HANDLER: Next<fn()> = Next::new();
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 static KEEPS_ORDER: AtomicBool = AtomicBool::new(false);
 
@@ -82,6 +84,11 @@ thread_local! {
 pub(in crate::capture::hip) fn watch(tables: Tables) {
     PROCESS.claim();
     slot!(tables.amd, hsa_amd_signal_async_handler_fn).hook(add_handler, &NEXT_ADD);
+}
+
+/// Has `hook` called on the event thread, before HIP learns there that work has ended.
+pub(in crate::capture) fn call_before_each_handler(hook: fn()) {
+    BEFORE_HANDLER.set(Some(hook));
 }
 
 /// False in a forked child, which has no event thread.
@@ -198,19 +205,13 @@ impl WatchedHandler {
         // SAFETY: ROCr holds the signal until its handler has run, and then keeps its memory in a
         // pool until it shuts down.
         let now = unsafe { AtomicI64::from_ptr(address as *mut i64) }.load(Acquire);
-        let value = self.value.load(Relaxed);
-        let has_fired = match self.condition.load(Relaxed) {
-            hsa_sys::HSA_SIGNAL_CONDITION_EQ => now == value,
-            hsa_sys::HSA_SIGNAL_CONDITION_NE => now != value,
-            hsa_sys::HSA_SIGNAL_CONDITION_LT => now < value,
-            _ => now >= value,
-        };
-        has_fired.then_some(now)
+        meets(now, self.condition.load(Relaxed), self.value.load(Relaxed)).then_some(now)
     }
 
     /// Calls the handler as ROCr would. True if it wants to be called again.
     fn run(&self, value: hsa_signal_value_t) -> bool {
         self.enter(RUNNING, 0);
+        BEFORE_HANDLER.get().inspect(|hook| hook());
         let argument = self.argument.load(Relaxed);
         RUNNING_WITH.set(Some(argument));
         // SAFETY: it gets the argument that came with it, on the event thread.

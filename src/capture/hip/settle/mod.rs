@@ -9,14 +9,14 @@
 
 pub(super) mod exit;
 mod graphs;
-pub(super) mod handlers;
+pub(in crate::capture) mod handlers;
 mod probe;
 mod streams;
 
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-pub(super) use graphs::Graphs;
+pub(super) use graphs::GraphRecords;
 pub(super) use streams::Streams;
 
 use super::Hip;
@@ -79,7 +79,7 @@ impl Hip {
     }
 
     fn flush_own_streams_of_hip(&self, pending: &[streams::KnownStream]) {
-        if let (Some(streams), Some(graphs)) = (&self.streams, &self.graphs)
+        if let (Some(streams), Some(graphs)) = (&self.streams, &self.late_records)
             && graphs.has_run_branches()
             && !self.captures.any()
         {

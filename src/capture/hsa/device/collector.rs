@@ -6,7 +6,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64, fence};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,7 @@ use hsa_sys::{hsa_signal_t, hsa_status_t};
 use super::in_flight::{Reach, WorkRing};
 use super::{DeviceTimer, lock};
 use crate::capture::catch_panic;
+use crate::capture::hsa::event_thread;
 use crate::capture::tables::{Next, Tables, call_next, slot};
 
 /// Work that nobody waits for is recorded at most this long after its end.
@@ -30,7 +31,7 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct CompletionThread {
-    rings: Mutex<Vec<Arc<WorkRing>>>,
+    rings: RwLock<Vec<Arc<WorkRing>>>,
     is_asleep: AtomicBool,
     is_stopping: AtomicBool,
     sweeps_asked: AtomicU64,
@@ -49,14 +50,43 @@ pub(super) fn start(timer: &'static DeviceTimer) -> Result<(), String> {
 }
 
 impl CompletionThread {
+    fn rings(&self) -> RwLockReadGuard<'_, Vec<Arc<WorkRing>>> {
+        self.rings.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn rings_mut(&self) -> RwLockWriteGuard<'_, Vec<Arc<WorkRing>>> {
+        self.rings.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn add(&self, ring: Arc<WorkRing>) {
-        lock(&self.rings).push(ring);
+        self.rings_mut().push(ring);
+    }
+
+    /// Records on the calling thread what has finished, or waits for the thread that is doing so.
+    pub(super) fn collect(&self, reach: Reach) {
+        for ring in self.rings().iter().filter(|ring| !ring.is_idle()) {
+            ring.collect(reach);
+        }
+    }
+
+    /// As [`Self::collect`], but it leaves a ring to a thread that is at it. True if work remains.
+    pub(super) fn collect_if_free(&self) -> bool {
+        let rings = self.rings();
+        let busy = || rings.iter().filter(|ring| !ring.is_idle());
+        busy().for_each(|ring| ring.collect_if_free());
+        busy().next().is_some()
+    }
+
+    pub(super) fn give_up_on(&self, borrowed: hsa_signal_t) {
+        self.rings()
+            .iter()
+            .for_each(|ring| ring.give_up_on(borrowed));
     }
 
     /// Records what the ring has finished, and gives up on the rest.
     pub(super) fn remove(&self, ring: &Arc<WorkRing>) {
         ring.collect(Reach::Sweep);
-        lock(&self.rings).retain(|other| !Arc::ptr_eq(other, ring));
+        self.rings_mut().retain(|other| !Arc::ptr_eq(other, ring));
     }
 
     #[inline]
@@ -77,7 +107,7 @@ impl CompletionThread {
             // It never waits for the device, so this is soon over.
             let _ = handle.join();
         }
-        for ring in std::mem::take(&mut *lock(&self.rings)) {
+        for ring in std::mem::take(&mut *self.rings_mut()) {
             ring.collect(Reach::Sweep);
         }
     }
@@ -96,11 +126,12 @@ impl CompletionThread {
     }
 
     fn is_holding(&self) -> bool {
-        lock(&self.rings).iter().any(|ring| ring.is_holding())
+        self.rings().iter().any(|ring| ring.is_holding())
     }
 
     fn run(&self) {
         wake_promptly();
+        event_thread::never_wait_on_this_thread();
         let mut rings = Vec::new();
         let mut swept = Instant::now();
         let mut last_change = Instant::now();
@@ -114,7 +145,7 @@ impl CompletionThread {
                 swept = now;
                 Reach::Sweep
             };
-            rings.clone_from(&lock(&self.rings));
+            rings.clone_from(&self.rings());
             let mut is_holding = false;
             for ring in rings.drain(..) {
                 if catch_panic(false, || ring.collect(reach)) {
@@ -168,9 +199,10 @@ pub(super) fn hook(tables: Tables) {
 /// A program may destroy a signal the moment it sees it change, while we are still waking other
 /// waiters. It may even know from a kernel's output that the work is done, before we do.
 unsafe extern "C" fn destroy_signal(signal: hsa_signal_t) -> hsa_status_t {
+    super::waits::before_reuse(signal);
     catch_panic((), || {
         if let Some(timer) = DeviceTimer::current().filter(|timer| timer.is_ours()) {
-            let rings = lock(&timer.collector.rings);
+            let rings = timer.collector.rings();
             for ring in rings.iter().filter(|ring| ring.is_holding()) {
                 ring.collect(Reach::Window);
             }

@@ -12,42 +12,26 @@ use hsa_sys::{
 };
 use rustc_hash::FxHashMap;
 
-use super::in_flight::{Feeder, PendingWork};
+use super::authors::Author;
+use super::in_flight::{Completion, Feeder, PendingWork};
 use super::signal::Signal;
-use super::work::{self, QueueLocation, TimedWork, Transfer};
+use super::transfer::{self, End, Transfer};
+use super::work::{self, QueueLocation, TimedWork, WorkKind};
 use super::{DeviceTimer, lock};
 use crate::capture::catch_panic;
-use crate::capture::hip::thread_state::current_launch;
-use crate::capture::pointers::{MemoryOwner, owner_of};
 use crate::capture::tables::{Next, Tables, call_next, slot};
-use crate::event::name;
 use crate::spool::record::{QueueKey, Subject};
 
 /// Unfinished copies on one route. Further ones run untimed, and are counted as lost.
 const DEPTH: usize = 4096;
 /// Copies have a track for each direction, numbered after those of the queues.
 const FIRST_TRACK: u32 = 1000;
-/// By `hsa_amd_copy_direction_t`.
-const DIRECTIONS: [name::CopyNames; 4] = [
-    name::HOST_TO_HOST,
-    name::HOST_TO_DEVICE,
-    name::DEVICE_TO_HOST,
-    name::DEVICE_TO_DEVICE,
-];
 
 /// Whether the program, or a tool above us, has asked for the times of its copies.
 static TIMES_ARE_WANTED: AtomicBool = AtomicBool::new(false);
 
 fn timer_of_copies() -> Option<&'static DeviceTimer> {
     DeviceTimer::current().filter(|timer| timer.session.copies.is_admitted())
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum End {
-    Host,
-    Gpu(u16),
-    /// A rectangular copy between devices names only the one that does it.
-    SomeGpu,
 }
 
 /// Copies of one route mostly finish in turn, so a slow route hides nothing of the others.
@@ -69,17 +53,22 @@ impl Route {
     ) -> Self {
         let all = &timer.session.gpus;
         let named = places.map(|(_, agent)| all.of_agent(agent));
-        let gpus = places.map(|(address, agent)| {
-            let gpu = all.of_agent(agent)?;
-            match owner_of(timer.runtime.pointer_info, all, address) {
-                Some(MemoryOwner::Host) => None,
-                Some(MemoryOwner::Gpu(owner)) => Some(owner),
-                None => Some(gpu),
-            }
+        let ends = places.map(|(address, agent)| match all.of_agent(agent) {
+            Some(gpu) => End::of(timer, address.addr() as u64, gpu),
+            None => End::Host,
+        });
+        let owners = ends.map(|end| match end {
+            End::Gpu(gpu) => Some(gpu),
+            _ => None,
         });
         Self {
-            ends: gpus.map(|gpu| gpu.map_or(End::Host, End::Gpu)),
-            gpu: gpus.into_iter().chain(named).flatten().next().unwrap_or(0),
+            ends,
+            gpu: owners
+                .into_iter()
+                .chain(named)
+                .flatten()
+                .next()
+                .unwrap_or(0),
             engine,
             is_rectangular: false,
         }
@@ -101,30 +90,18 @@ impl Route {
     }
 
     fn open(self, timer: &'static DeviceTimer) -> (Feeder, Transfer) {
-        let session = timer.session;
-        let [from_gpu, to_gpu] = self.ends.map(|end| u32::from(end != End::Host));
-        let direction = from_gpu * 2 + to_gpu;
-        let (name, track) = DIRECTIONS[direction as usize];
+        let direction = transfer::direction(self.ends);
         let key = QueueKey {
             device: self.gpu,
-            queue: FIRST_TRACK + direction,
+            queue: FIRST_TRACK + direction.index() as u32,
         };
-        session.recorder.give_name(Subject::Queue(key), track);
+        (timer.session.recorder).give_name(Subject::Queue(key), direction.track_name());
         let place = QueueLocation {
             agent: hsa_agent_t::default(),
             gpu: key.device,
             queue: key.queue,
         };
-        let suffix = if self.is_rectangular { "2D" } else { "" };
-        let transfer = Transfer {
-            name: session.name(&format!("{name}{suffix}")),
-            agents: self.ends.map(|end| match end {
-                End::Host => Some(session.name("CPU")),
-                End::Gpu(gpu) => Some(session.name(&format!("GPU {gpu}"))),
-                End::SomeGpu => None,
-            }),
-            bytes: 0,
-        };
+        let transfer = Transfer::between(timer, self.ends, self.is_rectangular);
         (Feeder::new(timer, place, DEPTH), transfer)
     }
 }
@@ -161,7 +138,71 @@ impl Copies {
     }
 }
 
-/// Makes the call `submit`, with a signal of ours in place of `theirs` if the copy is to be timed.
+/// A copy that is about to be submitted, with the signal that is to time it.
+struct TimedCopy {
+    route: Route,
+    signal: Signal,
+    completion: Completion,
+}
+
+impl TimedCopy {
+    /// `is_of_hip` if it is made inside a call of HIP's.
+    fn prepare(
+        timer: &'static DeviceTimer,
+        route: Route,
+        theirs: Signal,
+        is_of_hip: bool,
+    ) -> Option<Self> {
+        // The rows of a rectangle may share a signal, which is then above 1.
+        let may_borrow = is_of_hip && timer.times_hip_directly && theirs.value() == 1;
+        let (signal, completion) = match may_borrow.then(|| timer.borrowed.borrow(theirs)).flatten()
+        {
+            Some(borrowed) => (theirs, borrowed),
+            None => {
+                let own = (timer.copies).on_route(timer, route, |feeder, _| feeder.take_signal());
+                let own = own.or_else(|| {
+                    timer.session.recorder.spool.count_loss();
+                    None
+                })?;
+                (own, Completion::Own { held: Some(theirs) })
+            }
+        };
+        Some(Self {
+            route,
+            signal,
+            completion,
+        })
+    }
+
+    /// The runtime has refused the copy.
+    fn cancel(self, timer: &'static DeviceTimer) {
+        match self.completion {
+            Completion::Borrowed { .. } => timer.borrowed.give_back(self.signal),
+            Completion::Own { .. } => {
+                (timer.copies)
+                    .on_route(timer, self.route, |feeder, _| feeder.put_back(self.signal));
+            }
+        }
+    }
+
+    fn send(self, timer: &'static DeviceTimer, bytes: u64, author: Author) {
+        timer
+            .copies
+            .on_route(timer, self.route, |feeder, mut transfer| {
+                transfer.bytes = Some(bytes);
+                let kind = WorkKind::Copy(Box::new(transfer));
+                let entry = PendingWork {
+                    signal: self.signal,
+                    completion: self.completion,
+                    in_order: false,
+                    work: TimedWork::new(timer, Some(kind), author)?,
+                };
+                feeder.send(entry).then(|| timer.collector.wake())
+            });
+    }
+}
+
+/// Makes the call `submit`, with a signal of ours in place of `theirs` if that is needed to time it.
 fn trace(
     theirs: hsa_signal_t,
     bytes: u64,
@@ -169,51 +210,38 @@ fn trace(
     submit: impl FnOnce(hsa_signal_t) -> hsa_status_t,
 ) -> hsa_status_t {
     let prepare = || {
-        let timer = timer_of_copies()?;
-        let session = timer.session;
-        let copies = &timer.copies;
         // The runtime accepts a copy of nothing, and never signals it.
-        if bytes == 0 {
-            return None;
-        }
+        let timer = timer_of_copies().filter(|_| bytes > 0)?;
         if TIMES_ARE_WANTED.load(Relaxed) {
-            lock(&copies.times).remove(&theirs.handle);
+            lock(&timer.copies.times).remove(&theirs.handle);
         }
-        let launch = current_launch();
-        if launch.is_none() && !session.copies.is_enabled() {
+        // It takes its place in a replay only once it is submitted.
+        let author = Author::this_thread(0);
+        if !author.is_traced(timer.session) {
             return None;
         }
         // SAFETY: the program is submitting a copy with it.
-        let held = unsafe { Signal::of_program(theirs) }?;
-        let route = route(timer)?;
-        let Some(signal) = copies.on_route(timer, route, |feeder, _| feeder.take_signal()) else {
-            session.recorder.spool.count_loss();
-            return None;
-        };
-        let (own_id, slice) = launch.is_none().then(|| work::submit_copy(timer)).unzip();
-        let launch = launch.or(own_id)?;
-        Some((timer, route, held, signal, launch, slice))
+        let theirs = unsafe { Signal::of_program(theirs) }?;
+        let copy = TimedCopy::prepare(timer, route(timer)?, theirs, author.launch.is_some())?;
+        let (own_id, slice) = (author.launch.is_none().then(|| work::submit_copy(timer))).unzip();
+        Some((timer, copy, author.launch.or(own_id), slice))
     };
-    let Some((timer, route, held, signal, launch, _slice)) = catch_panic(None, prepare) else {
+    let Some((timer, copy, launch, _slice)) = catch_panic(None, prepare) else {
         return submit(theirs);
     };
     // No lock is held, as the call waits when the engine's ring is full.
-    let status = submit(signal.handle());
-    let send = |feeder: &mut Feeder, transfer| {
-        if status != HSA_STATUS_SUCCESS {
-            return feeder.put_back(signal);
-        }
-        let entry = PendingWork {
-            signal,
-            held: Some(held),
-            in_order: false,
-            work: TimedWork::Copy(launch, Transfer { bytes, ..transfer }),
-        };
-        if feeder.send(entry) {
-            timer.collector.wake();
-        }
-    };
-    catch_panic((), || timer.copies.on_route(timer, route, send));
+    let status = submit(copy.signal.handle());
+    catch_panic((), || match status {
+        HSA_STATUS_SUCCESS => copy.send(
+            timer,
+            bytes,
+            Author {
+                launch,
+                ..Author::this_thread(1)
+            },
+        ),
+        _ => copy.cancel(timer),
+    });
     status
 }
 

@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
+use hsa_sys::hsa_signal_t;
 use rtrb::{Consumer, Producer, PushError, RingBuffer};
 
 use super::signal::Signal;
@@ -28,13 +29,39 @@ const WINDOW: usize = 64;
 
 /// One piece of work in flight.
 pub(super) struct PendingWork {
-    /// Ours, which the device completes.
+    /// What the device stamps and completes.
     pub(super) signal: Signal,
-    /// The program's, which we hold back until the work is recorded.
-    pub(super) held: Option<Signal>,
+    pub(super) completion: Completion,
     /// It starts only once all earlier entries have ended.
     pub(super) in_order: bool,
     pub(super) work: TimedWork,
+}
+
+/// Whose signal times a piece of work.
+#[derive(Clone, Copy)]
+pub(super) enum Completion {
+    /// Ours. If the program had one too, we hold that back until the work is recorded.
+    Own { held: Option<Signal> },
+    /// The program's, which has this value until the work ends.
+    Borrowed { pending: i64 },
+}
+
+impl PendingWork {
+    #[inline]
+    fn held(&self) -> Option<Signal> {
+        match self.completion {
+            Completion::Own { held } => held,
+            Completion::Borrowed { .. } => None,
+        }
+    }
+
+    #[inline]
+    fn is_done(&self) -> bool {
+        match self.completion {
+            Completion::Own { .. } => self.signal.is_done(),
+            Completion::Borrowed { pending } => self.signal.value() < pending,
+        }
+    }
 }
 
 /// How far to look for work that finished out of turn.
@@ -130,7 +157,7 @@ impl Feeder {
     #[inline]
     #[must_use]
     pub(super) fn send(&mut self, entry: PendingWork) -> bool {
-        let is_first_held = entry.held.is_some() && self.ring.holding.fetch_add(1, AcqRel) == 0;
+        let is_first_held = entry.held().is_some() && self.ring.holding.fetch_add(1, AcqRel) == 0;
         if let Err(PushError::Full(entry)) = self.entries.push(entry) {
             self.ring.collect(Reach::Window);
             // There is room now, as nobody else sends.
@@ -145,14 +172,34 @@ impl Feeder {
 impl WorkRing {
     /// Records the work that has finished. True if the ring took or gave back a program's signal.
     pub(super) fn collect(&self, reach: Reach) -> bool {
-        let flight = &mut *lock(&self.flight);
+        self.collect_from(&mut lock(&self.flight), reach)
+    }
+
+    pub(super) fn collect_if_free(&self) {
+        if let Ok(mut flight) = self.flight.try_lock() {
+            self.collect_from(&mut flight, Reach::Window);
+        }
+    }
+
+    /// Counts the work that has this signal as lost.
+    pub(super) fn give_up_on(&self, borrowed: hsa_signal_t) {
+        let mut flight = lock(&self.flight);
+        flight.receive();
+        let index = (flight.entries.iter()).position(|entry| entry.signal.handle() == borrowed);
+        if let Some(entry) = index.and_then(|index| flight.entries.remove(index)) {
+            self.timer.session.recorder.spool.count_loss();
+            self.release(&entry, &mut flight);
+        }
+    }
+
+    fn collect_from(&self, flight: &mut Flight, reach: Reach) -> bool {
         let mut has_changed = flight.receive();
         let mut done = std::mem::take(&mut flight.done);
         // New arrivals wait for the next turn, so this ends however fast they come.
         while find_done(&flight.entries, reach, &mut done) {
             for (removed, index) in done.drain(..).rev().enumerate() {
                 if let Some(entry) = flight.entries.remove(index - removed) {
-                    has_changed |= entry.held.is_some();
+                    has_changed |= entry.held().is_some();
                     self.finish(entry, flight);
                 }
             }
@@ -174,16 +221,24 @@ impl WorkRing {
     fn finish(&self, entry: PendingWork, flight: &mut Flight) {
         // Whatever happens to the record, the program must get its signal.
         crate::capture::catch_panic((), || {
-            entry
-                .work
-                .record(self.timer, &self.place, entry.signal, entry.held)
+            (entry.work).record(self.timer, &self.place, entry.signal, entry.held())
         });
-        if let Some(held) = entry.held {
+        self.release(&entry, flight);
+    }
+
+    #[inline]
+    fn release(&self, entry: &PendingWork, flight: &mut Flight) {
+        if let Some(held) = entry.held() {
             held.complete_like(entry.signal, &self.timer.runtime);
             self.holding.fetch_sub(1, AcqRel);
         }
-        flight.recycle(entry.signal);
-        self.finished.fetch_add(1, Release);
+        match entry.completion {
+            Completion::Own { .. } => flight.recycle(entry.signal),
+            Completion::Borrowed { .. } => self.timer.borrowed.give_back(entry.signal),
+        }
+        // Only the holder of the lock changes it.
+        self.finished
+            .store(self.finished.load(Relaxed) + 1, Release);
     }
 }
 
@@ -205,7 +260,7 @@ fn find_done(entries: &VecDeque<PendingWork>, reach: Reach, done: &mut Vec<usize
     done.extend(
         (0..may_have_started)
             .rev()
-            .filter(|&index| entries[index].signal.is_done()),
+            .filter(|&index| entries[index].is_done()),
     );
     !done.is_empty()
 }
@@ -219,7 +274,7 @@ impl Flight {
         }
         self.entries
             .range(known..)
-            .any(|entry| entry.held.is_some())
+            .any(|entry| entry.held().is_some())
     }
 
     fn recycle(&mut self, signal: Signal) {
@@ -236,6 +291,11 @@ impl Drop for WorkRing {
         // The device may yet write to these, so they are left to the runtime's own end.
         let unfinished: rustc_hash::FxHashSet<_> =
             flight.entries.iter().map(|entry| entry.signal).collect();
+        for entry in &flight.entries {
+            if let Completion::Borrowed { .. } = entry.completion {
+                self.timer.borrowed.give_back(entry.signal);
+            }
+        }
         for signal in lock(&self.signals).drain(..) {
             if !unfinished.contains(&signal) {
                 // SAFETY: it is ours, no work has it, and the collector has let go of the lane.

@@ -2,28 +2,28 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
-use super::DeviceTimer;
-use super::in_flight::{Feeder, PendingWork, WorkRing};
-use super::packet::{AqlPacket, PacketKind};
+use hsa_sys::hsa_queue_t;
+
+use super::authors::{Author, Authors};
+use super::in_flight::{Completion, Feeder, PendingWork, WorkRing};
+use super::packet::{AqlPacket, PacketKind, PacketSlot};
 use super::signal::Signal;
 use super::thread_trace::CapturedKernel;
-use super::work::{self, QueueLocation, TimedWork};
+use super::work::{QueueLocation, TimedWork, WorkKind, WorkReader};
+use super::{DeviceTimer, lock};
 use crate::capture::catch_panic;
-use crate::capture::kernels::code_objects::KernelCache;
-use crate::tracer::CorrelationId;
+
+/// Packets that may wait in the program's ring.
+const MAX_BACKLOG: u64 = 64;
 
 /// Our part of one intercepted queue.
 pub(super) struct Interceptor {
     timer: &'static DeviceTimer,
     pub(super) ring: Arc<WorkRing>,
     size: usize,
-    /// By packet index, the HIP call that wrote the packet. The thread that hands us a packet may
-    /// be another: streams share queues, and a full queue is drained later by ROCr's event thread.
-    launches: Box<[AtomicU64]>,
+    authors: Mutex<Authors>,
     /// The program's packets, if another tool rewrites them before we get them.
     originals: Option<*const AqlPacket>,
     rewriter: UnsafeCell<Rewriter>,
@@ -34,17 +34,9 @@ unsafe impl Sync for Interceptor {}
 // SAFETY: the queue's packets belong to no thread.
 unsafe impl Send for Interceptor {}
 
-/// Who wrote a packet.
-#[derive(Clone, Copy)]
-enum Author {
-    /// With the HIP call that did, if that is traced.
-    Program(Option<CorrelationId>),
-    OtherTool,
-}
-
 struct Rewriter {
     feeder: Feeder,
-    kernels: KernelCache,
+    reader: WorkReader,
     out: Vec<AqlPacket>,
     /// How many packets thread trace may add. ROCr cannot pass on a whole ring at once.
     room: usize,
@@ -55,7 +47,7 @@ impl Interceptor {
     pub(super) fn new(
         timer: &'static DeviceTimer,
         place: QueueLocation,
-        queue: &hsa_sys::hsa_queue_t,
+        queue: &hsa_queue_t,
         is_shared: bool,
     ) -> Self {
         let size = (queue.size as usize).next_power_of_two();
@@ -64,13 +56,11 @@ impl Interceptor {
             timer,
             size,
             ring: Arc::clone(&feeder.ring),
-            // Writers reserve packet indices before the ring has room, so more than `size` can be
-            // reserved at once.
-            launches: (0..2 * size).map(|_| AtomicU64::new(0)).collect(),
+            authors: Mutex::default(),
             originals: is_shared.then_some(queue.base_address.cast_const().cast()),
             rewriter: UnsafeCell::new(Rewriter {
                 feeder,
-                kernels: KernelCache::default(),
+                reader: WorkReader::default(),
                 out: Vec::new(),
                 room: 0,
                 wakes_collector: false,
@@ -78,70 +68,62 @@ impl Interceptor {
         }
     }
 
+    /// `add` reserves `count` packets for this thread, and gives the first.
     #[inline]
-    fn launch_at(&self, index: u64) -> &AtomicU64 {
-        &self.launches[index as usize & (self.launches.len() - 1)]
+    pub(super) fn reserve(&self, count: u64, add: impl FnOnce() -> u64) -> u64 {
+        let mut authors = lock(&self.authors);
+        let first = add();
+        authors.note(first, count);
+        first
     }
 
-    /// `launch` has reserved `count` packets from `first` on.
-    #[inline]
-    pub(super) fn attribute(&self, first: u64, count: u64, launch: CorrelationId) {
-        for offset in 0..count.min(self.launches.len() as u64) {
-            self.launch_at(first.wrapping_add(offset))
-                .store(launch.get(), Relaxed);
-        }
+    /// The read index to tell the program. Once packets pile up behind a full device queue, the ring
+    /// is made to look full too. ROCr 7.2 passes all of them on at once, and overruns a buffer if
+    /// they are many.
+    pub(super) fn read_index(&self, queue: &hsa_queue_t, read: u64) -> u64 {
+        // SAFETY: the queue is live.
+        let written = unsafe { (self.timer.runtime.queue_write_index)(queue) };
+        // A program may write many packets before it rings the doorbell, and would hang if the ring
+        // looked full meanwhile. HIP rings for each.
+        let has_rung = || crate::capture::hip::is_hooked() || !self.ring.is_idle();
+        let is_full = written.saturating_sub(read) > MAX_BACKLOG.min(u64::from(queue.size) / 2)
+            && has_rung()
+            && PacketSlot::of(queue, read).written().is_some();
+        read.saturating_sub(if is_full { queue.size.into() } else { 0 })
     }
 
-    /// `index` is that of the program's next packet, and moves on if this is it.
+    /// `None` if another tool has added the packet. `index` is that of the program's next packet,
+    /// and moves on if this is it.
     #[inline]
-    fn author_of(&self, packet: &AqlPacket, index: &mut u64) -> Author {
+    fn author_of(&self, packet: &AqlPacket, index: &mut u64) -> Option<Author> {
         // SAFETY: the ring has `size` packets, and one stays there until its handlers have returned.
         let original = |ring: *const AqlPacket| unsafe {
             ring.add(*index as usize % self.size).read_volatile()
         };
         if (self.originals.map(original)).is_some_and(|original| !packet.stands_for(&original)) {
-            return Author::OtherTool;
+            return None;
         }
-        let slot = self.launch_at(*index);
         *index += 1;
-        Author::Program(CorrelationId::new(slot.load(Relaxed)).inspect(|_| slot.store(0, Relaxed)))
+        Some(lock(&self.authors).take(*index - 1))
     }
 }
 
 impl Rewriter {
     /// Appends to `out` the packets that the device gets in place of this one.
     #[inline]
-    fn rewrite(&mut self, timer: &'static DeviceTimer, packet: AqlPacket, author: Author) {
-        let session = timer.session;
-        let is_recording = || session.recorder.spool.is_recording();
-        let (launch, is_traced) = match (author, packet.kind()) {
-            (Author::Program(launch), _) => (launch, launch.is_some() || is_recording()),
-            // Its kernels take the GPU's time too. Its barriers are none of the program's business.
-            (Author::OtherTool, PacketKind::Kernel(_)) => (None, is_recording()),
-            (Author::OtherTool, _) => (None, false),
-        };
-        let work = match packet.kind() {
-            PacketKind::Unknown => return self.out.push(packet),
-            PacketKind::Kernel(dispatch) if is_traced && session.kernels.is_admitted() => {
-                let code_objects = &session.code_objects;
-                let kernel = self.kernels.get(code_objects, dispatch.kernel_object);
-                let launch = launch.unwrap_or_else(|| work::submit_kernel(timer, &kernel));
-                TimedWork::Kernel {
-                    launch,
-                    kernel,
-                    dispatch,
-                    capture: None,
-                }
-            }
-            PacketKind::Barrier if is_traced && session.barriers.is_admitted() => {
-                TimedWork::Barrier(launch.unwrap_or_else(|| work::submit_barrier(timer)))
-            }
-            _ if packet.completion().handle == 0 || self.feeder.ring.is_idle() => {
-                return self.out.push(packet);
-            }
-            _ => TimedWork::Untraced,
-        };
-        self.follow(timer, packet, work);
+    fn rewrite(&mut self, timer: &'static DeviceTimer, packet: AqlPacket, author: Option<Author>) {
+        let kind = packet.kind();
+        // Another tool's kernels take the GPU's time too. Its barriers are none of the program's business.
+        let author =
+            author.or_else(|| matches!(kind, PacketKind::Kernel(_)).then_some(Author::UNKNOWN));
+        let work = author.and_then(|author| self.reader.work_of(timer, &packet, author));
+        let may_overtake = packet.completion().handle != 0
+            && !matches!(kind, PacketKind::Unknown)
+            && !self.feeder.ring.is_idle();
+        match work.or_else(|| may_overtake.then_some(TimedWork::UNTRACED)) {
+            Some(work) => self.follow(timer, packet, work),
+            None => self.out.push(packet),
+        }
     }
 
     /// Hands the work to the collector, and passes the packet on with our completion signal in it.
@@ -152,7 +134,7 @@ impl Rewriter {
         let can_replace = held.is_some() || packet.completion().handle == 0;
         let signal = can_replace.then(|| self.feeder.take_signal());
         let Some(signal) = signal.flatten() else {
-            if !matches!(work, TimedWork::Untraced) {
+            if !matches!(work.kind, WorkKind::Untraced) {
                 timer.session.recorder.spool.count_loss();
             }
             return self.out.push(packet);
@@ -160,10 +142,10 @@ impl Rewriter {
         let packet = packet.completing(signal.handle());
         if let (
             Some(tracer),
-            TimedWork::Kernel {
+            WorkKind::Kernel {
                 kernel, capture, ..
             },
-        ) = (&timer.thread_trace, &mut work)
+        ) = (&timer.thread_trace, &mut work.kind)
         {
             let place = &self.feeder.ring.place;
             let before = self.out.len();
@@ -181,7 +163,7 @@ impl Rewriter {
         }
         self.wakes_collector |= self.feeder.send(PendingWork {
             signal,
-            held,
+            completion: Completion::Own { held },
             in_order: packet.is_in_order(),
             work,
         });

@@ -1,12 +1,20 @@
 //! The `hsa` source of device times.
 //!
-//! Each kernel and copy is given a signal of ours, which the device stamps with its times. It
-//! then travels through [`in_flight`] to the [`collector`], which records it. Only after that does the
-//! program's own signal count down, so whatever the program has seen complete is in the spool.
+//! Each kernel and copy is given a signal, which the device stamps with its times. It then travels
+//! through [`in_flight`] until it is recorded. Whatever the program has seen complete is in the spool,
+//! in one of two ways:
+//!
+//! - HIP's queues are timed [`direct`]ly, and HIP's own signals are left alone. A thread that learns
+//!   of an end first records what has ended, in [`waits`].
+//! - Any other queue is [`intercept`]ed. The program's signal is held back, and counts down only once
+//!   the [`collector`] has recorded the work.
 
+mod authors;
 mod collector;
 mod copies;
+mod direct;
 mod in_flight;
+mod indices;
 mod intercept;
 mod packet;
 mod queues;
@@ -14,9 +22,15 @@ pub(crate) mod runtime;
 mod shut_down;
 mod signal;
 mod thread_trace;
+mod transfer;
+mod waits;
 mod work;
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+
+pub(super) use direct::{DIRECT_DOORBELL, is_switched_on};
 
 use super::lock;
 use crate::capture::Session;
@@ -31,6 +45,13 @@ use thread_trace::ThreadTracer;
 static TIMER: Global<DeviceTimer> = Global::new();
 /// What is settled of the next timer before it starts: its runtime, or why there can be none.
 static PREPARED: Mutex<Option<Result<Runtime, String>>> = Mutex::new(None);
+
+/// A tool between HIP and our hooks may reach the queues in ways of its own.
+static IS_UNDER_A_TOOL: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn set_is_under_a_tool(is_under: bool) {
+    IS_UNDER_A_TOOL.store(is_under, Relaxed);
+}
 
 /// Sets the hooks ahead of another tool's. They pass everything on until a timer starts.
 pub(super) fn hook_early(tables: Tables) {
@@ -47,6 +68,8 @@ fn hook(tables: Tables) -> Result<Runtime, String> {
     let runtime = Runtime::new(tables)?;
     collector::hook(tables);
     queues::hook(tables);
+    indices::hook(tables);
+    waits::hook(tables);
     shut_down::hook(tables);
     copies::hook(tables);
     Ok(runtime)
@@ -100,7 +123,9 @@ pub(super) struct DeviceTimer {
     runtime: Runtime,
     vocabulary: work::Vocabulary,
     collector: collector::CompletionThread,
-    queues: queues::InterceptedQueues,
+    queues: queues::TimedQueues,
+    times_hip_directly: bool,
+    borrowed: waits::BorrowedSignals,
     copies: copies::Copies,
     thread_trace: Option<ThreadTracer>,
 }
@@ -131,7 +156,12 @@ impl DeviceTimer {
             session,
             collector: collector::CompletionThread::default(),
             vocabulary: work::Vocabulary::new(&session.recorder),
-            queues: queues::InterceptedQueues::default(),
+            queues: queues::TimedQueues::default(),
+            // Thread trace has to put packets around a kernel's.
+            times_hip_directly: thread_trace.is_none()
+                && !IS_UNDER_A_TOOL.load(Relaxed)
+                && direct::suits_this_process(),
+            borrowed: waits::BorrowedSignals::default(),
             copies: copies::Copies::default(),
             thread_trace,
             runtime,

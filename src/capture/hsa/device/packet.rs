@@ -1,7 +1,11 @@
 //! AQL packets, as far as we must understand them.
 
+use std::marker::PhantomData;
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Acquire;
+
 use hsa_sys::next::{self, hsa_amd_ext_kernel_dispatch_packet_t};
-use hsa_sys::{hsa_kernel_dispatch_packet_t, hsa_signal_t};
+use hsa_sys::{hsa_kernel_dispatch_packet_t, hsa_queue_t, hsa_signal_t};
 
 const BARRIER_BIT: u64 = 1 << hsa_sys::HSA_PACKET_HEADER_BARRIER;
 /// The vendor format of a packet that runs PM4 commands.
@@ -11,6 +15,39 @@ const PM4: u32 = 1;
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(super) struct AqlPacket([u64; 8]);
+
+/// Where a queue has the packet of some index.
+#[derive(Clone, Copy)]
+pub(super) struct PacketSlot<'q>(*mut AqlPacket, PhantomData<&'q hsa_queue_t>);
+
+impl<'q> PacketSlot<'q> {
+    #[inline]
+    pub(super) fn of(queue: &'q hsa_queue_t, index: u64) -> Self {
+        // The size is a power of two.
+        let slot = index as usize & (queue.size as usize - 1);
+        Self(
+            queue.base_address.cast::<AqlPacket>().wrapping_add(slot),
+            PhantomData,
+        )
+    }
+
+    /// `None` until the program has written the packet, and once that has been passed on.
+    #[inline]
+    pub(super) fn written(self) -> Option<AqlPacket> {
+        // SAFETY: the slot is inside the ring, and starts with a header that is used atomically.
+        let header = unsafe { AtomicU16::from_ptr(self.0.cast()) }.load(Acquire);
+        // SAFETY: as above. The header is written last.
+        (u32::from(header & 0xff) != hsa_sys::HSA_PACKET_TYPE_INVALID)
+            .then(|| unsafe { self.0.read_volatile() })
+    }
+
+    /// The device must not yet know of the packet.
+    #[inline]
+    pub(super) fn set_completion(self, signal: hsa_signal_t) {
+        // SAFETY: the slot is inside the ring, and the program is done with it.
+        unsafe { (&raw mut (*self.0).0[7]).write_volatile(signal.handle) };
+    }
+}
 
 pub(super) enum PacketKind {
     Kernel(DispatchPacket),
@@ -25,6 +62,7 @@ pub(super) enum PacketKind {
 #[derive(Clone, Copy)]
 pub(super) struct DispatchPacket {
     pub(super) kernel_object: u64,
+    pub(super) arguments: u64,
     /// In work-items.
     pub(super) grid: [u32; 3],
     pub(super) workgroup: [u16; 3],
@@ -89,6 +127,7 @@ impl AqlPacket {
         let packet: hsa_kernel_dispatch_packet_t = unsafe { std::mem::transmute(self.0) };
         DispatchPacket {
             kernel_object: packet.kernel_object,
+            arguments: packet.kernarg_address.addr() as u64,
             grid: [packet.grid_size_x, packet.grid_size_y, packet.grid_size_z],
             workgroup: [
                 packet.workgroup_size_x,

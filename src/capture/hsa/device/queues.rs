@@ -1,44 +1,58 @@
-//! Gives the program intercepted queues in place of plain ones, and keeps track of them.
+//! Makes the program's queues so that their packets can be timed, and keeps track of them.
 
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Arc, Mutex};
 
 use hsa_sys::next::{self, hsa_amd_queue_create_desc_t};
 use hsa_sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_queue_t, hsa_status_t};
 
+use super::direct::{self, DirectQueue};
+use super::in_flight::WorkRing;
 use super::intercept::{Interceptor, handle_packets};
 use super::packet::AqlPacket;
+use super::signal::queue_of_doorbell;
 use super::work::QueueLocation;
 use super::{DeviceTimer, lock};
 use crate::capture::catch_panic;
-use crate::capture::hip::thread_state::current_launch;
 use crate::capture::tables::{Next, Tables, call_next, slot};
 
 /// More queues than a driver gives to one process.
 const INDEX_SLOTS: usize = 2048;
 const PROBES: usize = 16;
-/// Packets that may wait in the program's ring.
-const MAX_BACKLOG: u64 = 64;
 
 type ErrorCallback = Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
+
+pub(super) enum TimedQueue {
+    Direct(DirectQueue),
+    Intercepted(Interceptor),
+}
+
+impl TimedQueue {
+    fn ring(&self) -> &Arc<WorkRing> {
+        match self {
+            Self::Direct(direct) => &direct.ring,
+            Self::Intercepted(interceptor) => &interceptor.ring,
+        }
+    }
+}
 
 #[derive(Default)]
 struct IndexSlot {
     queue: AtomicPtr<hsa_queue_t>,
-    interceptor: AtomicPtr<Interceptor>,
+    timed: AtomicPtr<TimedQueue>,
 }
 
-pub(super) struct InterceptedQueues {
+pub(super) struct TimedQueues {
     /// With the address of each one's queue. The lock also guards changes to the index.
-    all: Mutex<Vec<(usize, Arc<Interceptor>)>>,
+    all: Mutex<Vec<(usize, Arc<TimedQueue>)>>,
     /// By the queue's id, for threads that must take no lock.
     index: Box<[IndexSlot]>,
     has_warned: AtomicBool,
 }
 
-impl Default for InterceptedQueues {
+impl Default for TimedQueues {
     fn default() -> Self {
         Self {
             all: Mutex::default(),
@@ -48,7 +62,7 @@ impl Default for InterceptedQueues {
     }
 }
 
-impl InterceptedQueues {
+impl TimedQueues {
     #[inline]
     fn probes(&self, queue: &hsa_queue_t) -> impl Iterator<Item = &IndexSlot> {
         let first = queue.id as usize % INDEX_SLOTS;
@@ -62,42 +76,40 @@ impl InterceptedQueues {
     }
 
     #[inline]
-    fn find<'q>(&self, queue: &'q hsa_queue_t) -> Option<&'q Interceptor> {
-        // SAFETY: an interceptor lives as long as its queue.
-        unsafe { self.slot_of(queue)?.interceptor.load(Relaxed).as_ref() }
+    pub(super) fn find<'q>(&self, queue: &'q hsa_queue_t) -> Option<&'q TimedQueue> {
+        // SAFETY: it lives as long as its queue.
+        unsafe { self.slot_of(queue)?.timed.load(Relaxed).as_ref() }
     }
 
     /// Gives the queue the lowest number that is free on its GPU, so that tracks are reused.
     fn add(
         &self,
-        timer: &'static DeviceTimer,
         queue: &hsa_queue_t,
-        request: &QueueRequest,
-        gpu: u16,
-    ) -> Arc<Interceptor> {
+        (agent, gpu): (hsa_agent_t, u16),
+        make: impl FnOnce(QueueLocation) -> TimedQueue,
+    ) -> Arc<TimedQueue> {
         let mut all = lock(&self.all);
         let is_taken = |number: &u32| {
-            let mut places = all.iter().map(|(_, other)| &other.ring.place);
+            let mut places = all.iter().map(|(_, other)| &other.ring().place);
             places.any(|place| (place.gpu, place.queue) == (gpu, *number))
         };
         let place = QueueLocation {
-            agent: request.agent,
+            agent,
             gpu,
             queue: (0..u32::MAX).find(|number| !is_taken(number)).unwrap_or(0),
         };
-        let interceptor = Arc::new(Interceptor::new(timer, place, queue, request.is_for_tool));
+        let timed = Arc::new(make(place));
         let pointer = std::ptr::from_ref(queue).cast_mut();
-        all.push((pointer.addr(), Arc::clone(&interceptor)));
+        all.push((pointer.addr(), Arc::clone(&timed)));
         if let Some(slot) = (self.probes(queue)).find(|slot| slot.queue.load(Relaxed).is_null()) {
-            slot.interceptor
-                .store(Arc::as_ptr(&interceptor).cast_mut(), Relaxed);
+            slot.timed.store(Arc::as_ptr(&timed).cast_mut(), Relaxed);
             slot.queue.store(pointer, Release);
         }
-        interceptor
+        timed
     }
 
     /// The pointer is followed only if it is one of our queues.
-    fn remove(&self, queue: *mut hsa_queue_t) -> Option<Arc<Interceptor>> {
+    fn remove(&self, queue: *mut hsa_queue_t) -> Option<Arc<TimedQueue>> {
         let mut all = lock(&self.all);
         let position = all.iter().position(|(known, _)| *known == queue.addr())?;
         // SAFETY: it is one of ours, and not yet destroyed.
@@ -112,7 +124,7 @@ impl InterceptedQueues {
     }
 
     #[cold]
-    fn warn_of_foreign_queue(&self, queue: &hsa_queue_t) {
+    pub(super) fn warn_of_foreign_queue(&self, queue: &hsa_queue_t) {
         if queue.features & hsa_sys::HSA_QUEUE_FEATURE_KERNEL_DISPATCH != 0
             && !self.has_warned.swap(true, Relaxed)
         {
@@ -131,10 +143,6 @@ static NEXT_CREATE: [Next<hsa_sys::hsa_queue_create_fn>; 2] = [const { Next::new
 static NEXT_CREATE_MANY: Next<next::hsa_amd_queue_create_fn> = Next::new();
 static NEXT_DESTROY: Next<hsa_sys::hsa_queue_destroy_fn> = Next::new();
 static NEXT_STAMP: Next<hsa_sys::hsa_amd_profiling_set_profiler_enabled_fn> = Next::new();
-static NEXT_RESERVE: [Next<hsa_sys::hsa_queue_add_write_index_screlease_fn>; 4] =
-    [const { Next::new() }; 4];
-static NEXT_READ_INDEX: [Next<hsa_sys::hsa_queue_load_read_index_relaxed_fn>; 2] =
-    [const { Next::new() }; 2];
 
 pub(super) fn hook(tables: Tables) {
     let core = tables.core;
@@ -143,12 +151,6 @@ pub(super) fn hook(tables: Tables) {
     slot!(amd, hsa_amd_queue_intercept_create_fn).hook(create::<FOR_TOOL>, &NEXT_CREATE[FOR_TOOL]);
     slot!(core, hsa_queue_destroy_fn).hook(destroy, &NEXT_DESTROY);
     slot!(amd, hsa_amd_profiling_set_profiler_enabled_fn).hook(keep_stamping, &NEXT_STAMP);
-    slot!(core, hsa_queue_add_write_index_screlease_fn).hook(reserve::<0>, &NEXT_RESERVE[0]);
-    slot!(core, hsa_queue_add_write_index_relaxed_fn).hook(reserve::<1>, &NEXT_RESERVE[1]);
-    slot!(core, hsa_queue_add_write_index_scacquire_fn).hook(reserve::<2>, &NEXT_RESERVE[2]);
-    slot!(core, hsa_queue_add_write_index_scacq_screl_fn).hook(reserve::<3>, &NEXT_RESERVE[3]);
-    slot!(core, hsa_queue_load_read_index_scacquire_fn).hook(read_index::<0>, &NEXT_READ_INDEX[0]);
-    slot!(core, hsa_queue_load_read_index_relaxed_fn).hook(read_index::<1>, &NEXT_READ_INDEX[1]);
     // SAFETY: a table that reaches this far has that function there.
     let create_many_slot = unsafe { amd.slot_at(hsa_sys::slot_offset(next::QUEUE_CREATE_SLOT)) };
     create_many_slot.hook(create_many as _, &NEXT_CREATE_MANY);
@@ -164,39 +166,84 @@ struct QueueRequest {
     private_bytes: u32,
     group_bytes: u32,
     is_for_tool: bool,
+    /// It asks for its packets to lie elsewhere than usual.
+    has_own_ring: bool,
+}
+
+impl QueueRequest {
+    /// `create` is `hsa_queue_create`, or takes what that does.
+    fn create_with<'q>(&self, create: hsa_sys::hsa_queue_create_fn) -> Option<&'q hsa_queue_t> {
+        let mut queue = std::ptr::null_mut();
+        // SAFETY: the arguments are the program's own.
+        let status = unsafe {
+            create(
+                self.agent,
+                self.size,
+                self.kind,
+                self.callback,
+                self.data,
+                self.private_bytes,
+                self.group_bytes,
+                &mut queue,
+            )
+        };
+        // SAFETY: after a success it is a live queue.
+        unsafe { queue.as_ref() }.filter(|_| status == HSA_STATUS_SUCCESS)
+    }
 }
 
 /// `None` leaves it to the runtime, which either makes a plain queue or says what is wrong.
-fn create_intercepted(request: &QueueRequest) -> Option<*mut hsa_queue_t> {
+fn create_timed(request: &QueueRequest) -> Option<*mut hsa_queue_t> {
     let timer = DeviceTimer::current().filter(|timer| timer.is_ours())?;
-    let gpu = timer.session.gpus.of_agent(request.agent)?;
+    let device = (request.agent, timer.session.gpus.of_agent(request.agent)?);
     // A GPU has one cooperative queue, which the proxy would take for its own and delete.
     if request.kind == hsa_sys::HSA_QUEUE_TYPE_COOPERATIVE {
         return None;
     }
-    let runtime = &timer.runtime;
-    let mut queue = std::ptr::null_mut();
-    // SAFETY: it takes what `hsa_queue_create` does.
-    let status = unsafe {
-        (runtime.intercept_create)(
-            request.agent,
-            request.size,
-            request.kind,
-            request.callback,
-            request.data,
-            request.private_bytes,
-            request.group_bytes,
-            &mut queue,
-        )
-    };
-    // SAFETY: after a success it is a live queue.
-    let created = unsafe { queue.as_ref() }.filter(|_| status == HSA_STATUS_SUCCESS)?;
-    let interceptor = timer.queues.add(timer, created, request, gpu);
-    let data = Arc::as_ptr(&interceptor).cast_mut().cast();
-    // SAFETY: the queue is live, and `queues` keeps the handler's data until it is destroyed.
-    unsafe {
-        (runtime.stamp_packets)(queue, 1);
-        (runtime.intercept_register)(queue, Some(handle_packets), data);
+    let queue = create_direct(timer, request, device)
+        .or_else(|| create_intercepted(timer, request, device))?;
+    let queue = std::ptr::from_ref(queue).cast_mut();
+    // SAFETY: the queue is live.
+    unsafe { (timer.runtime.stamp_packets)(queue, 1) };
+    Some(queue)
+}
+
+fn create_direct(
+    timer: &'static DeviceTimer,
+    request: &QueueRequest,
+    device: (hsa_agent_t, u16),
+) -> Option<&'static hsa_queue_t> {
+    let is_plain = timer.times_hip_directly && !request.is_for_tool && !request.has_own_ring;
+    if !is_plain || !direct::is_of_hip(request.callback? as _) {
+        return None;
+    }
+    let queue = request.create_with(timer.runtime.queue_create)?;
+    // A tool below us may have made a proxy, whose doorbell we would not recognise.
+    // SAFETY: the queue is live.
+    let rung = unsafe { queue_of_doorbell(queue.doorbell_signal) };
+    if !rung.is_some_and(|rung| std::ptr::eq(rung, queue)) {
+        // SAFETY: nobody else has seen the queue.
+        unsafe { (timer.runtime.queue_destroy)(std::ptr::from_ref(queue).cast_mut()) };
+        return None;
+    }
+    let make = |place| TimedQueue::Direct(DirectQueue::new(timer, place, queue));
+    timer.queues.add(queue, device, make);
+    Some(queue)
+}
+
+fn create_intercepted(
+    timer: &'static DeviceTimer,
+    request: &QueueRequest,
+    device: (hsa_agent_t, u16),
+) -> Option<&'static hsa_queue_t> {
+    let queue = request.create_with(timer.runtime.intercept_create)?;
+    let make =
+        |place| TimedQueue::Intercepted(Interceptor::new(timer, place, queue, request.is_for_tool));
+    if let TimedQueue::Intercepted(interceptor) = &*timer.queues.add(queue, device, make) {
+        let data = std::ptr::from_ref(interceptor).cast_mut().cast();
+        let queue = std::ptr::from_ref(queue).cast_mut();
+        // SAFETY: the queue is live, and `queues` keeps the handler's data until it is destroyed.
+        unsafe { (timer.runtime.intercept_register)(queue, Some(handle_packets), data) };
     }
     Some(queue)
 }
@@ -220,9 +267,10 @@ unsafe extern "C" fn create<const CALLER: usize>(
         private_bytes,
         group_bytes,
         is_for_tool: CALLER == FOR_TOOL,
+        has_own_ring: false,
     };
     if !out.is_null()
-        && let Some(queue) = catch_panic(None, || create_intercepted(&request))
+        && let Some(queue) = catch_panic(None, || create_timed(&request))
     {
         // SAFETY: that is where the program wants its queue.
         unsafe { out.write(queue) };
@@ -256,12 +304,13 @@ fn request_of(agent: hsa_agent_t, wanted: &hsa_amd_queue_create_desc_t) -> Optio
         private_bytes: wanted.compute.private_segment_size,
         group_bytes: u32::MAX,
         is_for_tool: false,
+        has_own_ring: wanted.flags != 0,
     })
 }
 
 fn create_described(agent: hsa_agent_t, wanted: &mut hsa_amd_queue_create_desc_t) -> Option<()> {
     let runtime = &DeviceTimer::current()?.runtime;
-    let queue = create_intercepted(&request_of(agent, wanted)?)?;
+    let queue = create_timed(&request_of(agent, wanted)?)?;
     let mask = wanted.compute.cu_mask;
     let mask_bits = wanted.compute.cu_mask_count;
     // SAFETY: the queue is live, and the program vouches for the mask.
@@ -311,15 +360,15 @@ unsafe extern "C" fn create_many(
 unsafe extern "C" fn destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
     let timer = DeviceTimer::current().filter(|timer| timer.is_ours());
     // Forget it first, since another thread's new queue may take its address.
-    let interceptor = catch_panic(None, || timer?.queues.remove(queue));
+    let timed = catch_panic(None, || timer?.queues.remove(queue));
     let status = call_next!(NEXT_DESTROY(queue));
-    if let Some((timer, interceptor)) = timer.zip(interceptor) {
+    if let Some((timer, timed)) = timer.zip(timed) {
         catch_panic((), || {
             if let Some(tracer) = &timer.thread_trace {
-                tracer.queue_destroyed(&interceptor.ring.place);
+                tracer.queue_destroyed(&timed.ring().place);
             }
-            timer.collector.remove(&interceptor.ring);
-            drop(interceptor);
+            timer.collector.remove(timed.ring());
+            drop(timed);
         });
     }
     status
@@ -330,49 +379,4 @@ unsafe extern "C" fn keep_stamping(queue: *mut hsa_queue_t, enable: i32) -> hsa_
     let timer = DeviceTimer::current().filter(|timer| timer.is_ours());
     let is_ours = timer.is_some_and(|timer| timer.queues.contains(queue));
     call_next!(NEXT_STAMP(queue, if is_ours { 1 } else { enable }))
-}
-
-/// `hsa_queue_add_write_index_*`: the last moment at which we surely are on the launching thread.
-unsafe extern "C" fn reserve<const ORDER: usize>(queue: *const hsa_queue_t, count: u64) -> u64 {
-    // SAFETY: this stands in for that function.
-    let first = (NEXT_RESERVE[ORDER].get()).map_or(0, |next| unsafe { next(queue, count) });
-    // SAFETY: the runtime has just used the queue.
-    if let (Some(timer), Some(queue)) = (DeviceTimer::current(), unsafe { queue.as_ref() }) {
-        match (timer.queues.find(queue), current_launch()) {
-            (Some(interceptor), Some(launch)) => interceptor.attribute(first, count, launch),
-            (Some(_), None) => {}
-            (None, _) => timer.queues.warn_of_foreign_queue(queue),
-        }
-    }
-    first
-}
-
-/// `hsa_queue_load_read_index_*`. Once packets pile up behind a full device queue, the ring is made
-/// to look full too. ROCr 7.2 passes all of them on at once, and overruns a buffer if they are many.
-unsafe extern "C" fn read_index<const ORDER: usize>(queue: *const hsa_queue_t) -> u64 {
-    // SAFETY: this stands in for that function.
-    let read = (NEXT_READ_INDEX[ORDER].get()).map_or(0, |next| unsafe { next(queue) });
-    // SAFETY: the runtime has just used the queue.
-    let (Some(timer), Some(queue)) = (DeviceTimer::current(), unsafe { queue.as_ref() }) else {
-        return read;
-    };
-    // SAFETY: as above.
-    let reserved = unsafe { (timer.runtime.queue_write_index)(queue) }.saturating_sub(read);
-    // A program may write many packets before it rings the doorbell, and would hang if the ring
-    // looked full meanwhile. HIP rings for each.
-    let has_rung =
-        |interceptor: &Interceptor| crate::capture::hip::is_hooked() || !interceptor.ring.is_idle();
-    let is_full = reserved > MAX_BACKLOG.min(u64::from(queue.size) / 2)
-        && timer.queues.find(queue).is_some_and(has_rung)
-        && holds_packet(queue, read);
-    read.saturating_sub(if is_full { queue.size.into() } else { 0 })
-}
-
-/// Whether the slot has been written, and not yet passed on.
-fn holds_packet(queue: &hsa_queue_t, index: u64) -> bool {
-    let slot = (index % u64::from(queue.size)) as usize;
-    // SAFETY: the ring has `size` packets, and each starts with a header that is used atomically.
-    let header =
-        unsafe { AtomicU16::from_ptr(queue.base_address.cast::<AqlPacket>().add(slot).cast()) };
-    u32::from(header.load(Relaxed) & 0xff) != hsa_sys::HSA_PACKET_TYPE_INVALID
 }

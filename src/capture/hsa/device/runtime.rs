@@ -36,6 +36,8 @@ runtime! {
     queue_destroy: core.hsa_queue_destroy_fn,
     queue_reserve: core.hsa_queue_add_write_index_screlease_fn,
     queue_write_index: core.hsa_queue_load_write_index_relaxed_fn,
+    queue_store_write_index: core.hsa_queue_store_write_index_screlease_fn,
+    queue_read_index: core.hsa_queue_load_read_index_scacquire_fn,
     queue_set_priority: amd.hsa_amd_queue_set_priority_fn,
     queue_set_cu_mask: amd.hsa_amd_queue_cu_set_mask_fn,
     intercept_create: amd.hsa_amd_queue_intercept_create_fn,

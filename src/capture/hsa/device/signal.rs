@@ -4,7 +4,7 @@ use std::mem::offset_of;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use hsa_sys::{amd_signal_t, hsa_signal_t};
+use hsa_sys::{amd_signal_t, hsa_queue_t, hsa_signal_t};
 
 use super::runtime::Runtime;
 
@@ -12,6 +12,21 @@ const KIND: usize = offset_of!(amd_signal_t, kind);
 const VALUE: usize = offset_of!(amd_signal_t, value);
 const START: usize = offset_of!(amd_signal_t, start_ts);
 const END: usize = offset_of!(amd_signal_t, end_ts);
+/// Only a doorbell has this, in the union after the stamps.
+const QUEUE: usize = END + size_of::<u64>();
+
+/// The queue that the signal is the doorbell of, if it is one.
+///
+/// # Safety
+/// The signal must be null or alive, and its queue outlast the result.
+#[inline]
+pub(super) unsafe fn queue_of_doorbell<'q>(signal: hsa_signal_t) -> Option<&'q hsa_queue_t> {
+    let signal = (signal.handle != 0).then_some(Signal(signal))?;
+    let is_doorbell = (signal.field(KIND).load(Relaxed) as i64) < 0;
+    let queue = is_doorbell.then(|| signal.field(QUEUE).load(Relaxed) as *const hsa_queue_t)?;
+    // SAFETY: the caller vouches for it.
+    unsafe { queue.as_ref() }
+}
 
 /// A signal that stays alive while we hold it: our own, or one that the program awaits work on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -50,8 +65,18 @@ impl Signal {
     }
 
     #[inline]
+    pub(super) fn value(self) -> i64 {
+        self.field(VALUE).load(Acquire) as i64
+    }
+
+    #[inline]
     pub(super) fn is_done(self) -> bool {
-        (self.field(VALUE).load(Acquire) as i64) < 1
+        self.value() < 1
+    }
+
+    pub(super) fn clear_stamps(self) {
+        self.field(START).store(0, Relaxed);
+        self.field(END).store(0, Relaxed);
     }
 
     /// Unset stamps would convert to garbage, with a status of success.
@@ -61,8 +86,7 @@ impl Signal {
 
     /// Makes one of our own ready for the next piece of work.
     pub(super) fn reset(self) {
-        self.field(START).store(0, Relaxed);
-        self.field(END).store(0, Relaxed);
+        self.clear_stamps();
         self.set(1);
     }
 

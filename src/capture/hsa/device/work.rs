@@ -1,21 +1,25 @@
 //! What we remember of work in flight, and the slices that it becomes.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use hsa_sys::hsa_agent_t;
 
 use super::DeviceTimer;
-use super::packet::DispatchPacket;
+use super::authors::Author;
+use super::packet::{AqlPacket, DispatchPacket, PacketKind};
 use super::signal::Signal;
+use super::transfer::Transfer;
+use crate::capture::graphs::submitted::{Part, Place, SubmittedReplay};
+use crate::capture::graphs::{ClassKey, Shape};
 use crate::capture::hsa::event_thread;
 use crate::capture::kernels::args::Args;
-use crate::capture::kernels::code_objects::Kernel;
+use crate::capture::kernels::blit::BlitArguments;
+use crate::capture::kernels::code_objects::{Kernel, KernelCache};
 use crate::capture::kernels::resources::Resources;
-use crate::event::{argument, category};
+use crate::event::category;
 use crate::spool::record::{Arg, Audience, Launches, Links, Name, Text};
 use crate::sys::clock::Timestamp;
-use crate::tracer::{Category, CorrelationId, Recorder, SliceGuard};
+use crate::tracer::{Category, CorrelationId, Queue, Recorder, SliceGuard};
 
 pub(super) struct Vocabulary {
     submissions: Category,
@@ -24,11 +28,10 @@ pub(super) struct Vocabulary {
     submit_barrier: Name,
     kernel: Name,
     barrier: Name,
-    source_agent: Name,
-    destination_agent: Name,
-    bandwidth: Name,
+    pub(super) source_agent: Name,
+    pub(super) destination_agent: Name,
+    pub(super) bandwidth: Name,
     thread_trace: Name,
-    copy_bytes: Name,
 }
 
 impl Vocabulary {
@@ -45,7 +48,6 @@ impl Vocabulary {
             destination_agent: name("dst_agent"),
             bandwidth: name("bandwidth_gbps"),
             thread_trace: name("thread_trace"),
-            copy_bytes: name(argument::COPY_BYTES),
         }
     }
 }
@@ -72,14 +74,20 @@ fn submission<'s>(
 }
 
 /// If the kernel never ends, the report names it.
-pub(super) fn submit_kernel(timer: &DeviceTimer, kernel: &Kernel) -> CorrelationId {
+fn submit_kernel(timer: &DeviceTimer, kernel: &Kernel) -> CorrelationId {
+    if kernel.blit.is_some() {
+        return submit_copy(timer).0;
+    }
     let words = &timer.vocabulary;
-    let title = Arg::text(words.kernel, kernel.name(&timer.session.kernel_names))
-        .meant_for(Audience::Title);
+    let title = Arg::text(
+        words.kernel,
+        kernel.name(&timer.session.kernel_names).text(),
+    )
+    .meant_for(Audience::Title);
     submission(timer, words.submit_kernel, &[title], Launches::Surely).0
 }
 
-pub(super) fn submit_barrier(timer: &DeviceTimer) -> CorrelationId {
+fn submit_barrier(timer: &DeviceTimer) -> CorrelationId {
     let name = timer.vocabulary.submit_barrier;
     submission(timer, name, &[], Launches::Perhaps).0
 }
@@ -97,46 +105,150 @@ pub(super) struct QueueLocation {
     pub(super) queue: u32,
 }
 
-/// One copy, as its slice tells it.
-#[derive(Clone, Copy)]
-pub(super) struct Transfer {
-    pub(super) name: Name,
-    /// From where and to where, as far as the call says.
-    pub(super) agents: [Option<Name>; 2],
-    pub(super) bytes: u64,
+pub(super) struct TimedWork {
+    pub(super) kind: WorkKind,
+    launch: Option<CorrelationId>,
+    /// The replay that it is a piece of, and where it stands in that.
+    piece: Option<(Arc<SubmittedReplay>, Option<Place>)>,
 }
 
-pub(super) enum TimedWork {
+pub(super) enum WorkKind {
     Kernel {
-        launch: CorrelationId,
         kernel: Arc<Kernel>,
         dispatch: DispatchPacket,
+        /// If the runtime copies or fills with it. Its arguments may be gone by its end.
+        blit: Option<Box<BlitArguments>>,
         /// The names of the files that its thread trace is in.
         capture: Option<Arc<str>>,
     },
-    Barrier(CorrelationId),
-    Copy(CorrelationId, Transfer),
+    Barrier,
+    Copy(Box<Transfer>),
     /// A packet that gets no slice. Its signal is held so that it cannot overtake earlier work.
     Untraced,
 }
 
+impl WorkKind {
+    /// Its class in a graph, and its size.
+    #[inline]
+    fn as_piece(&self, timer: &DeviceTimer) -> Option<(ClassKey, Option<u64>)> {
+        Some(match self {
+            Self::Kernel {
+                kernel,
+                blit: Some(blit),
+                ..
+            } => match kernel.blit?.is_fill() {
+                true => (ClassKey::Fill, blit.bytes),
+                false => (ClassKey::Copy, blit.bytes),
+            },
+            Self::Kernel {
+                kernel, dispatch, ..
+            } => {
+                let shape = Shape {
+                    grid: dispatch.grid,
+                    workgroup: dispatch.workgroup.map(u32::from),
+                };
+                let name = kernel.name(&timer.session.kernel_names).interned();
+                (ClassKey::Kernel(name, Some(shape)), None)
+            }
+            Self::Copy(transfer) => (ClassKey::Copy, transfer.bytes),
+            Self::Barrier | Self::Untraced => return None,
+        })
+    }
+}
+
+/// Tells what the packets of one queue are.
+#[derive(Default)]
+pub(super) struct WorkReader {
+    kernels: KernelCache,
+}
+
+impl WorkReader {
+    /// `None` if the packet gets no slice.
+    #[inline]
+    pub(super) fn work_of(
+        &mut self,
+        timer: &DeviceTimer,
+        packet: &AqlPacket,
+        author: Author,
+    ) -> Option<TimedWork> {
+        let is_traced = author.is_traced(timer.session);
+        let kind = is_traced.then(|| self.kind_of(timer, packet)).flatten();
+        let launch = author.launch.or_else(|| match kind.as_ref()? {
+            WorkKind::Kernel { kernel, .. } => Some(submit_kernel(timer, kernel)),
+            _ => Some(submit_barrier(timer)),
+        });
+        TimedWork::new(timer, kind, Author { launch, ..author })
+    }
+
+    #[inline]
+    fn kind_of(&mut self, timer: &DeviceTimer, packet: &AqlPacket) -> Option<WorkKind> {
+        let session = timer.session;
+        let dispatch = match packet.kind() {
+            PacketKind::Kernel(dispatch) => dispatch,
+            PacketKind::Barrier => {
+                return session.barriers.is_admitted().then_some(WorkKind::Barrier);
+            }
+            PacketKind::Commands | PacketKind::Unknown => return None,
+        };
+        let kernel = (self.kernels).get(&session.code_objects, dispatch.kernel_object);
+        let arguments = dispatch.arguments as *const u64;
+        // SAFETY: the host has just written this kernel's arguments there.
+        let word = |index| unsafe { arguments.add(index).read_volatile() };
+        let blit = kernel.blit.filter(|_| !arguments.is_null());
+        let category = if blit.is_some() {
+            &session.copies
+        } else {
+            &session.kernels
+        };
+        category.is_admitted().then(|| WorkKind::Kernel {
+            kernel,
+            dispatch,
+            blit: blit.map(|blit| Box::new(blit.read(word))),
+            capture: None,
+        })
+    }
+}
+
 impl TimedWork {
-    /// `ours` is the signal that timed the work, which has finished. `held` is the program's.
+    pub(super) const UNTRACED: Self = Self {
+        kind: WorkKind::Untraced,
+        launch: None,
+        piece: None,
+    };
+
+    /// Each packet and copy of a replay must come here, also one that gets no slice and so has no kind.
+    #[inline]
+    pub(super) fn new(timer: &DeviceTimer, kind: Option<WorkKind>, author: Author) -> Option<Self> {
+        let mut piece = None;
+        if let Part::Timed(share) = author.part {
+            let class = kind.as_ref().and_then(|kind| kind.as_piece(timer));
+            let place = share.pass(class, timer.session);
+            piece = class.map(|_| (share.replay, place));
+        }
+        Some(Self {
+            kind: kind?,
+            launch: author.launch,
+            piece,
+        })
+    }
+
+    /// `timing` is the signal that timed the work, which has finished. `held` is the program's.
+    #[inline]
     pub(super) fn record(
         &self,
         timer: &DeviceTimer,
         place: &QueueLocation,
-        ours: Signal,
+        timing: Signal,
         held: Option<Signal>,
     ) {
         let session = timer.session;
         let runtime = &timer.runtime;
         let words = &timer.vocabulary;
-        let signal = ours.handle();
-        let time = match self {
-            Self::Untraced => return,
-            Self::Copy(..) => runtime.time_of_copy(signal),
-            _ if ours.is_stamped() => runtime.time_of_packet(place.agent, signal),
+        let signal = timing.handle();
+        let time = match self.kind {
+            WorkKind::Untraced => return,
+            WorkKind::Copy(_) => runtime.time_of_copy(signal),
+            _ if timing.is_stamped() => runtime.time_of_packet(place.agent, signal),
             _ => None,
         };
         let Some(ticks) = time else {
@@ -146,38 +258,46 @@ impl TimedWork {
         let time = at(ticks.start)..at(ticks.end);
 
         let mut args = Args::new();
-        let (category, name, launch): (_, Text<'_>, _) = match self {
-            Self::Kernel {
-                launch,
+        let (category, name): (_, Text<'_>) = match &self.kind {
+            WorkKind::Kernel {
                 kernel,
                 dispatch,
+                blit,
                 capture,
             } => {
-                describe_kernel(timer, kernel, dispatch, &mut args);
-                args.extend(
-                    capture
-                        .as_deref()
-                        .map(|files| Arg::new(words.thread_trace, files)),
-                );
-                (&session.kernels, kernel.name(&session.kernel_names), launch)
+                args.extend((capture.as_deref()).map(|files| Arg::new(words.thread_trace, files)));
+                if let Some((blit, arguments)) = kernel.blit.zip(blit.as_deref()) {
+                    let transfer = Transfer::of_blit(timer, blit, arguments, place.gpu);
+                    transfer.describe(timer, &time, &mut args);
+                    (&session.copies, transfer.name.into())
+                } else {
+                    describe_kernel(timer, kernel, dispatch, &mut args);
+                    (&session.kernels, kernel.name(&session.kernel_names).text())
+                }
             }
-            Self::Barrier(launch) => (&session.barriers, words.barrier.into(), launch),
-            Self::Copy(launch, transfer) => {
+            WorkKind::Barrier => (&session.barriers, words.barrier.into()),
+            WorkKind::Copy(transfer) => {
                 timer.copies.remember_time(held, ticks);
-                describe_copy(words, transfer, &time, &mut args);
-                (&session.copies, transfer.name.into(), launch)
+                transfer.describe(timer, &time, &mut args);
+                (&session.copies, transfer.name.into())
             }
-            Self::Untraced => return,
+            WorkKind::Untraced => return,
         };
+        if let Some((submitted, Some(place))) = &self.piece {
+            (submitted.replay).describe(submitted.identity(*place), session, &mut args);
+        }
         category
-            .work(&crate::tracer::Queue::unnamed(place.gpu, place.queue), name)
+            .work(&Queue::unnamed(place.gpu, place.queue), name)
             .args(&args)
-            .launched_by(*launch)
-            .reported_by_runtime(!session.options.content.group_by_queue)
+            .launched_by(self.launch)
+            .in_replay(self.piece.as_ref().map(|(it, _)| it.replay.key))
+            .by_stream(!session.options.content.group_by_queue)
+            .reported_by_runtime(event_thread::urgency())
             .record(time);
     }
 }
 
+#[inline]
 fn describe_kernel(
     timer: &DeviceTimer,
     kernel: &Kernel,
@@ -201,23 +321,5 @@ fn describe_kernel(
     keys.add_resources(resources, args);
     if let Some(bytes @ 1..) = dispatch.lds_bytes.checked_sub(declared.lds_bytes) {
         args.push(Arg::new(keys.dynamic_lds_bytes, bytes));
-    }
-}
-
-fn describe_copy(
-    words: &Vocabulary,
-    transfer: &Transfer,
-    time: &Range<Timestamp>,
-    args: &mut Args<'_>,
-) {
-    args.push(Arg::new(words.copy_bytes, transfer.bytes));
-    let keys = [words.source_agent, words.destination_agent];
-    args.extend(
-        (keys.into_iter().zip(transfer.agents))
-            .filter_map(|(key, agent)| Some(Arg::text(key, agent?))),
-    );
-    if let Some(nanos @ 1..) = time.end.as_nanos().checked_sub(time.start.as_nanos()) {
-        let rate = transfer.bytes as f64 / nanos as f64;
-        args.push(Arg::new(words.bandwidth, (rate * 1e3).round() / 1e3));
     }
 }

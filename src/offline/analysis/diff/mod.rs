@@ -7,9 +7,10 @@ use serde::Serialize;
 use super::JSON_VERSION;
 use super::findings::Finding;
 use super::kernel_name;
-use super::names::{SliceKind, WorkKind, stem};
+use super::names::{SliceKind, WorkKind};
 use super::profile::PerStep;
 use super::summary::{Item, PerStepFigures, StepSummary, Summary};
+use crate::event::name::stem;
 
 /// Two runs of one program differ by this much, however alike the steps within each are.
 const STEP_NOISE_PERCENT: f64 = 2.0;

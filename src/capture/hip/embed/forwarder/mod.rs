@@ -180,7 +180,7 @@ impl Forwarder {
         let has_slice = hip.shows(function);
         let launches =
             function.launches != Launches::Nothing && self.session.recorder.spool.is_recording();
-        if has_slice || launches || function.role.changes_state() {
+        if has_slice || launches || function.is_followed {
             // SAFETY: the caller vouches for it.
             let arguments = unsafe { Arguments::new(data) };
             let call_id = CorrelationId::new(id);

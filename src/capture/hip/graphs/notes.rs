@@ -1,0 +1,62 @@
+//! What only the making of a node shows: HIP keeps no ranges, and does not tell a plain copy's size.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::capture::graphs::{Layers, NodeWork};
+
+/// Further nodes have no layers, and their copies no size.
+const MAX_NOTES: usize = 1 << 20;
+
+#[derive(Clone, Default)]
+pub(super) struct Note {
+    /// In place of what the node says of itself.
+    pub(super) work: Option<NodeWork>,
+    pub(super) layers: Option<Arc<Layers>>,
+    /// HIP's id of the capture that made the node.
+    pub(super) capture: Option<u64>,
+}
+
+/// A node may take the address of one that is gone. So each new node must get a note, if a blank one.
+#[derive(Default)]
+pub(super) struct Notes {
+    /// With the graph that the node is freed with.
+    by_node: FxHashMap<u64, (u64, Note)>,
+    nodes_by_graph: FxHashMap<u64, Vec<u64>>,
+    listed: usize,
+    /// Those of the node that was captured last, which the next one mostly shares.
+    pub(super) last_layers: Option<Arc<Layers>>,
+}
+
+impl Notes {
+    pub(super) fn get(&self, node: u64) -> Option<&Note> {
+        self.by_node.get(&node).map(|(_, note)| note)
+    }
+
+    pub(super) fn graph_of(&self, node: u64) -> Option<u64> {
+        self.by_node.get(&node).map(|(graph, _)| *graph)
+    }
+
+    pub(super) fn set(&mut self, graph: u64, node: u64, note: Note) {
+        let is_blank = note.work.is_none() && note.layers.is_none();
+        let is_listed = self.by_node.remove(&node).is_some_and(|old| old.0 == graph);
+        if is_blank || (!is_listed && self.listed >= MAX_NOTES) {
+            return;
+        }
+        self.by_node.insert(node, (graph, note));
+        if !is_listed {
+            self.nodes_by_graph.entry(graph).or_default().push(node);
+            self.listed += 1;
+        }
+    }
+
+    pub(super) fn forget_graph(&mut self, graph: u64) {
+        for node in self.nodes_by_graph.remove(&graph).unwrap_or_default() {
+            self.listed -= 1;
+            if self.graph_of(node) == Some(graph) {
+                self.by_node.remove(&node);
+            }
+        }
+    }
+}
