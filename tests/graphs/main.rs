@@ -52,7 +52,7 @@ impl Scene {
     fn new(setup: (Rocm, &str), options: &[&str], scene: &[&str]) -> Self {
         let run = Run::new();
         let output = launcher(&run, setup, options, scene).succeeds();
-        output.assert_says(" 0 lost\n");
+        output.assert_says(" 0 lost");
         Self::of(setup, run, output)
     }
 

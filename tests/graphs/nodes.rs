@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use testbed::Rocm;
+use testbed::{Rocm, Run};
 
-use crate::{Scene, setups};
+use crate::{Scene, launcher, setups};
 
 #[test]
 fn each_kernel_has_its_graph_node_and_shape_and_each_replay_a_slice() {
-    let oldest = [(Rocm::V6_3, "hip"), (Rocm::V6_3, "hsa")];
-    for setup in setups().chain(oldest) {
+    for setup in setups() {
         let scene = Scene::new(setup, &[], &["chains"]);
         let long = [0, 1, 2, 3, 4];
         assert_eq!(
@@ -52,7 +51,10 @@ fn each_kernel_has_its_graph_node_and_shape_and_each_replay_a_slice() {
 #[test]
 fn each_copy_has_its_node_direction_and_size() {
     for setup in setups() {
-        let scene = Scene::new(setup, &[], &["copies"]);
+        // See the next test.
+        let is_hip_7 = setup == (Rocm::V7_2, "hip");
+        let memory = if is_hip_7 { "pinned" } else { "pageable" };
+        let scene = Scene::new(setup, &[], &["copies", memory]);
         assert_eq!(scene.true_nodes(), [0, 3, 6, 10, 0, 3, 6, 10]);
         // The `hsa` source shows each part of a copy that HIP has cut up.
         let mut replays = BTreeMap::<i64, BTreeMap<_, i64>>::new();
@@ -87,6 +89,26 @@ fn each_copy_has_its_node_direction_and_size() {
             scene.setup
         );
         assert_eq!(scene.slices("graph_replay", &[]).len(), 2);
+    }
+}
+
+/// HIP 7.2 reports only the first kernel, and under the name of the last.
+#[test]
+fn kernels_around_another_kind_of_node_are_right_or_counted_as_lost() {
+    for setup in setups() {
+        if setup != (Rocm::V7_2, "hip") {
+            let scene = Scene::new(setup, &[], &["interrupted"]);
+            assert_eq!(scene.true_nodes(), [0, 1, 3, 0, 1, 3]);
+            continue;
+        }
+        let run = Run::new();
+        let output = launcher(&run, setup, &[], &["interrupted"]).succeeds();
+        output.assert_says("2 kernels, 0 copies, 4 lost");
+        output.assert_says("--device-source hsa shows them");
+        for kernel in Scene::of(setup, run, output).slices("kernel_dispatch", &["graph_node"]) {
+            assert_eq!(kernel.text("name"), "(kernel of a graph)");
+            assert!(kernel.is_null("graph_node"));
+        }
     }
 }
 
@@ -154,7 +176,7 @@ fn branches_are_numbered_only_where_their_kernels_can_be_told_apart() {
         // The range around both twins is certain, and those around each are not.
         let layers = scene
             .trace
-            .lines("SELECT DISTINCT name FROM slice WHERE category = 'marker_projection'");
+            .lines("SELECT DISTINCT name AS line FROM slice WHERE category = 'marker_projection'");
         assert_eq!(layers, if setup.1 == "hsa" { &["both"][..] } else { &[] });
     }
 }

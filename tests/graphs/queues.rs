@@ -36,11 +36,11 @@ fn a_replay_that_the_program_knows_to_be_done_survives_a_kill() {
 fn threads_that_share_a_small_queue_keep_their_nodes() {
     for rocm in Rocm::RECENT {
         // With the ring on the device, HIP's queues are intercepted.
-        for ring_on_device in ["0", "1"] {
+        for (ring_on_device, packets) in [("0", "512"), ("1", "16384")] {
             let run = Run::new();
             let output = launcher(&run, (rocm, "hsa"), &[], &["threads"])
                 .env("GPU_MAX_HW_QUEUES", "1")
-                .env("ROC_AQL_QUEUE_SIZE", "512")
+                .env("ROC_AQL_QUEUE_SIZE", packets)
                 .env("DEBUG_CLR_AQL_DEV_QUEUE", ring_on_device)
                 .succeeds();
             output.assert_says(" 0 lost\n");

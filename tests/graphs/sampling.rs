@@ -75,7 +75,7 @@ fn no_timed_work_is_lost_beside_untimed_replays() {
     for setup in setups() {
         let scene = Scene::new(setup, &["--graph-sample=3"], &["backlog"]);
         let counts = scene.trace.lines(
-            "SELECT name || ' ' || count(*) FROM slice WHERE category = 'kernel_dispatch'
+            "SELECT name || ' ' || count(*) AS line FROM slice WHERE category = 'kernel_dispatch'
              GROUP BY name ORDER BY name",
         );
         assert_eq!(counts, ["alpha 5000", "beta 3000"], "{}", scene.setup);

@@ -104,9 +104,10 @@ static void chains() {
   replay(long_one);
 }
 
-// Each copy's size ends in its node's number.
+// Each copy's size ends in its node's number. With `pinned`, the GPU can reach all their memory.
 static void copies() {
   std::vector<char> pageable(BUFFER_BYTES);
+  const char* large = argument == "pinned" ? pinned : pageable.data();
   hipGraph_t graph = capture([&] {
     launch(0);
     CHECK(hipMemcpyAsync(device, pinned, 1001, hipMemcpyHostToDevice, stream));
@@ -116,7 +117,7 @@ static void copies() {
     CHECK(hipMemsetAsync(device + 3, 7, 1005, stream));
     launch(6);
     CHECK(hipMemcpy2DAsync(device, 2048, device + 65536, 2048, 1007, 10, hipMemcpyDeviceToDevice, stream));
-    CHECK(hipMemcpyAsync(device, pageable.data(), 3000008, hipMemcpyHostToDevice, stream));
+    CHECK(hipMemcpyAsync(device, large, 3000008, hipMemcpyHostToDevice, stream));
     CHECK(hipMemsetD32Async(device, 7, 1009, stream));
     launch(10);
   });
@@ -125,6 +126,16 @@ static void copies() {
   CHECK(hipGraphExecMemcpyNodeSetParams1D(executable, nodes_of(graph)[4], device, device + 4096, 2004,
                                           hipMemcpyDeviceToDevice));
   replay(executable);
+}
+
+// Node 2 is a function of the host.
+static void interrupted() {
+  replay(instantiate(capture([] {
+    launch(0);
+    launch(1);
+    CHECK(hipLaunchHostFunc(stream, [](void*) {}, nullptr));
+    launch(3, beta);
+  })), 2);
 }
 
 static hipError_t update(hipGraphExec_t executable, hipGraph_t graph) {
@@ -334,7 +345,7 @@ static void threads() {
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> scenes = {
-      {"chains", chains}, {"copies", copies},   {"updates", updates}, {"children", children},
+      {"chains", chains}, {"interrupted", interrupted}, {"copies", copies},   {"updates", updates}, {"children", children},
       {"forked", forked}, {"tangles", tangles}, {"layers", layers},   {"steps", steps},
       {"backlog", backlog}, {"events", events}, {"killed", killed},   {"threads", threads},
   };

@@ -168,6 +168,8 @@ pub(crate) struct Plan {
     pub(super) classes: Vec<Class>,
     by_key: FxHashMap<ClassKey, u32>,
     pub(super) is_chain: bool,
+    /// It has a node that HIP may run as a command of its own, between its batches of packets.
+    pub(super) has_commands: bool,
     /// The ranges that are around all nodes that have any.
     pub(super) outer_layers: Option<Arc<Layers>>,
     /// The nodes that give the device work.
@@ -195,6 +197,8 @@ impl Plan {
         let first = layers.next().cloned();
         let mut plan = Self {
             is_chain: graph.is_chain(),
+            has_commands: (graph.nodes.iter())
+                .any(|node| matches!(node.work, NodeWork::Nothing | NodeWork::Copy { .. })),
             outer_layers: layers.fold(first, |outer, next| Layers::common(&outer?, next)),
             ..Self::default()
         };

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, TryLockError};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -15,12 +15,13 @@ use super::plan::Identity;
 use super::{ClassKey, Plan, Replay};
 use crate::capture::{Session, lock};
 use crate::spool::Backlog;
+use crate::sys;
 use crate::sys::clock::Timestamp;
 use crate::tracer::CorrelationId;
 
 /// Records wait no longer than this for others, so that a kill loses few of them.
 const MAX_WAIT: Duration = Duration::from_millis(50);
-/// If a graph's nodes are not known, its replay is over once no record has come for this long.
+/// A replay is over once no record has come for this long, if there is no other way to tell.
 const QUIET: Duration = Duration::from_secs(1);
 /// The replays that await records, and the nodes of their plans. Past that, the oldest is given up.
 const MAX_REPLAYS: usize = 1 << 15;
@@ -32,6 +33,10 @@ pub(crate) trait Piece: Send + 'static {
     fn start(&self) -> Timestamp;
     /// Makes one piece of the two.
     fn extend_to_end_of(&mut self, later: &Self);
+    /// Whether HIP has named it from a graph's list of packets.
+    fn is_of_a_packet(&self) -> bool;
+    /// Makes it a kernel of no known name.
+    fn forget_name(&mut self);
     /// False if its category is off.
     fn record(&self, session: &Session, replay: Option<&Replay>, node: Option<&Identity>) -> bool;
 }
@@ -45,6 +50,9 @@ struct Awaited<P> {
     /// With their classes.
     waiting: Vec<(Option<usize>, P)>,
     recorded: u32,
+    /// HIP 7.2 remembers the names of only the last batch of packets in a row of nodes. It reports
+    /// that many pieces, with those names and the times of the first packets, and drops the rest.
+    may_be_cut_short: bool,
 }
 
 impl<P: Piece> Awaited<P> {
@@ -89,7 +97,33 @@ impl<P: Piece> Awaited<P> {
         }
     }
 
+    fn seems_cut_short(&self) -> bool {
+        let has_packets = || self.waiting.iter().any(|(_, piece)| piece.is_of_a_packet());
+        self.may_be_cut_short && self.replay.is_timed && self.owed_in_all > 0 && has_packets()
+    }
+
+    fn give_up_names(&mut self, session: &Session) {
+        static ONCE: Once = Once::new();
+        for (class, piece) in self.waiting.iter_mut().filter(|it| it.1.is_of_a_packet()) {
+            piece.forget_name();
+            *class = None;
+        }
+        let reported = self.recorded as usize + self.waiting.len();
+        for _ in reported..self.replay.plan.working_nodes {
+            session.recorder.spool.count_loss();
+        }
+        ONCE.call_once(|| {
+            sys::say(
+                "HIP 7 drops and misnames the kernels of a graph that has another kind of node between \
+                 them, so they are counted as lost or shown without names; --device-source hsa shows them",
+            );
+        });
+    }
+
     fn finish(mut self, session: &Session) {
+        if self.seems_cut_short() {
+            self.give_up_names(session);
+        }
         self.record_waiting(session);
         if self.replay.is_timed {
             self.replay.record_piece_count(self.recorded, session);
@@ -128,12 +162,13 @@ struct AwaitedReplays<P> {
 pub(crate) struct ReportedReplays<P> {
     session: Arc<Session>,
     awaited: Mutex<AwaitedReplays<P>>,
+    is_hip_7: bool,
     /// Spares a record the lock, under which it is changed.
     any: AtomicBool,
 }
 
 impl<P: Piece> ReportedReplays<P> {
-    pub(crate) fn new(session: &Arc<Session>) -> Arc<Self> {
+    pub(crate) fn new(session: &Arc<Session>, is_hip_7: bool) -> Arc<Self> {
         let replays = Arc::new(Self {
             session: Arc::clone(session),
             awaited: Mutex::new(AwaitedReplays {
@@ -142,6 +177,7 @@ impl<P: Piece> ReportedReplays<P> {
                 nodes: 0,
                 due: BTreeMap::new(),
             }),
+            is_hip_7,
             any: AtomicBool::new(false),
         });
         let spool = &session.recorder.spool;
@@ -167,6 +203,7 @@ impl<P: Piece> ReportedReplays<P> {
             owed.len()
         };
         let replay = Awaited {
+            may_be_cut_short: self.is_hip_7 && plan.has_commands,
             replay,
             owed_in_all: owed.iter().sum(),
             owed,
@@ -205,7 +242,12 @@ impl<P: Piece> ReportedReplays<P> {
             let all = &mut *lock(&self.awaited);
             if let Some(replay) = all.by_launch.get_mut(&launch) {
                 if replay.waiting.is_empty() {
-                    all.due.insert(launch.get(), Instant::now() + MAX_WAIT);
+                    let wait = if replay.may_be_cut_short {
+                        QUIET
+                    } else {
+                        MAX_WAIT
+                    };
+                    all.due.insert(launch.get(), Instant::now() + wait);
                 }
                 let class = piece.class(&self.session);
                 replay.take(class, piece);
@@ -249,7 +291,7 @@ impl<P: Piece> Backlog for ReportedReplays<P> {
             let Some(replay) = all.by_launch.get_mut(&launch) else {
                 continue;
             };
-            if replay.has_all() || replay.owed.is_empty() {
+            if replay.has_all() || replay.owed.is_empty() || replay.seems_cut_short() {
                 self.finish(&mut all, launch);
             } else {
                 replay.record_waiting(&self.session);

@@ -8,7 +8,6 @@ use roctracer_sys::hip as sys;
 use super::work::{HipWork, Place, WorkKind};
 use super::{Hip, copy_times};
 use crate::capture::Session;
-use crate::capture::kernels::names::SliceName;
 use crate::capture::options::DeviceSource;
 use crate::event::category;
 use crate::spool::record::Name;
@@ -102,9 +101,7 @@ pub(super) unsafe fn record(hip: &Hip, record: &activity_record_t, is_buffered: 
         replay.is_some_and(|(graphs, replay)| graphs.is_overtaken(replay))
     };
     let kind = match record.op {
-        sys::OP_DISPATCH if is_overtaken() => {
-            WorkKind::Kernel(SliceName::Spelled(UPDATED_KERNEL.into()), None)
-        }
+        sys::OP_DISPATCH if is_overtaken() => WorkKind::unnamed(UPDATED_KERNEL),
         // SAFETY: a dispatch has a name, which is null or a C string.
         sys::OP_DISPATCH => WorkKind::of_dispatch(session, unsafe {
             (record.detail.kernel_name.as_ref()).map(|start| CStr::from_ptr(start))
@@ -116,5 +113,10 @@ pub(super) unsafe fn record(hip: &Hip, record: &activity_record_t, is_buffered: 
         }
         _ => return,
     };
-    hip.replays.take(launch, HipWork { place, kind });
+    let work = HipWork {
+        place,
+        kind,
+        is_of_a_packet: record.kind == sys::COMMAND_GRAPH_KERNEL,
+    };
+    hip.replays.take(launch, work);
 }

@@ -208,7 +208,7 @@ fn announce_without_slice<H: Holder>(function: &Function, call: CallData<'_>) ->
         (function.launches != Launches::Nothing && is_recording).then(|| recorder.correlation_id());
     // A late start learns of streams from the arguments, and they have a copy's direction.
     let needs_arguments = id.is_some() && (call.hip.late_start.is_some() || function.is_copy);
-    let may_be_captured = function.launches != Launches::Nothing && call.hip.captures.any();
+    let may_be_captured = function.can_be_captured && call.hip.captures.any();
     if function.is_followed || needs_arguments || may_be_captured {
         call.accept_with_arguments::<H>(id);
     } else if function.launches == Launches::Surely && !is_recording {

@@ -174,8 +174,9 @@ pub(super) fn end(
     // SAFETY: it is null, or where the program asked HIP to store the address.
     let address = |result| unsafe { (arguments.word(result) as *const u64).as_ref() };
     let is_captured = || {
-        let may_be = function.launches != Launches::Nothing && !function.is_replay;
-        may_be && hip.captures.any() && hip.note_if_captured(state, function, arguments)
+        function.can_be_captured
+            && hip.captures.any()
+            && hip.note_if_captured(state, function, arguments)
     };
     let outcome = match failure {
         Some(failure) => hip.error_arg(failure),

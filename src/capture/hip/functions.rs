@@ -85,6 +85,8 @@ pub(super) struct Function {
     /// Where a copy has its direction and size. Also set for a fill whose node would not tell its size.
     pub(super) transfer: Option<NodeSignature>,
     pub(super) graph_effect: Option<GraphEffect>,
+    /// On a stream that is being captured, it may make a node.
+    pub(super) can_be_captured: bool,
     /// We must see the call even while it gets no slice.
     pub(super) is_followed: bool,
     pub(super) is_copy: bool,
@@ -185,6 +187,8 @@ impl Function {
             transfer: NodeSignature::of(name, parameters)
                 .filter(|_| is_copy || name.contains("Memset3D")),
             graph_effect,
+            can_be_captured: stream.is_some_and(|_| makes_node(name))
+                || launches == Launches::Surely,
             is_followed,
             is_replay,
             is_copy,
@@ -246,6 +250,12 @@ fn launches_of(name: &str, with_barriers: bool) -> Launches {
     } else {
         Launches::Nothing
     }
+}
+
+fn makes_node(name: &str) -> bool {
+    const PARTS: &str = "Memcpy Memset LaunchHostFunc AddCallback MallocAsync PoolAsync FreeAsync \
+                         EventRecord WaitEvent BatchMemOp";
+    PARTS.split_whitespace().any(|part| name.contains(part))
 }
 
 /// HIP spells one thing in many ways; a query should need one.

@@ -106,7 +106,7 @@ impl Hip {
             results: None,
             streams: settle::Streams::new(library).map(Arc::new),
             graphs: graphs::Graphs::new(library, major_version),
-            replays: ReportedReplays::new(session),
+            replays: ReportedReplays::new(session, major_version >= Some(7)),
             late_records: major_version.map(settle::GraphRecords::new),
             id_tag: callback::id_tag(late_start.as_ref()),
             late_start,

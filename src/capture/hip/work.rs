@@ -61,6 +61,10 @@ pub(super) enum WorkKind {
 }
 
 impl WorkKind {
+    pub(super) fn unnamed(placeholder: &str) -> Self {
+        Self::Kernel(SliceName::Spelled(placeholder.into()), None)
+    }
+
     /// HIP reports a graph's copies and fills as the kernels that it runs them with.
     #[inline]
     pub(super) fn of_dispatch(session: &Session, symbol: Option<&CStr>) -> Self {
@@ -98,6 +102,7 @@ impl WorkKind {
 pub(super) struct HipWork {
     pub(super) place: Place,
     pub(super) kind: WorkKind,
+    pub(super) is_of_a_packet: bool,
 }
 
 impl Piece for HipWork {
@@ -112,6 +117,14 @@ impl Piece for HipWork {
 
     fn start(&self) -> Timestamp {
         self.place.time.start
+    }
+
+    fn is_of_a_packet(&self) -> bool {
+        self.is_of_a_packet
+    }
+
+    fn forget_name(&mut self) {
+        self.kind = WorkKind::unnamed("(kernel of a graph)");
     }
 
     fn extend_to_end_of(&mut self, later: &Self) {

@@ -3,6 +3,7 @@
 use roctracer_sys::hip::Parameter;
 
 use super::parameters::NodeSignature;
+use crate::capture::graphs::NodeWork;
 
 #[derive(Clone, Copy)]
 pub(in crate::capture::hip) enum GraphEffect {
@@ -33,7 +34,9 @@ impl GraphEffect {
             "NodeSetEnabled" => Self::EnablesNode,
             "ExecDestroy" => Self::DestroysExecutable,
             _ if name.starts_with("Instantiate") => Self::Instantiates,
-            _ if name.starts_with("Add") && name.contains("Node") => Self::AddsNode(node()?),
+            _ if name.starts_with("Add") && name.contains("Node") => {
+                Self::AddsNode(node().unwrap_or(NodeSignature::Unread(NodeWork::Nothing)))
+            }
             _ if !name.contains("NodeSetParams") => return None,
             _ if name.starts_with("Exec") => Self::SetsExecutableNode(node()?),
             _ => Self::SetsNode(node()?),

@@ -148,7 +148,7 @@ impl Hip {
         }
     }
 
-    /// Call this as a call ends that may launch work, and has not failed. If its stream is being
+    /// Call this as a call ends that can be captured, and has not failed. If its stream is being
     /// captured, it notes what the new node is, and the ranges around it.
     #[inline(never)]
     pub(super) fn note_if_captured(

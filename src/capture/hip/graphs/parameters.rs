@@ -111,6 +111,7 @@ fn product(factors: [u64; 3]) -> Option<u64> {
     factors.into_iter().try_fold(1u64, u64::checked_mul)
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum NodeParameters {
     Work(NodeWork),
     /// A `hipGraph_t`, of which the node has a copy.

@@ -77,7 +77,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// In the order in which they were made.
+    /// Each after those that it depends on.
     fn nodes(&mut self, graph: u64, nesting: usize) -> Option<Vec<u64>> {
         let mut count = 0;
         // SAFETY: the graph is alive, and without a list HIP only counts.
@@ -116,8 +116,17 @@ impl<'a> Reader<'a> {
     fn nested_graph(&mut self, handle: u64, nesting: usize) -> Option<Graph> {
         let functions = self.functions;
         let mut graph = Graph::default();
-        for node in self.nodes(handle, nesting)? {
-            let note = self.notes.get(node).cloned().unwrap_or_default();
+        let listed = self.nodes(handle, nesting)?;
+        // A node that we did not see made stays behind the one that HIP lists before it.
+        let mut serial = 0;
+        let with_note = |node| {
+            let note = self.notes.get(node).cloned();
+            serial = note.as_ref().map_or(serial, |note| note.serial);
+            (serial, node, note)
+        };
+        let mut nodes: Vec<_> = listed.into_iter().map(with_note).collect();
+        nodes.sort_by_key(|(serial, ..)| *serial);
+        for (_, node, note) in nodes {
             let own = match get(functions.node_type, node)? {
                 node_type::KERNEL => get(functions.kernel, node)?.work(self.hip),
                 node_type::FILL => get(functions.fill, node)?.work(),
@@ -133,8 +142,11 @@ impl<'a> Reader<'a> {
             };
             let is_alike =
                 |noted: &NodeWork| std::mem::discriminant(noted) == std::mem::discriminant(&own);
-            let work = note.work.filter(is_alike).unwrap_or(own);
-            graph.add_node(node, Node::new(work, note.layers));
+            let (noted, layers) = note.map_or((None, None), |note| (note.work, note.layers));
+            graph.add_node(
+                node,
+                Node::new(noted.filter(is_alike).unwrap_or(own), layers),
+            );
         }
         for (from, to) in self.edges(handle)? {
             graph.add_edge(from, to)?;
@@ -176,8 +188,9 @@ impl<'a> Reader<'a> {
                 work: work(),
                 layers,
                 capture: Some(capture),
+                ..self.notes.new_note()
             };
-            self.notes.set(graph, node, note);
+            self.notes.set(graph, node, Some(note));
         }
         Some(())
     }
@@ -188,19 +201,15 @@ impl<'a> Reader<'a> {
         node: u64,
         parameters: NodeParameters,
     ) -> Option<()> {
-        match parameters {
-            NodeParameters::Child(original) => {
-                self.copy_notes(original, self.child_of(node)?, graph, 0)
-            }
-            NodeParameters::Work(work) => {
-                let note = Note {
-                    work: Some(work).filter(|work| matches!(work, NodeWork::Copy { .. })),
-                    ..Note::default()
-                };
-                self.notes.set(graph, node, note);
-                Some(())
-            }
+        let mut note = self.notes.new_note();
+        if let NodeParameters::Work(copy @ NodeWork::Copy { .. }) = parameters {
+            note.work = Some(copy);
         }
+        self.notes.set(graph, node, Some(note));
+        let NodeParameters::Child(original) = parameters else {
+            return Some(());
+        };
+        self.copy_notes(original, self.child_of(node)?, graph, 0)
     }
 
     pub(super) fn note_changed(&mut self, node: u64, parameters: NodeParameters) -> Option<()> {
@@ -213,7 +222,7 @@ impl<'a> Reader<'a> {
             work: Some(work),
             ..self.notes.get(node)?.clone()
         };
-        self.notes.set(graph, node, note);
+        self.notes.set(graph, node, Some(note));
         Some(())
     }
 
@@ -226,7 +235,7 @@ impl<'a> Reader<'a> {
         let originals = self.nodes(original, nesting)?;
         self.nodes_left += originals.len();
         for (from, to) in originals.into_iter().zip(self.nodes(clone, nesting)?) {
-            let note = self.notes.get(from).cloned().unwrap_or_default();
+            let note = self.notes.get(from).cloned();
             self.notes.set(owner, to, note);
             if let Some((from, to)) = self.child_of(from).zip(self.child_of(to)) {
                 self.copy_notes(from, to, owner, nesting + 1)?;
