@@ -20,7 +20,10 @@ fn setups() -> impl Iterator<Item = (Rocm, &'static str)> {
 /// `rocfetto run` of a scene and its argument.
 fn launcher(run: &Run, (rocm, source): (Rocm, &str), options: &[&str], scene: &[&str]) -> Command {
     let program = rocm.compile("tests/graphs/scenes.hip", &["-std=c++17", "-lroctx64"]);
-    let mut command = run.launcher(ROCFETTO, &[&["--device-source", source], options].concat());
+    let mut command = run.launcher(
+        ROCFETTO,
+        &[&["-M", "--device-source", source], options].concat(),
+    );
     command.arg(program).args(scene);
     command
 }

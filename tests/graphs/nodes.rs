@@ -39,12 +39,19 @@ fn each_kernel_has_its_graph_node_and_shape_and_each_replay_a_slice() {
         let are_captured: Vec<_> = kernel_launches.map(|it| !it.is_null("captured")).collect();
         assert_eq!(are_captured, [&[true; 7][..], &[false]].concat());
 
-        let beta = scene.slices("kernel_dispatch", &["grid_y", "dynamic_lds_bytes"]);
-        let beta = beta.iter().find(|it| it.text("name") == "beta").unwrap();
+        let beta = scene.slices(
+            "kernel_dispatch",
+            &["grid_y", "dynamic_lds_bytes", "sgpr_count"],
+        );
+        let beta = beta
+            .iter()
+            .find(|it| it.text("name").contains("beta"))
+            .unwrap();
         assert_eq!(
             (beta.int("grid_y"), beta.int("dynamic_lds_bytes")),
             (2, 256)
         );
+        assert!(beta.int("sgpr_count") > 0);
     }
 }
 

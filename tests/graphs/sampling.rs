@@ -1,8 +1,8 @@
 //! `--graph-sample`, and replays that are not timed.
 
-use testbed::{Rocm, Run};
+use testbed::{Rocm, Run, TRACE};
 
-use crate::{Scene, launcher, setups};
+use crate::{ROCFETTO, Scene, launcher, setups};
 
 #[test]
 fn one_replay_in_n_of_each_graph_is_timed_and_all_keep_their_launch() {
@@ -66,7 +66,15 @@ fn untimed_replays_are_not_idle_time_and_steps_are_judged_by_the_timed_ones() {
         let text = scene.summary(&[]);
         assert!(!text.contains("Never reported"), "{text}");
         // In a timed step `alpha` has 10 of the 11 kernels, and over all steps only 120 of 165.
-        assert!(text.contains("10 times a step"), "{text}");
+        let findings = summary["findings"].to_string();
+        assert!(findings.contains("alpha (91%)"), "{findings}");
+
+        let mut command = scene.run.command_without_gpu(ROCFETTO);
+        let path = command
+            .args(["critical-path", "--format=json", TRACE])
+            .succeeds();
+        let path: serde_json::Value = serde_json::from_str(&path.stdout).unwrap();
+        assert_eq!(path["rows"][0]["name"], "(untimed replays)", "{path:#}");
     }
 }
 
@@ -75,10 +83,15 @@ fn no_timed_work_is_lost_beside_untimed_replays() {
     for setup in setups() {
         let scene = Scene::new(setup, &["--graph-sample=3"], &["backlog"]);
         let counts = scene.trace.lines(
-            "SELECT name || ' ' || count(*) AS line FROM slice WHERE category = 'kernel_dispatch'
+            "SELECT substr(name, 1, 14) || ' ' || count(*) AS line FROM slice WHERE category = 'kernel_dispatch'
              GROUP BY name ORDER BY name",
         );
-        assert_eq!(counts, ["alpha 5000", "beta 3000"], "{}", scene.setup);
+        assert_eq!(
+            counts,
+            ["_ZN5model4beta 3000", "alpha 5000"],
+            "{}",
+            scene.setup
+        );
     }
 }
 

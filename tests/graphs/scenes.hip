@@ -24,8 +24,14 @@ constexpr int UPDATED = 100;
 constexpr size_t BUFFER_BYTES = 4 << 20;
 
 extern "C" __global__ void alpha() {}
-extern "C" __global__ void beta() {}
 using Kernel = void (*)();
+
+// HIP 7 demangles the names of a graph's kernels, in a way of its own.
+namespace model {
+template <typename T, long N>
+__global__ void beta() {}
+}  // namespace model
+constexpr Kernel beta = model::beta<std::vector<unsigned>, 3>;
 
 static hipStream_t stream, side;
 static char *pinned, *device;
@@ -96,7 +102,7 @@ static void chains() {
   CHECK(hipGraphDestroy(first));
   hipGraphExec_t short_one = instantiate(capture([] {
     launch(0);
-    beta<<<dim3(1, 2), WORKGROUP, 256, stream>>>();
+    model::beta<char, 1><<<dim3(1, 2), WORKGROUP, 256, stream>>>();
   }));
   replay(long_one, 2);
   replay(short_one);

@@ -89,6 +89,7 @@ impl Hip {
         late_start: Option<LateStart>,
     ) -> Result<Self, String> {
         let major_version = major_version(library.soname().as_deref());
+        let is_hip_7 = major_version >= Some(7);
         let layout = layout_in(library)?;
         // SAFETY: that is the function's type in every version.
         let api_name = unsafe { library.function::<hipApiName_fn>(c"hipApiName") }
@@ -99,14 +100,14 @@ impl Hip {
             layout,
             functions: functions::Functions::new(session, api_name),
             keys: arguments::Keys::new(session),
-            launched_kernels: launched_kernels::LaunchedKernels::new(session, library),
+            launched_kernels: launched_kernels::LaunchedKernels::new(session, library, is_hip_7),
             copies: copies::Copies::new(session),
             work_names: activity::WorkNames::new(session),
             captures: captures::Captures::new(),
             results: None,
             streams: settle::Streams::new(library).map(Arc::new),
             graphs: graphs::Graphs::new(library, major_version),
-            replays: ReportedReplays::new(session, major_version >= Some(7)),
+            replays: ReportedReplays::new(session, is_hip_7),
             late_records: major_version.map(settle::GraphRecords::new),
             id_tag: callback::id_tag(late_start.as_ref()),
             late_start,

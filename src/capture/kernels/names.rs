@@ -104,22 +104,29 @@ impl KernelNames {
             return self.make(symbol);
         }
         let remembered = lock(&self.all).by_hash.get(&symbol.hash).cloned();
-        let name = remembered.unwrap_or_else(|| {
-            let name = self.make(symbol);
-            let mut all = lock(&self.all);
-            if all.bytes < MAX_REMEMBERED_BYTES {
-                all.bytes += size_of::<(u64, SliceName)>();
-                if let SliceName::Spelled(text) = &name {
-                    all.bytes += text.len();
-                }
-                all.by_hash.insert(symbol.hash, name.clone());
+        let name = remembered.unwrap_or_else(|| self.make(symbol));
+        self.remember(symbol, &name);
+        name
+    }
+
+    /// From now on, `alias` has the name of `symbol`.
+    pub(crate) fn add_alias(&self, alias: Symbol<'_>, symbol: Symbol<'_>) {
+        self.remember(alias, &self.of_symbol(symbol));
+    }
+
+    fn remember(&self, symbol: Symbol<'_>, name: &SliceName) {
+        let mut all = lock(&self.all);
+        if all.bytes < MAX_REMEMBERED_BYTES
+            && all.by_hash.insert(symbol.hash, name.clone()).is_none()
+        {
+            all.bytes += size_of::<(u64, SliceName)>();
+            if let SliceName::Spelled(text) = name {
+                all.bytes += text.len();
             }
-            name
-        });
-        if let SliceName::Interned(name) = name {
+        }
+        if let Some(name) = name.interned() {
             self.known.insert(symbol.hash, name);
         }
-        name
     }
 
     fn make(&self, Symbol { text, hash }: Symbol<'_>) -> SliceName {

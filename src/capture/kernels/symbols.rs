@@ -35,7 +35,7 @@ impl Default for Symbols {
 }
 
 impl Symbols {
-    pub(super) fn add(&self, Symbol { hash, .. }: Symbol<'_>, resources: Option<Resources>) {
+    pub(crate) fn add(&self, Symbol { hash, .. }: Symbol<'_>, resources: Option<Resources>) {
         let mut all = lock(&self.all);
         if let Some(known) = all.get_mut(&hash) {
             if *known != resources {

@@ -8,10 +8,12 @@ use super::communication::Communication;
 use super::distribution::Distribution;
 use super::early::EarlyWork;
 use super::failures::Failures;
-use super::names::{NameId, Side, SliceKind, SliceNames, WorkKind};
+use super::graphs::Graphs;
+use super::names::{NameId, Purpose, Side, SliceKind, SliceNames, WorkKind};
 use super::path;
 use super::pauses::Pauses;
 use super::span::{Span, Spans, tier};
+use super::untimed::UntimedReplays;
 use crate::event::calls::CallEffect;
 use crate::event::track_table::TrackTable;
 use crate::event::{Event, Sample, Sink, Slice, TrackKind, Unit, Value, argument, category};
@@ -50,6 +52,9 @@ pub(crate) struct SpanCollector {
     /// By track.
     pub(super) levels: FxHashMap<u32, Level>,
     pub(super) failures: Failures,
+    pub(super) graphs: Graphs,
+    /// What stands for the work of untimed replays, if the trace has any.
+    pub(super) untimed_name: Option<NameId>,
     /// The first start and the last end.
     pub(super) extent: Option<(u64, u64)>,
 }
@@ -71,7 +76,25 @@ impl SpanCollector {
             self.spans.push(work)?;
         }
         self.pauses.sort();
+        if self.graphs.untimed_replays > 0 {
+            let name = (self.names).id(Side::Device, category::GRAPH_REPLAY, "(untimed replays)");
+            self.untimed_name = Some(name);
+        }
         Ok(std::mem::take(&mut self.spans))
+    }
+
+    /// As [`Spans::sweep`], with stand-ins for the work of untimed replays.
+    pub(super) fn sweep(
+        &self,
+        spans: Spans,
+        progress: &mut dyn FnMut(u64, u64),
+        mut visit: impl FnMut(&Span) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let Some(mut untimed) = UntimedReplays::of(self) else {
+            return spans.sweep(progress, visit);
+        };
+        spans.sweep(progress, |span| untimed.visit(span, &mut visit))?;
+        untimed.finish(&mut visit)
     }
 
     /// The ranks that the trace has, in order.
@@ -135,6 +158,8 @@ impl SpanCollector {
             SliceKind::Barrier => return Ok(()),
             SliceKind::Work(work) => {
                 span.tier = tier::WORK;
+                span.layers =
+                    (self.graphs).add_work((process, track), slice, name, &mut self.names);
                 span.detail = match known.track.kind {
                     TrackKind::Queue(queue) => {
                         Span::detail(number(argument::STREAM), Some(queue.into()))
@@ -159,12 +184,22 @@ impl SpanCollector {
                     CallEffect::None if span.linked => Span::detail(None, None),
                     _ => Span::detail(number(argument::STREAM), number(argument::EVENT)),
                 };
+                if self.names[name].purpose == Purpose::GraphLaunch
+                    && let Some(graph) = self.graphs.add_launch(process, slice)
+                {
+                    span.is_untimed = true;
+                    span.detail = Span::detail(number(argument::STREAM), Some(graph));
+                }
             }
             SliceKind::Range => {
                 span.tier = tier::RANGE;
                 span.detail = self.names.range_family(name, slice.name).0.into();
             }
             _ if slice.category == category::MEMORY_ALLOCATION => return self.memory(slice, track),
+            _ if slice.category == category::GRAPH_REPLAY => {
+                self.graphs.add_replay(process, slice);
+                return Ok(());
+            }
             _ if !span.linked && known.thread_id().is_none() => return Ok(()),
             _ => {
                 span.waits = slice.arg(argument::WAITS_FOR).is_some();

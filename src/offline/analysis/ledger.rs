@@ -16,6 +16,7 @@ pub(super) struct Ledger {
     pub idle: Store<IdleEntry, 4>,
     /// By track: its pieces of work, and how many of them have a launch.
     pub work_counts: Vec<(u64, u64)>,
+    pub has_untimed_replays: bool,
 }
 
 /// A piece of device work.

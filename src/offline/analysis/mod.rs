@@ -12,6 +12,7 @@ mod distribution;
 mod early;
 mod failures;
 mod findings;
+mod graphs;
 mod inference;
 mod kernel_name;
 mod ledger;
@@ -32,6 +33,7 @@ pub(crate) mod summary;
 mod testing;
 pub(crate) mod union;
 mod units;
+mod untimed;
 
 pub(crate) use collect::SpanCollector;
 pub(crate) use communication::Communication;

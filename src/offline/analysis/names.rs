@@ -45,6 +45,8 @@ pub(super) enum WorkKind {
     Compute,
     Communication,
     Copy,
+    /// The time in which replays may run whose work is not in the trace.
+    Untimed,
 }
 
 /// What a call is for, beyond how it waits.
@@ -101,6 +103,7 @@ impl SliceKind {
         match category::kind_of(category) {
             CategoryKind::Barrier => Self::Barrier,
             CategoryKind::Copy => Self::Work(WorkKind::Copy),
+            _ if category == category::GRAPH_REPLAY => Self::Work(WorkKind::Untimed),
             _ if COPIES.iter().any(|prefix| bare.starts_with(prefix)) => Self::Work(WorkKind::Copy),
             _ if communication.includes(name) => Self::Work(WorkKind::Communication),
             _ => Self::Work(WorkKind::Compute),

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Read, Write};
 
+use super::graphs::LayersId;
 use super::names::{NameId, SliceKind, SliceNames};
 use crate::event::calls::CallEffect;
 use crate::offline::sort::{Sortable, Sorter, read_words, write_words};
@@ -32,12 +33,16 @@ pub(super) struct Span {
     pub detail: u64,
     pub track: u32,
     pub name: NameId,
+    /// Of a graph's work.
+    pub layers: LayersId,
     pub tier: u8,
     pub linked: bool,
     /// Work that starts before its launch does.
     pub is_early: bool,
     /// A host slice that says it waits for the device, whatever its name.
     pub waits: bool,
+    /// A graph's launch whose work is not in the trace. It has its graph in place of an event.
+    pub is_untimed: bool,
 }
 
 impl Span {
@@ -92,9 +97,12 @@ impl Sortable for Span {
     }
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let rest = u64::from(self.track) << 32
-            | u64::from(self.name.0) << 16
-            | u64::from(self.tier) << 8
+        // A table of 2^25 tracks would not fit in memory.
+        let rest = u64::from(self.track) << 39
+            | u64::from(self.layers.0) << 23
+            | u64::from(self.name.0) << 7
+            | u64::from(self.tier) << 4
+            | u64::from(self.is_untimed) << 3
             | u64::from(self.waits) << 2
             | u64::from(self.is_early) << 1
             | u64::from(self.linked);
@@ -108,9 +116,11 @@ impl Sortable for Span {
             end,
             link,
             detail,
-            track: (rest >> 32) as u32,
-            name: NameId((rest >> 16) as u16),
-            tier: (rest >> 8) as u8,
+            track: (rest >> 39) as u32,
+            layers: LayersId((rest >> 23) as u16),
+            name: NameId((rest >> 7) as u16),
+            tier: (rest >> 4) as u8 & 7,
+            is_untimed: rest & 8 != 0,
             linked: rest & 1 != 0,
             is_early: rest & 2 != 0,
             waits: rest & 4 != 0,
@@ -167,7 +177,9 @@ mod tests {
                     end: random.u64(100..103),
                     link: random.u64(..),
                     detail: random.u64(..),
-                    track: random.u32(..),
+                    track: random.u32(..1 << 25),
+                    layers: LayersId(random.u16(..)),
+                    is_untimed: random.bool(),
                     name: NameId(random.u16(..)),
                     tier: random.u8(..=tier::ALLOCATE),
                     linked: random.bool(),

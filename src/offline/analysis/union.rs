@@ -18,11 +18,13 @@ impl Union {
     }
 }
 
-/// A GPU's busy time. Each moment counts once: as compute, or else communication, or else a copy.
+/// A GPU's busy time. Each moment counts once: as compute, or else communication, or else a copy,
+/// or else an untimed replay.
 #[derive(Default)]
 pub(super) struct BusyTime {
     compute: Union,
     kernels: Union,
+    timed: Union,
     all: Union,
 }
 
@@ -30,6 +32,10 @@ impl BusyTime {
     #[inline]
     pub fn add(&mut self, interval: &Range<u64>, work: WorkKind) {
         self.all.add(interval);
+        if work == WorkKind::Untimed {
+            return;
+        }
+        self.timed.add(interval);
         if work != WorkKind::Copy {
             self.kernels.add(interval);
         }
@@ -49,6 +55,10 @@ impl BusyTime {
     /// Compute, exposed communication and exposed copies.
     pub fn split(&self) -> [u64; 3] {
         let (compute, kernels) = (self.compute.length, self.kernels.length);
-        [compute, kernels - compute, self.all.length - kernels]
+        [compute, kernels - compute, self.timed.length - kernels]
+    }
+
+    pub fn untimed(&self) -> u64 {
+        self.all.length - self.timed.length
     }
 }

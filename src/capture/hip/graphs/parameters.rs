@@ -73,12 +73,11 @@ const WRAPPED_OFFSET: u64 = 16;
 impl KernelParameters {
     /// HIP must have accepted them.
     pub(super) fn work(&self, hip: &Hip) -> NodeWork {
-        let names = &hip.launched_kernels;
-        // A node's kernel is a function of the host, or else one of a module.
-        let mut classes = [Class::Pointer, Class::FunctionHandle].into_iter();
         let grid = [0, 1, 2].map(|axis| self.workgroups[axis].wrapping_mul(self.workgroup[axis]));
         NodeWork::Kernel {
-            name: classes.find_map(|class| names.name(&hip.session, class, self.kernel)),
+            name: hip
+                .launched_kernels
+                .name_in_graph(&hip.session, self.kernel),
             shape: Some(Shape {
                 grid,
                 workgroup: self.workgroup,
@@ -286,7 +285,7 @@ pub(super) fn of_captured_call(
     (0..3)
         .any(|axis| !grid[axis].is_multiple_of(workgroup[axis]))
         .then(|| NodeWork::Kernel {
-            name: (hip.launched_kernels).name(&hip.session, dispatch.kernel.class, kernel),
+            name: (hip.launched_kernels).name_in_graph(&hip.session, kernel),
             shape: None,
             dynamic_lds_bytes: None,
         })

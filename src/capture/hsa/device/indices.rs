@@ -95,8 +95,8 @@ unsafe extern "C" fn exchange<const ORDER: usize>(
     // SAFETY: the program is using the queue.
     match unsafe { direct(queue) } {
         Some(direct) => direct.move_write_index(|old| if old == expected { new } else { old }),
-        // SAFETY: this stands in for that function.
         None => {
+            // SAFETY: this stands in for that function.
             (NEXT_EXCHANGE[ORDER].get()).map_or(0, |next| unsafe { next(queue, expected, new) })
         }
     }
@@ -135,11 +135,11 @@ unsafe extern "C" fn store_signal<const ORDER: usize>(
     signal: hsa_signal_t,
     value: hsa_signal_value_t,
 ) {
-    // SAFETY: this stands in for that function.
     let next = |value| {
-        NEXT_SIGNAL[ORDER]
-            .get()
-            .map_or((), |next| unsafe { next(signal, value) })
+        if let Some(next) = NEXT_SIGNAL[ORDER].get() {
+            // SAFETY: this stands in for that function.
+            unsafe { next(signal, value) };
+        }
     };
     // SAFETY: the program is using the signal, and a doorbell lives as long as its queue.
     let rung = unsafe { queue_of_doorbell(signal).and_then(|queue| Some((direct(queue)?, queue))) };

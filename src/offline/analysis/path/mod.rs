@@ -133,7 +133,7 @@ impl CriticalPath {
     ) -> io::Result<Self> {
         let spans = trace.take_spans()?;
         let mut graph = Graph::new(&trace.names, &trace.table);
-        spans.sweep(progress, |span| graph.visit(span))?;
+        trace.sweep(spans, progress, |span| graph.visit(span))?;
         let gpu_busy_ns = graph.gpu_busy_ns();
         let (mut nodes, last) = graph.finish()?;
         Ok(Self {

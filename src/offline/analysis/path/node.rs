@@ -42,7 +42,7 @@ impl Activity {
 
     pub(super) fn of(kind: SliceKind) -> Self {
         match kind {
-            SliceKind::Work(WorkKind::Compute) => Self::Kernel,
+            SliceKind::Work(WorkKind::Compute | WorkKind::Untimed) => Self::Kernel,
             SliceKind::Work(WorkKind::Communication) => Self::Communication,
             SliceKind::Work(WorkKind::Copy) => Self::Copy,
             SliceKind::Call(_) => Self::Call,

@@ -10,7 +10,7 @@ use crate::event::calls::CallEffect;
 use crate::offline::analysis::ledger::{Delay, IdleEntry};
 use crate::offline::analysis::names::{Purpose, SliceKind, SliceNames};
 use crate::offline::analysis::places::{NOWHERE, PlaceId, Places};
-use crate::offline::analysis::steps::Cursor;
+use crate::offline::analysis::steps::JudgedCursor;
 
 /// A GPU needs less than this from one piece of work to the next.
 const DISPATCH_NS: u64 = 100_000;
@@ -69,7 +69,7 @@ pub(super) struct IdleScan<'a> {
     pub names: &'a SliceNames,
     pub places: &'a Places,
     pub window: Range<u64>,
-    pub steps: Cursor<'a>,
+    pub steps: JudgedCursor<'a>,
     pub watched: &'a [usize],
     pub profile: IdleProfile,
 }

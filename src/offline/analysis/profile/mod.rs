@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::ledger::Subject;
 use super::names::{NameId, SliceKind, SliceNames};
 use super::places::{PlaceId, Places};
-use super::steps::{Cursor, Steps};
+use super::steps::Steps;
 pub(super) use idle::Cause;
 use idle::{IdleProfile, IdleScan};
 pub(super) use per_step::PerStep;
@@ -23,7 +23,7 @@ const EXPLAINED_STEPS: usize = 20;
 pub(super) struct Profile {
     pub steps: usize,
     pub window: Range<u64>,
-    /// Of the window, without pauses.
+    /// Of the steps, without pauses.
     pub duration: u64,
     /// By name, or on the host by family.
     pub items: Vec<PerStep>,
@@ -49,18 +49,17 @@ impl Profile {
     ) -> io::Result<Self> {
         let mut watched = steps.slow();
         watched.truncate(EXPLAINED_STEPS);
-        let edges = steps.steady_edges(&steps.on_gpu);
         let window = steps.steady_window();
         let durations = steps.steady_durations();
         let mut items = vec![PerStep::default(); names.len()];
 
-        let mut work = WorkScan::new(subject, names, edges, durations, &watched);
+        let mut work = WorkScan::new(subject, names, steps, &durations, &watched);
         subject.scan_work(|entry, _| work.visit(entry, &mut items))?;
         let mut idle = IdleScan {
             names,
             places,
             window: window.clone(),
-            steps: Cursor::new(edges),
+            steps: steps.cursor(&steps.on_gpu),
             watched: &watched,
             profile: IdleProfile::default(),
         };
@@ -78,7 +77,7 @@ impl Profile {
 
     /// Adds the calls, operators and ranges to the items, which only a comparison needs.
     pub fn add_host(&mut self, subject: Subject<'_>, steps: &Steps) -> io::Result<()> {
-        let mut cursor = Cursor::new(steps.steady_edges(&steps.on_host));
+        let mut cursor = steps.cursor(&steps.on_host);
         subject.scan_host(|slice| {
             if let Some(step) = cursor.step_at(slice.start) {
                 self.items[usize::from(slice.family.0)].add(step, slice.end - slice.start, &[]);

@@ -8,7 +8,7 @@ use super::per_step::PerStep;
 use crate::offline::analysis::ledger::{Subject, WorkEntry};
 use crate::offline::analysis::names::{NameId, SliceKind, SliceNames, WorkKind};
 use crate::offline::analysis::places::PlaceId;
-use crate::offline::analysis::steps::Cursor;
+use crate::offline::analysis::steps::{JudgedCursor, Steps};
 use crate::offline::analysis::union::BusyTime;
 
 /// A stream that stands still for less than this may just be starting its work.
@@ -39,7 +39,8 @@ impl Exposed {
 pub(crate) struct WorkProfile {
     /// Compute, exposed communication and exposed copies.
     pub split: [u64; 3],
-    /// Those, and the idle time, by step.
+    pub untimed: u64,
+    /// The first three, and the idle time, by step.
     pub split_per_step: [PerStep; 4],
     /// By name: the time by which it keeps the GPU busy when nothing earlier does.
     pub exposed: Vec<Exposed>,
@@ -65,12 +66,12 @@ pub(super) struct WorkScan<'a> {
     subject: Subject<'a>,
     names: &'a SliceNames,
     window: Range<u64>,
-    steps: Cursor<'a>,
+    steps: JudgedCursor<'a>,
     durations: &'a [u64],
     watched: &'a [usize],
     busy: BusyTime,
-    /// The step in hand, and the split before it.
-    step: (usize, [u64; 3]),
+    /// The step in hand, and the split and the busy time before it.
+    step: (usize, [u64; 3], u64),
     main: u32,
     main_end: u64,
     others: Vec<OtherStream>,
@@ -81,19 +82,19 @@ impl<'a> WorkScan<'a> {
     pub fn new(
         subject: Subject<'a>,
         names: &'a SliceNames,
-        edges: &'a [u64],
+        steps: &'a Steps,
         durations: &'a [u64],
         watched: &'a [usize],
     ) -> Self {
         Self {
             subject,
             names,
-            window: edges[0]..edges[edges.len() - 1],
-            steps: Cursor::new(edges),
+            window: steps.steady_window(),
+            steps: steps.cursor(&steps.on_gpu),
             durations,
             watched,
             busy: BusyTime::default(),
-            step: (0, [0; 3]),
+            step: (0, [0; 3], 0),
             main: subject.main_track(),
             main_end: 0,
             others: Vec::new(),
@@ -118,7 +119,7 @@ impl<'a> WorkScan<'a> {
         if work.track == self.main {
             self.main_stream_starts(work, step.is_some());
         } else {
-            self.other_stream_starts(work, inside.end.saturating_sub(inside.start));
+            self.other_stream_starts(work, step.map_or(0, |_| inside.end - inside.start));
         }
         let is_on_gpu = self.subject.table.get(work.track).device == Some(self.subject.device);
         let Some(step) = step.filter(|_| is_on_gpu) else {
@@ -135,18 +136,17 @@ impl<'a> WorkScan<'a> {
     }
 
     fn end_steps_before(&mut self, next: usize) {
-        while let (step, before) = self.step
+        while let (step, before, busy_before) = self.step
             && step < next
         {
             let now = self.busy.split();
-            let mut idle = self.durations[step];
+            let idle = self.durations[step].saturating_sub(self.busy.total() - busy_before);
             for (part, per_step) in self.profile.split_per_step[..3].iter_mut().enumerate() {
                 let time = now[part].saturating_sub(before[part]);
                 per_step.add(step, time, &[]);
-                idle = idle.saturating_sub(time);
             }
             self.profile.split_per_step[3].add(step, idle, &[]);
-            self.step = (step + 1, now);
+            self.step = (step + 1, now, self.busy.total());
         }
     }
 
@@ -221,6 +221,7 @@ impl<'a> WorkScan<'a> {
     pub fn finish(mut self) -> WorkProfile {
         self.end_steps_before(self.durations.len());
         self.profile.split = self.busy.split();
+        self.profile.untimed = self.busy.untimed();
         let duration: u64 = self.durations.iter().sum();
         // A stream that never rests ends a little before the main one, and is no freer for that.
         let free = |stream: &OtherStream| match stream.count > 2 && stream.rests < stream.busy / 20

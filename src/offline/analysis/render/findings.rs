@@ -22,6 +22,12 @@ pub(super) fn write(summary: &Summary, layout: TextLayout, out: &mut dyn Write) 
     };
     let scope = match &steady.steps {
         None => "all work".to_owned(),
+        Some(steps) if steps.untimed > 0 => format!(
+            "the {} of steps {} to {} whose replays are timed",
+            steps.steady,
+            steps.warm_up + 1,
+            steps.warm_up + steps.steady + steps.untimed
+        ),
         Some(steps) if steps.steady == 1 => format!("step {}", steps.warm_up + 1),
         Some(steps) => format!(
             "steps {} to {}",

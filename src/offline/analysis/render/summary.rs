@@ -39,6 +39,7 @@ pub(crate) fn summary_text(
     page.latency()?;
     page.memory()?;
     page.failed_calls()?;
+    page.graphs()?;
     match &summary.tree {
         Some(tree) => page.tree(tree),
         None => summary.tables.iter().try_for_each(|t| page.table(t)),
@@ -157,7 +158,15 @@ impl SummaryPage<'_> {
         if self.summary.gpus.is_empty() {
             return writeln!(self.out, "\nThe trace has no work on a GPU.");
         }
-        let heading = ["Time", "Compute", "Communication", "Copies", "Idle", "GPU"];
+        let heading = [
+            "Time",
+            "Compute",
+            "Communication",
+            "Copies",
+            "Untimed",
+            "Idle",
+            "GPU",
+        ];
         let mut grid = Grid::new(&heading, self.layout);
         for gpu in &self.summary.gpus {
             let part = |time| share(time, gpu.duration_ns);
@@ -166,13 +175,19 @@ impl SummaryPage<'_> {
                 part(gpu.compute_ns),
                 part(gpu.exposed_communication_ns),
                 part(gpu.exposed_copy_ns),
+                part(gpu.untimed_replays_ns),
                 part(gpu.idle_ns),
                 self.gpu(&gpu.process, gpu.gpu),
             ]);
         }
         let is_paused = self.summary.gpus.iter().any(|gpu| gpu.paused_ns > 0);
         let less = if is_paused { ", less the pauses" } else { "" };
-        grid.write(
+        let is_all_timed = self
+            .summary
+            .gpus
+            .iter()
+            .all(|gpu| gpu.untimed_replays_ns == 0);
+        grid.without(4, is_all_timed).write(
             &format!("GPU time, from its first work to its last{less}"),
             self.out,
         )
@@ -250,6 +265,48 @@ impl SummaryPage<'_> {
             .write("Failed calls", self.out)
     }
 
+    fn graphs(&mut self) -> io::Result<()> {
+        let summary = self.summary;
+        let heading = ["Total", "Untimed", "Replays", "Median", "p99", "Graph"];
+        Grid::new(&heading, self.layout)
+            .top(&summary.graphs, |graph| {
+                let name = self.part(&graph.process, format_args!("Graph {}", graph.graph_id));
+                [
+                    figures(&graph.replays, graph.untimed_replays.to_string()),
+                    vec![name],
+                ]
+                .concat()
+            })
+            .without(
+                1,
+                summary
+                    .graphs
+                    .iter()
+                    .all(|graph| graph.untimed_replays == 0),
+            )
+            .write("Graphs", self.out)?;
+        let all = summary.graph_nodes.iter().map(|node| node.totals.total_ns);
+        let all = all.fold(0, u64::saturating_add);
+        let heading = ["Total", "Share", "Count", "Mean", "Graph", "Node", "Name"];
+        Grid::new(&heading, self.layout)
+            .top(&summary.graph_nodes, |node| {
+                let name = short(&node.name, &node.category);
+                vec![
+                    time(node.totals.total_ns),
+                    share(node.totals.total_ns, all),
+                    node.totals.count.to_string(),
+                    time(node.totals.total_ns / node.totals.count),
+                    self.part(&node.process, node.graph_id),
+                    node.graph_node.to_string(),
+                    match node.layers.join(" > ").as_str() {
+                        "" => name.into_owned(),
+                        layers => format!("{name} (in {layers})"),
+                    },
+                ]
+            })
+            .write("Graph nodes", self.out)
+    }
+
     fn memory(&mut self) -> io::Result<()> {
         let heading = [
             "Peak",
@@ -291,7 +348,10 @@ impl SummaryPage<'_> {
 
     fn table(&mut self, table: &CategoryTable) -> io::Result<()> {
         // The PyTorch profiler notes its own beginning, end and extent.
-        if table.category == "Trace" || (table.category.is_empty() && table.total_ns == 0) {
+        let is_noise =
+            table.category == "Trace" || (table.category.is_empty() && table.total_ns == 0);
+        // Replays are in the table of graphs.
+        if is_noise || table.category == category::GRAPH_REPLAY {
             return Ok(());
         }
         let heading = [
@@ -329,7 +389,12 @@ impl SummaryPage<'_> {
                 total => time(total),
             };
             let name = format!("{indent}{}", short(&branch.name, &branch.category));
-            grid.push([figures(&branch.statistics, device), vec![name]].concat());
+            let figures = match branch.statistics.count {
+                // A graph's layer has only the time of its work.
+                0 => ["", &device, "", "", ""].map(String::from).into(),
+                _ => figures(&branch.statistics, device),
+            };
+            grid.push([figures, vec![name]].concat());
             self.branches(&branch.children, &format!("{indent}  "), grid);
         }
         if let left_out @ 1.. = level.len().saturating_sub(self.layout.rows) {

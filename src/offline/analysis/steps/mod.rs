@@ -33,17 +33,40 @@ pub(super) struct Steps {
     pub on_gpu: Vec<u64>,
     /// Without pauses.
     pub durations: Vec<u64>,
+    /// From the first steady step to the last.
     pub steady: Range<usize>,
+    /// The steps among those that are judged, in order. One with an untimed replay is not, unless
+    /// all have one.
+    pub judged: Vec<usize>,
 }
 
 /// Finds the step that a time is in, quickly if it is near the last one.
-pub(super) struct Cursor<'a> {
+struct Cursor<'a> {
     boundaries: &'a [u64],
     step: usize,
 }
 
+/// Finds which of the judged steps a time is in.
+pub(super) struct JudgedCursor<'a> {
+    all: Cursor<'a>,
+    judged: &'a [usize],
+    /// The last step that was found, and its place among the judged ones.
+    last: (usize, Option<usize>),
+}
+
+impl JudgedCursor<'_> {
+    #[inline]
+    pub fn step_at(&mut self, time: u64) -> Option<usize> {
+        let step = self.all.step_at(time)?;
+        if step != self.last.0 {
+            self.last = (step, self.judged.binary_search(&step).ok());
+        }
+        self.last.1
+    }
+}
+
 impl<'a> Cursor<'a> {
-    pub fn new(boundaries: &'a [u64]) -> Self {
+    fn new(boundaries: &'a [u64]) -> Self {
         Self {
             boundaries,
             step: 0,
@@ -51,7 +74,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    pub fn step_at(&mut self, time: u64) -> Option<usize> {
+    fn step_at(&mut self, time: u64) -> Option<usize> {
         let holds = |step| {
             let edges = self.boundaries.get(step..step + 2);
             edges.is_some_and(|edges: &[u64]| (edges[0]..edges[1]).contains(&time))
@@ -123,7 +146,9 @@ impl Steps {
             }
         };
         let found = found.filter(|found| !found.starts.is_empty());
-        found.map(|found| Self::measure(found, subject)).transpose()
+        found
+            .map(|found| Self::measure(found, subject, names))
+            .transpose()
     }
 
     /// All of a time as one step, for a trace that has none.
@@ -135,10 +160,11 @@ impl Steps {
             on_gpu: vec![time.start, time.end],
             durations: vec![time.end - time.start - paused],
             steady: 0..1,
+            judged: vec![0],
         }
     }
 
-    fn measure(found: Boundaries, subject: Subject<'_>) -> io::Result<Self> {
+    fn measure(found: Boundaries, subject: Subject<'_>, names: &SliceNames) -> io::Result<Self> {
         let mut on_host = found.starts;
         on_host.push(found.end.max(on_host[on_host.len() - 1]));
         let on_gpu = edges_on_gpu(&on_host, subject)?;
@@ -153,10 +179,13 @@ impl Steps {
                 leave_out(idle, &on_gpu, &mut durations);
             }
         })?;
+        let steady = steady(&durations, follows_start_up);
+        let judged = judged(steady.clone(), &on_host, subject, names)?;
         Ok(Self {
             source: found.source,
             name: found.name,
-            steady: steady(&durations, follows_start_up),
+            steady,
+            judged,
             on_host,
             on_gpu,
             durations,
@@ -171,23 +200,31 @@ impl Steps {
         self.count() >= MAX_STEPS
     }
 
-    pub fn steady_durations(&self) -> &[u64] {
-        &self.durations[self.steady.clone()]
+    /// Of the judged steps.
+    pub fn steady_durations(&self) -> Vec<u64> {
+        self.judged
+            .iter()
+            .map(|&step| self.durations[step])
+            .collect()
     }
 
     pub fn steady_window(&self) -> Range<u64> {
         self.on_gpu[self.steady.start]..self.on_gpu[self.steady.end]
     }
 
-    /// The edges of the steady steps, out of those of all.
-    pub fn steady_edges<'a>(&self, edges: &'a [u64]) -> &'a [u64] {
-        &edges[self.steady.start..=self.steady.end]
+    /// `edges` are those of all steps, on the host or on the GPU.
+    pub fn cursor<'a>(&'a self, edges: &'a [u64]) -> JudgedCursor<'a> {
+        JudgedCursor {
+            all: Cursor::new(edges),
+            judged: &self.judged,
+            last: (usize::MAX, None),
+        }
     }
 
-    /// The steady steps that are unusually slow, counted from the first steady one. The slowest first.
+    /// The judged steps that are unusually slow, by their place among those. The slowest first.
     pub fn slow(&self) -> Vec<usize> {
         let durations = self.steady_durations();
-        let longest_usual = usual(durations).end;
+        let longest_usual = usual(&durations).end;
         let mut slow: Vec<_> = (0..durations.len())
             .filter(|&it| durations[it] >= longest_usual)
             .collect();
@@ -224,6 +261,32 @@ fn edges_on_gpu(on_host: &[u64], subject: Subject<'_>) -> io::Result<Vec<u64>> {
         *end = latest;
     }
     Ok(done)
+}
+
+/// The steady steps in which no untimed replay was launched, or else all of them.
+fn judged(
+    steady: Range<usize>,
+    on_host: &[u64],
+    subject: Subject<'_>,
+    names: &SliceNames,
+) -> io::Result<Vec<usize>> {
+    let mut has_untimed = vec![false; on_host.len()];
+    if subject.ledger.has_untimed_replays {
+        let mut cursor = Cursor::new(on_host);
+        subject.scan_work(|work, launched| {
+            if let (SliceKind::Work(WorkKind::Untimed), Some(step)) =
+                (names[work.name].kind, cursor.step_at(launched))
+            {
+                has_untimed[step] = true;
+            }
+        })?;
+    }
+    let timed: Vec<_> = steady.clone().filter(|&step| !has_untimed[step]).collect();
+    Ok(if timed.is_empty() {
+        steady.collect()
+    } else {
+        timed
+    })
 }
 
 /// Takes the paused part of a gap off the steps that the gap lies in. A window mostly begins with a

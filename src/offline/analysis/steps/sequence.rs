@@ -13,6 +13,8 @@ use crate::offline::analysis::ledger::{Subject, WorkEntry};
 use crate::offline::analysis::names::NameId;
 
 const MAX_ANCHORS: usize = 1 << 17;
+/// Past the limit on names.
+const ANY_REPLAY: NameId = NameId(u16::MAX);
 
 /// A piece of work, by what it follows.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,7 +47,15 @@ fn scan(subject: Subject<'_>, mut visit: impl FnMut(&Piece)) -> io::Result<()> {
         if work.track != track {
             return;
         }
-        let (last, last_launched) = before.unwrap_or((*work, launched));
+        let mut work = *work;
+        // A timed replay must look as an untimed one does, so each is then one piece without a name.
+        if subject.ledger.has_untimed_replays && work.from_graph {
+            if before.is_some_and(|(_, last_launched)| last_launched == launched) {
+                return;
+            }
+            work.name = ANY_REPLAY;
+        }
+        let (last, last_launched) = before.unwrap_or((work, launched));
         visit(&Piece {
             index,
             content,
@@ -66,7 +76,7 @@ fn scan(subject: Subject<'_>, mut visit: impl FnMut(&Piece)) -> io::Result<()> {
         });
         index += 1;
         content = content.wrapping_add(scrambled(work.name));
-        before = Some((*work, launched));
+        before = Some((work, launched));
     })
 }
 

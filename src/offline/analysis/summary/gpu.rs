@@ -37,7 +37,7 @@ pub(crate) struct IdleByCause {
     pub unknown_ns: u64,
 }
 
-/// Compute, exposed communication, copies and idle time add up to the duration.
+/// Compute, exposed communication, copies, untimed replays and idle time add up to the duration.
 #[derive(Debug, Serialize)]
 pub(crate) struct GpuSummary {
     /// Among the devices of the trace.
@@ -50,6 +50,8 @@ pub(crate) struct GpuSummary {
     pub compute_ns: u64,
     pub exposed_communication_ns: u64,
     pub exposed_copy_ns: u64,
+    /// At most: the trace shows only when they were over.
+    pub untimed_replays_ns: u64,
     pub idle_ns: u64,
     pub idle_by_cause: IdleByCause,
     /// Left out of the duration.
@@ -64,7 +66,7 @@ impl GpuSweep {
         let busy_until = self.busy.end();
         let is_first = self.start.is_none();
         self.start.get_or_insert(span.start);
-        if let Some(launch) = launch {
+        if let Some(launch) = launch.filter(|_| work != WorkKind::Untimed) {
             let is_slow = launch.end - launch.start > SETTING_UP_NS;
             if is_slow && self.set_up.insert((span.name, span.track)) {
                 self.set_up_at = span.start;
@@ -110,6 +112,7 @@ impl GpuSweep {
             compute_ns,
             exposed_communication_ns,
             exposed_copy_ns,
+            untimed_replays_ns: self.busy.untimed(),
             idle_ns: duration - self.busy.total(),
             paused_ns: self.paused,
             idle_by_cause: self.idle.clone(),

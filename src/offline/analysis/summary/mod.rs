@@ -19,6 +19,7 @@ use std::io;
 use serde::Serialize;
 
 use super::failures::FailedCalls;
+use super::graphs::{GraphSummary, NodeSummary};
 use super::process_name::ProcessName;
 use super::units::counted;
 use super::{JSON_VERSION, SpanCollector};
@@ -31,7 +32,7 @@ use ranks::{Rank, Straggler};
 pub(crate) use steady::{Item, PerStepFigures};
 pub(crate) use steady::{SteadyState, StepSummary, SummaryOptions};
 use sweep::Sweep;
-pub(crate) use tables::{Branch, CategoryTable};
+pub(crate) use tables::{Branch, CategoryTable, as_text};
 
 /// Its fields are the keys of the JSON output.
 #[derive(Serialize)]
@@ -53,6 +54,8 @@ pub(crate) struct Summary {
     pub memory: Vec<MemorySummary>,
     pub failed_calls: Vec<FailedCalls>,
     pub tables: Vec<CategoryTable>,
+    pub graphs: Vec<GraphSummary>,
+    pub graph_nodes: Vec<NodeSummary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<Vec<Branch>>,
     /// The limits of the analysis that this trace has met.
@@ -76,7 +79,19 @@ fn notes(sweep: &Sweep<'_>, trace: &SpanCollector, steady: &SteadyState) -> Vec<
         "the GPU's clock is behind the host's, and puts {} before the launch",
         counted(sweep.early_count, "device slice")
     );
+    let untimed = format!(
+        "{} untimed, so the tables lack their work",
+        match trace.graphs.untimed_replays {
+            1 => "one replay of a graph is".to_owned(),
+            count => format!("{count} replays of graphs are"),
+        }
+    );
     let notes = [
+        (trace.graphs.untimed_replays > 0, &*untimed),
+        (
+            trace.graphs.overflowed,
+            "there are too many graphs, nodes or layers: the later ones are left out of their tables",
+        ),
         (
             trace.names.overflowed,
             "there are too many names: the later ones are counted as (other names)",
@@ -114,7 +129,7 @@ impl Summary {
         let spans = trace.take_spans()?;
         let SpanCollector { names, table, .. } = &trace;
         let mut sweep = Sweep::new(&trace, options.gaps, options.tree);
-        spans.sweep(progress, |span| sweep.visit(span))?;
+        trace.sweep(spans, progress, |span| sweep.visit(span))?;
         sweep.finish()?;
 
         let mut gpus: Vec<_> = (sweep.gpus.iter().zip(0..))
@@ -147,6 +162,8 @@ impl Summary {
             memory: sweep.memory.summaries(&trace),
             failed_calls: trace.failures.list(),
             tables: tables::flat(&trace),
+            graphs: trace.graphs.summaries(table),
+            graph_nodes: trace.graphs.node_summaries(table, names),
             notes: notes(&sweep, &trace, &steady),
             tree: sweep.tree.map(|tree| tree.branches(names)),
             steady,

@@ -60,6 +60,8 @@ pub(crate) struct StepSummary {
     pub warm_up_ns: u64,
     /// The rest is about these, which follow the warm-up.
     pub steady: usize,
+    /// The further steps after the warm-up, which are left out as they have untimed replays.
+    pub untimed: usize,
     pub start_ns: u64,
     pub duration_ns: u64,
     pub median_ns: u64,
@@ -157,7 +159,8 @@ impl SteadyState {
             places,
         };
         let report = table.processes[subject.process].report.as_ref();
-        let is_whole = report.is_none_or(|it| it.lost == 0 && it.missing.is_empty());
+        let is_whole = report.is_none_or(|it| it.lost == 0 && it.missing.is_empty())
+            && profile.work.untimed == 0;
         let (findings, healthy) = findings::find(evidence, straggler, is_whole);
         let trace_start = trace.extent.map_or(0, |extent| extent.0);
         Ok(Self {
@@ -181,11 +184,11 @@ impl StepSummary {
         let durations = steps.steady_durations();
         let mut distribution = Distribution::default();
         durations.iter().for_each(|&time| distribution.add(time));
-        let median_ns = median(durations.to_vec());
+        let median_ns = median(durations.clone());
         let warm_up = steps.steady.start;
         let slow = evidence.profile.watched.iter().map(|&step| SlowStep {
-            number: warm_up + step + 1,
-            start_ns: steps.on_gpu[warm_up + step],
+            number: steps.judged[step] + 1,
+            start_ns: steps.on_gpu[steps.judged[step]],
             duration_ns: durations[step],
             differences: findings::differences(evidence, step, durations[step] - median_ns),
         });
@@ -197,6 +200,7 @@ impl StepSummary {
             warm_up,
             warm_up_ns: steps.durations[..warm_up].iter().sum(),
             steady: durations.len(),
+            untimed: steps.steady.len() - durations.len(),
             start_ns: evidence.profile.window.start,
             duration_ns: evidence.profile.duration,
             median_ns,
@@ -221,8 +225,8 @@ impl PerStepFigures {
         });
         Self {
             steps: durations.len(),
-            median_ns: median(durations.to_vec()),
-            deviation_ns: deviation(durations),
+            median_ns: median(durations.clone()),
+            deviation_ns: deviation(&durations),
             split: profile.work.split_per_step.clone(),
             items: items.collect(),
         }

@@ -142,6 +142,7 @@ impl<'a> Sweep<'a> {
                 && launch.end >= span.start + span.duration() / 2
                 && launch.is(SliceKind::Call(CallEffect::AsyncCopy), names)
         };
+        self.ledger.has_untimed_replays |= work == WorkKind::Untimed;
         self.ledger.work.push(&WorkEntry {
             start: span.start,
             end: span.end,
@@ -168,6 +169,7 @@ impl<'a> Sweep<'a> {
             names,
             table,
             pauses,
+            graphs,
             ..
         } = self.trace;
         let Started {
@@ -177,7 +179,8 @@ impl<'a> Sweep<'a> {
             is_first,
         } = started;
         if let Some(tree) = &mut self.tree {
-            tree.add_work(launch.map_or(ROOT, |launch| launch.branch), work);
+            let branch = launch.map_or(ROOT, |launch| launch.branch);
+            tree.add_work(branch, graphs.layers(work.layers), work);
         }
         let ending = launch.map(|launch| {
             let ready = launch.end.max(idle_since.unwrap_or(work.start));

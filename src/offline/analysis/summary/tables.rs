@@ -102,7 +102,7 @@ pub(crate) struct Branch {
     pub children: Vec<Branch>,
 }
 
-fn as_text<S: Serializer>(text: &Rc<str>, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn as_text<S: Serializer>(text: &Rc<str>, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(text)
 }
 
@@ -132,14 +132,20 @@ impl Tree {
         }
     }
 
+    fn branch(&mut self, parent: BranchId, name: NameId) -> BranchId {
+        let known = self.ids.get(&(parent, name)).copied();
+        known.unwrap_or_else(|| self.grow(parent, name))
+    }
+
     pub fn add(&mut self, parent: BranchId, span: &Span) -> BranchId {
-        let known = self.ids.get(&(parent, span.name)).copied();
-        let id = known.unwrap_or_else(|| self.grow(parent, span.name));
+        let id = self.branch(parent, span.name);
         self.nodes[id as usize].durations.add(span.duration());
         id
     }
 
-    pub fn add_work(&mut self, parent: BranchId, span: &Span) {
+    /// A graph's layers took no time on the host, so they get only that of their work.
+    pub fn add_work(&mut self, parent: BranchId, layers: &[NameId], span: &Span) {
+        let parent = (layers.iter()).fold(parent, |outer, &layer| self.branch(outer, layer));
         let id = self.add(parent, span);
         let total = &mut self.nodes[id as usize].device_ns;
         *total = total.saturating_add(span.duration());
