@@ -5,12 +5,16 @@
 #include <hip/hip_runtime.h>
 #include <time.h>
 
+#include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <string>
+#include <thread>
+#include <vector>
 
 #define CHECK(call)                                         \
   do {                                                      \
@@ -31,11 +35,22 @@ static long long nanos(clockid_t clock) {
   return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
+// When each wait for the device ended.
+static std::vector<long long> step_ends;
+
 // Returns this thread's CPU time in the wait, most of which is spinning until the device is done.
 static long long wait_for(hipStream_t stream) {
   const long long before = nanos(CLOCK_THREAD_CPUTIME_ID);
   CHECK(hipStreamSynchronize(stream));
+  step_ends.push_back(nanos(CLOCK_BOOTTIME));
   return nanos(CLOCK_THREAD_CPUTIME_ID) - before;
+}
+
+static long long median_step() {
+  std::vector<long long> steps = {0};
+  for (size_t i = 1; i < step_ends.size(); ++i) steps.push_back(step_ends[i] - step_ends[i - 1]);
+  std::sort(steps.begin(), steps.end());
+  return steps[steps.size() / 2];
 }
 
 static hipGraphExec_t capture_graph(hipStream_t stream) {
@@ -111,7 +126,10 @@ int main(int argc, char** argv) {
   thread += nanos(CLOCK_THREAD_CPUTIME_ID);
   std::printf("wall %lld\nthread_cpu %lld\ncpu_before %lld\n", nanos(CLOCK_BOOTTIME) - wall, thread,
               process);
-  std::printf("wait_cpu %lld\nwriter_cpu %lld\n", waits, writer_cpu());
+  std::printf("wait_cpu %lld\nmedian_step %lld\n", waits, median_step());
+  // The writer gets the time to catch up.
+  if (mode != "calls") std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  std::printf("writer_cpu %lld\n", writer_cpu());
   std::printf("memory_kib %ld\n", memory_kib());
   std::printf("ended %lld\n", nanos(CLOCK_BOOTTIME));
 }

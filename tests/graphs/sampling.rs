@@ -67,7 +67,7 @@ fn untimed_replays_are_not_idle_time_and_steps_are_judged_by_the_timed_ones() {
         assert!(!text.contains("Never reported"), "{text}");
         // In a timed step `alpha` has 10 of the 11 kernels, and over all steps only 120 of 165.
         let findings = summary["findings"].to_string();
-        assert!(findings.contains("alpha (91%)"), "{findings}");
+        assert!(findings.contains("alpha (90.9%)"), "{findings}");
 
         let mut command = scene.run.command_without_gpu(ROCFETTO);
         let path = command

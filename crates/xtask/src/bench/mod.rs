@@ -2,54 +2,59 @@
 
 mod contender;
 mod table;
+mod targets;
 
 use std::path::PathBuf;
 
 use testbed::Rocm;
 
 use crate::{Outcome, Task};
-use contender::{Contender, IS_REAL_TIME, Load, Measurement};
+use contender::{Contender, Load, Measurement, Priority};
 use table::Table;
 
 pub(crate) const TASK: Task = Task {
     name: "bench",
     arguments: "[PART...]",
-    about: "time calls, launches, graphs, memory and the api; see `bench --help`",
+    about: "time calls, launches, graphs and more; see `bench --help`",
     run,
 };
 
 const USAGE: &str = "\
-usage: cargo xtask bench [PART...] [--rounds N] [--rocm 7.2|6.4] [--peer LIBRARY]...
+usage: cargo xtask bench [PART...] [--rounds N] [--rocm 7.2|6.4|6.4-registered]
+                         [--peer LIBRARY]... [--peer-launcher 'COMMAND OPTION... --']...
                          [--against ROCFETTO]
 
-Parts: calls launches graphs memory api (default: all).
-A peer is any tool library. It is loaded through LD_PRELOAD and HSA_TOOLS_LIB, in an empty folder,
-with this command's environment. Whether it lost events is not checked.
+Parts: calls launches graphs memory api targets llama (default: all but llama, which fetches 480 MB).
+A peer is any tool library, which is loaded through LD_PRELOAD and HSA_TOOLS_LIB, or any launcher,
+whose words are put before the program. It runs in an empty folder, with this command's environment.
+Whether it lost events is not checked. rocprofv3 needs --rocm 6.4-registered.
 --against runs another build of the command beside this one, with the same flags.";
 
-const PARTS: [&str; 5] = ["calls", "launches", "graphs", "memory", "api"];
+const PARTS: [&str; 6] = ["calls", "launches", "graphs", "memory", "api", "targets"];
+const HIP: &str = "--device-source=hip";
+const HSA: &str = "--device-source=hsa";
 const CALLS: Load = Load {
     mode: "calls",
     count: 1_000_000,
+    kernel_ns: 100,
 };
 const LAUNCHES: Load = Load {
     mode: "launches",
     count: 100_000,
+    ..CALLS
 };
 const GRAPHS: Load = Load {
     mode: "graphs",
-    count: 100,
+    count: 200,
+    kernel_ns: 1000,
 };
-const NOTHING: Load = Load {
-    mode: "calls",
-    count: 1,
-};
+const NOTHING: Load = Load { count: 1, ..CALLS };
 
 struct Settings {
     parts: Vec<String>,
     rounds: usize,
     rocm: Rocm,
-    peers: Vec<PathBuf>,
+    peers: Vec<Contender>,
     against: Option<PathBuf>,
 }
 
@@ -67,7 +72,7 @@ fn parse(arguments: &[String]) -> Result<Settings, String> {
     };
     let mut words = arguments.iter().map(String::as_str);
     while let Some(word) = words.next() {
-        if PARTS.contains(&word) {
+        if PARTS.contains(&word) || word == "llama" {
             settings.parts.push(word.into());
             continue;
         }
@@ -77,7 +82,12 @@ fn parse(arguments: &[String]) -> Result<Settings, String> {
             }
             ("--rocm", "7.2") => settings.rocm = Rocm::V7_2,
             ("--rocm", "6.4") => settings.rocm = Rocm::V6_4,
-            ("--peer", path) => settings.peers.push(existing(path)?),
+            ("--rocm", "6.4-registered") => settings.rocm = Rocm::Registered,
+            ("--peer", path) => settings.peers.push(Contender::peer(existing(path)?)),
+            ("--peer-launcher", command) => {
+                let words: Vec<_> = command.split_whitespace().collect();
+                settings.peers.push(Contender::launcher(&words));
+            }
             ("--against", path) => settings.against = Some(existing(path)?),
             _ => return Err(USAGE.into()),
         }
@@ -93,6 +103,7 @@ struct Bench {
     program: PathBuf,
     rocfetto: PathBuf,
     against: Option<PathBuf>,
+    priority: Priority,
     untraced: Contender,
     floor: Contender,
     peers: Vec<Contender>,
@@ -117,12 +128,13 @@ fn run(arguments: &[String]) -> Outcome {
         program: rocm.compile("benches/hip/load.hip", &[]),
         untraced: Contender::untraced(),
         floor: Contender::floor(rocm.compile("benches/hip/floor.c", &["-shared", "-fPIC"])),
-        peers: peers.into_iter().map(Contender::peer).collect(),
+        peers,
+        priority: Priority::best(),
     };
     println!(
-        "{rocm:?} on the virtual GPU. Medians of {rounds} rounds, ± half the interquartile range."
+        "ROCm {rocm} on the virtual GPU. Medians of {rounds} rounds, ± half the interquartile range."
     );
-    if !*IS_REAL_TIME {
+    if bench.priority == Priority::Normal {
         println!(
             "The virtual GPU has no real-time priority, so waits include its turn for a core."
         );
@@ -132,12 +144,30 @@ fn run(arguments: &[String]) -> Outcome {
         "launches" => bench.launches(),
         "graphs" => bench.graphs(),
         "memory" => bench.memory(),
+        "targets" => bench.targets(false),
+        "llama" => bench.targets(true),
         _ => crate::run(crate::on_package("run", "benches/api").args([
             "--release",
             "--",
             &rounds.to_string(),
         ])),
     })
+}
+
+/// Each round runs every contender once, so that a slow minute falls on all alike. Gives a column
+/// for each contender.
+fn interleave<T>(
+    contenders: &[Contender],
+    rounds: usize,
+    measure: impl Fn(&Contender) -> Result<T, String>,
+) -> Result<Vec<Vec<T>>, String> {
+    let mut columns: Vec<_> = contenders.iter().map(|_| Vec::new()).collect();
+    for _ in 0..rounds {
+        for (contender, column) in contenders.iter().zip(&mut columns) {
+            column.push(measure(contender)?);
+        }
+    }
+    Ok(columns)
 }
 
 impl Bench {
@@ -160,13 +190,9 @@ impl Bench {
     }
 
     fn both_sources(&self) -> Vec<Contender> {
-        self.contenders(&[
-            ("rocfetto, hip", &[]),
-            ("rocfetto, hsa", &["--device-source=hsa"]),
-        ])
+        self.contenders(&[("rocfetto, hip", &[HIP]), ("rocfetto, hsa", &[HSA])])
     }
 
-    /// Each round runs every contender once, so that a slow minute falls on all alike.
     fn measure(
         &self,
         title: &str,
@@ -174,12 +200,8 @@ impl Bench {
         load: Load,
         rounds: usize,
     ) -> Result<Table<Measurement>, String> {
-        let mut columns = vec![Vec::<Measurement>::new(); contenders.len()];
-        for _ in 0..rounds {
-            for (contender, column) in contenders.iter().zip(&mut columns) {
-                column.push(contender.measure(&self.program, load)?);
-            }
-        }
+        let measure = |contender: &Contender| contender.measure(&self.program, load, self.priority);
+        let columns = interleave(contenders, rounds, measure)?;
         Ok(Table::start(
             title,
             contenders.iter().map(|contender| contender.name.as_str()),
@@ -223,17 +245,21 @@ impl Bench {
             .row("launching thread's CPU, ns a launch", |run| {
                 run.thread_cpu / each
             })
+            .ratios(0)
             .ratios(1);
         table
             .row("the same without the waits", |run| {
                 (run.thread_cpu - run.wait_cpu) / each
             })
-            .ratios(1);
+            .ratios(0);
         table
             .row("whole process's CPU, ns a launch", |run| {
                 run.process_cpu / each
             })
-            .ratios(1);
+            .ratios(0);
+        table
+            .row("wall time, ns a launch", |run| run.wall / each)
+            .ratios(0);
         table.row("writer's CPU, ns a launch and kernel", |run| {
             run.writer_cpu / each
         });
@@ -244,19 +270,25 @@ impl Bench {
 
     fn graphs(&self) -> Outcome {
         let table = self.measure(
-            "A graph of 1,000 kernels, 100 times",
+            "A graph of 1,000 kernels of 1 µs",
             &self.both_sources(),
             GRAPHS,
             self.rounds,
         )?;
         table
             .row("µs a replay", |run| run.wall / 1e3 / GRAPHS.count as f64)
-            .ratios(1);
+            .ratios(0);
+        table
+            .row("the median one", |run| run.median_step / 1e3)
+            .ratios(0);
+        table.row("writer's CPU, µs", |run| {
+            run.writer_cpu / 1e3 / GRAPHS.count as f64
+        });
         table
             .row("hipGraphLaunch's CPU, µs", |run| {
                 (run.thread_cpu - run.wait_cpu) / 1e3 / GRAPHS.count as f64
             })
-            .ratios(1);
+            .ratios(0);
         Ok(())
     }
 
@@ -269,8 +301,16 @@ impl Bench {
             ("50 M calls", "calls", 50_000_000),
             ("500 k launches", "launches", 500_000),
         ] {
-            let table =
-                self.measure(title, &contenders, Load { mode, count }, self.rounds.min(3))?;
+            let table = self.measure(
+                title,
+                &contenders,
+                Load {
+                    mode,
+                    count,
+                    ..CALLS
+                },
+                self.rounds.min(3),
+            )?;
             table.row("peak memory with the spool, MiB", Measurement::memory_mib);
             table.row("exit, ms", |run| run.exit / 1e6);
         }

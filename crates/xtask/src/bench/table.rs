@@ -12,9 +12,9 @@ pub(super) struct Row<'a> {
     columns: Vec<Vec<f64>>,
 }
 
-fn print_line(first: &str, cells: impl Iterator<Item = String>) {
+pub(super) fn print_line(first: &str, cells: impl Iterator<Item = String>) {
     println!(
-        "| {first:<38} |{}",
+        "| {first:<40} |{}",
         cells
             .map(|cell| format!(" {cell:>15} |"))
             .collect::<String>()
@@ -28,6 +28,12 @@ fn middle(values: impl Iterator<Item = f64>) -> (f64, f64) {
     let [low, median, high] =
         [1, 2, 3].map(|quarter| values[((values.len() - 1) * quarter + 2) / 4]);
     (median, (high - low) / 2.0)
+}
+
+pub(super) fn summarise(values: impl Iterator<Item = f64>, decimals: usize) -> String {
+    let (median, spread) = middle(values);
+    let decimals = if median < 1000.0 { decimals } else { 0 };
+    format!("{median:.decimals$} ±{spread:.decimals$}")
 }
 
 impl<Measurement> Table<Measurement> {
@@ -47,11 +53,7 @@ impl<Measurement> Table<Measurement> {
         let columns: Vec<Vec<_>> = (self.columns.iter())
             .map(|column| column.iter().map(&figure).collect())
             .collect();
-        let cells = columns.iter().map(|column| {
-            let (median, spread) = middle(column.iter().copied());
-            let decimals = usize::from(median < 1000.0);
-            format!("{median:.decimals$} ±{spread:.decimals$}")
-        });
+        let cells = (columns.iter()).map(|column| summarise(column.iter().copied(), 1));
         print_line(title, cells);
         Row {
             names: &self.names,
@@ -66,8 +68,7 @@ impl Row<'_> {
     pub(super) fn ratios(&self, base: usize) -> &Self {
         let cells = self.columns.iter().map(|column| {
             let pairs = column.iter().zip(&self.columns[base]);
-            let (median, spread) = middle(pairs.map(|(value, base)| value / base));
-            format!("{median:.2} ±{spread:.2}")
+            summarise(pairs.map(|(value, base)| value / base), 2)
         });
         print_line(&format!("  over {}", self.names[base]), cells);
         self

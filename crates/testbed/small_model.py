@@ -1,11 +1,12 @@
-"""Writes a two-layer llama with random weights, for llama.cpp: small_model.py FILE."""
+"""Writes a llama with random weights, for llama.cpp: small_model.py FILE LAYERS."""
 
 import sys
 
 import gguf
 import numpy as np
 
-WIDTH, HIDDEN, LAYERS, HEADS, VOCABULARY = 256, 512, 2, 4, 512
+WIDTH, HIDDEN, HEADS, VOCABULARY = 256, 512, 4, 512
+LAYERS = int(sys.argv[2])
 
 writer = gguf.GGUFWriter(sys.argv[1], "llama")
 writer.add_context_length(512)
