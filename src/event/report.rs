@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::category::{self, CategoryKind};
+use super::category;
 
 /// What a trace holds, and what it lacks. Its `Display` is one line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,9 +73,9 @@ impl Report {
     /// Counts a device slice. One of a category that we do not know is a kernel.
     #[inline]
     pub(crate) fn count_work(&mut self, category: &str) {
-        match category::kind_of(category) {
-            CategoryKind::Copy => self.copies += 1,
-            CategoryKind::Barrier => self.barriers += 1,
+        match category {
+            category::MEMORY_COPY => self.copies += 1,
+            category::BARRIER => self.barriers += 1,
             _ => self.kernels += 1,
         }
     }

@@ -5,16 +5,11 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::arrows::Launch;
 use super::clock_map::ClockMap;
-use super::output::EventArgs;
-use super::projection::DeviceSpan;
-use super::replays::{Piece, PieceLayers};
 use super::skew::{Bounds, Skew};
-use super::{Common, Emit, EventOutput};
-use crate::event::{Argument, Event, Slice, Value, argument, category};
-use crate::spool::record::{Audience, ClockPair, Names, RawLabel, StoredLabel, Work};
-use crate::sys::clock::LATEST_NANOS;
+use super::{Common, Emit, EventOutput, device_slice};
+use crate::event::category;
+use crate::spool::record::{ClockPair, Names, RawLabel, StoredLabel, Work};
 
 /// Work waits this long for the call that waited for it, which tells how early it really was.
 const HOLD_NANOS: u64 = 300_000_000;
@@ -72,6 +67,7 @@ impl Held {
         Some(())
     }
 
+    #[inline(always)]
     fn find_launch(&mut self, common: &mut Common) {
         if self.launch.is_none()
             && let Some((serial, launch, first)) = self
@@ -80,10 +76,12 @@ impl Held {
                 .and_then(|id| common.launches.claim(id))
         {
             self.launch = Some(serial);
-            let ranges = launch.ranges();
-            common.projections.work_arrived(&ranges);
-            if first {
-                common.projections.settled(&ranges, launch.promises_work());
+            if launch.range_count() > 0 {
+                let ranges = launch.ranges();
+                common.projections.work_arrived(&ranges);
+                if first {
+                    common.projections.settled(&ranges, launch.promises_work());
+                }
             }
         }
     }
@@ -130,6 +128,7 @@ impl Devices {
         clock.add(pair.ticks, pair.nanos);
     }
 
+    #[inline]
     pub(super) fn hold<N: Names, E: Emit>(
         &mut self,
         work: Work,
@@ -138,7 +137,7 @@ impl Devices {
         out: &mut EventOutput<'_, N, E>,
     ) {
         if self.held.len() >= MAX_HELD || self.held_text_bytes >= MAX_HELD_TEXT_BYTES {
-            self.release(self.held.len().div_ceil(2), common, out);
+            self.make_room(common, out);
         }
         let is_copy = label.category(out.names) == category::MEMORY_COPY;
         let mut held = Held {
@@ -152,6 +151,25 @@ impl Devices {
         held.find_launch(common);
         self.held_text_bytes += held.label.heap_bytes();
         self.held.push_back(held);
+    }
+
+    /// Emits the older half. Work that may yet find its launch stays, unless little else is held.
+    #[inline(never)]
+    fn make_room<N: Names, E: Emit>(
+        &mut self,
+        common: &mut Common,
+        out: &mut EventOutput<'_, N, E>,
+    ) {
+        let is_crowded = |it: &Self| {
+            it.held.len() > MAX_HELD * 3 / 4 || it.held_text_bytes > MAX_HELD_TEXT_BYTES * 3 / 4
+        };
+        self.release_if_ready(self.held.len().div_ceil(2), common, out);
+        if is_crowded(self) {
+            self.flush(common, out);
+        }
+        if is_crowded(self) {
+            self.release(self.held.len().div_ceil(2), common, out);
+        }
     }
 
     pub(super) fn release_due<N: Names, E: Emit>(
@@ -211,6 +229,7 @@ impl Devices {
     ) {
         let batch = &mut self.held.make_contiguous()[..count];
         for held in &mut *batch {
+            self.held_text_bytes = (self.held_text_bytes).saturating_sub(held.label.heap_bytes());
             held.find_launch(common);
             common.launches.has_stray_work |=
                 held.launch.is_none() && held.work.correlation.is_some();
@@ -243,17 +262,13 @@ impl Devices {
                 } else {
                     &mut device.compute
                 };
-                emit(
-                    held,
-                    skew.offset(held.work.start, held.work.end),
-                    common,
-                    out,
-                );
+                let offset = skew.offset(held.work.start, held.work.end);
+                let label = held.label.raw();
+                device_slice::emit(&held.work, label, held.launch, offset, common, out);
             }
             rest = later;
         }
         self.held.drain(..count);
-        self.held_text_bytes = self.held.iter().map(|held| held.label.heap_bytes()).sum();
     }
 }
 
@@ -316,104 +331,5 @@ impl DeviceClocks {
         self.compute.settle(&mut compute, time, 0);
         self.copies.settle(&mut copies, time, self.compute.target());
         are_apart
-    }
-}
-
-fn emit<N: Names, E: Emit>(
-    held: &Held,
-    offset: i64,
-    common: &mut Common,
-    out: &mut EventOutput<'_, N, E>,
-) {
-    let Common {
-        launches,
-        tracks,
-        projections,
-        replays,
-        report,
-        now,
-        ..
-    } = common;
-    let (launch, flow_in) = held
-        .launch
-        .and_then(|serial| launches.release(serial))
-        .unzip();
-    let flow_in = flow_in.flatten();
-    let work = &held.work;
-
-    let shifted = work.start.saturating_add_signed(offset).min(LATEST_NANOS);
-    // Perfetto drops an arrow that does not point forward.
-    let start = shifted.max(launch.map_or(0, |launch| launch.began().saturating_add(1)));
-    let start = start.min(LATEST_NANOS);
-    let end = start
-        .saturating_add(work.end - work.start)
-        .min(LATEST_NANOS);
-    let duration = end - start;
-    let stream = launch.and_then(Launch::stream_number);
-
-    let (category, name, own_args) = held.label.raw().decode(out.names);
-    let mut args = EventArgs::default();
-    args.push_some(argument::CORR_ID, work.correlation);
-    args.push(Argument::new(argument::DEVICE, work.queue.device));
-    args.push(Argument::new(argument::QUEUE, work.queue.queue));
-    args.push_some(argument::STREAM, stream);
-    args.push_some(argument::GRAPH_ID, work.replay.map(|replay| replay.graph));
-    let mut layers = PieceLayers::default();
-    for (audience, arg) in own_args {
-        match (audience, arg.value) {
-            (Audience::Layers, Value::Unsigned(instance)) => layers.add_instance(instance),
-            (Audience::Layers, Value::Text(names)) => {
-                layers.names = names;
-                args.push(arg);
-            }
-            _ => args.push(arg),
-        }
-    }
-    let device = work.queue.device;
-    let span = DeviceSpan { device, start, end };
-    if let Some(launch) = launch {
-        let own = args.0.len();
-        for (_, arg) in launch.inherited_args().decode(out.names).2 {
-            if args.0[..own].iter().all(|known| known.key != arg.key) {
-                args.push(arg);
-            }
-        }
-        args.push_some(argument::EXTERNAL_ID, launch.external());
-        projections.work_emitted(launch, span, *now);
-    }
-    if start != shifted {
-        args.push(Argument::new(argument::CLAMPED_NS, start - shifted));
-        report.clamped += 1;
-    }
-
-    report.count_work(category);
-    report.unlinked += u64::from(flow_in.is_none());
-    report.shifted += u64::from(offset != 0);
-    report.max_shift_ns = report.max_shift_ns.max(offset.unsigned_abs());
-
-    let row = tracks.for_work(work.queue, stream.filter(|_| work.by_stream), out.sink);
-    let track = row.id();
-    let lane = row.lanes.place(start, end);
-    let slice = Slice {
-        track,
-        lane,
-        category,
-        name,
-        start,
-        duration,
-        args: &args.0,
-        flow_out: None,
-        flow_in,
-    };
-    out.sink.emit(Event::Slice(&slice));
-    if let Some(key) = work.replay {
-        let piece = Piece {
-            key,
-            correlation: work.correlation,
-            span,
-            layers: &layers,
-            depth: launch.map_or(0, Launch::range_count),
-        };
-        replays.add(&piece, tracks, out.sink);
     }
 }

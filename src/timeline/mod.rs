@@ -6,6 +6,7 @@
 
 mod arrows;
 mod clock_map;
+mod device_slice;
 mod devices;
 mod host_slice;
 #[cfg(test)]
@@ -137,6 +138,10 @@ impl Timeline {
     ) {
         let mut records = Records::new(words);
         while !records.is_empty() {
+            // Work comes in runs, which need none of their thread's state.
+            while let Some((work, label)) = records.take_work() {
+                self.devices.hold(work, label, &mut self.common, out);
+            }
             match self.threads.feed(tid, &mut records, &mut self.common, out) {
                 Some(entry) => self.other_record(tid, entry, out),
                 None if records.is_empty() => {}

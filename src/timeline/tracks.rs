@@ -1,6 +1,7 @@
 //! The tracks of one process: their ids, names and lanes.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -226,8 +227,30 @@ impl Tracks {
         }
     }
 
+    /// The track and lane for work of this time.
+    #[inline(always)]
+    pub(super) fn place_work(
+        &mut self,
+        queue: QueueKey,
+        stream: Option<u32>,
+        time: Range<u64>,
+        out: &mut impl Emit,
+    ) -> (TrackId, u32) {
+        let device = queue.device;
+        let own = stream.map_or(TrackKey::Queue(queue), |number| TrackKey::Stream {
+            device,
+            number,
+        });
+        let row = match self.rows.get_mut(&own) {
+            Some(row) => row,
+            None => self.new_or_shared_row(queue, stream, out),
+        };
+        (row.id(), row.lanes.place(time.start, time.end))
+    }
+
     /// Where work is drawn: on its stream's track or the shared one, and without a stream on its queue.
-    pub(super) fn for_work(
+    #[inline(never)]
+    fn new_or_shared_row(
         &mut self,
         queue: QueueKey,
         stream: Option<u32>,
@@ -238,12 +261,8 @@ impl Tracks {
             .stream_tracks
             .get(&device)
             .is_none_or(|&made| made < STREAM_TRACKS_PER_DEVICE);
-        let shown = stream.filter(|&number| {
-            has_room
-                || number == 0
-                || self.stream_names.contains_key(&number)
-                || self.rows.contains_key(&TrackKey::Stream { device, number })
-        });
+        let shown = stream
+            .filter(|&number| has_room || number == 0 || self.stream_names.contains_key(&number));
         let key = match (shown, stream) {
             (Some(number), _) => TrackKey::Stream { device, number },
             (None, Some(_)) => TrackKey::OtherStreams(device),

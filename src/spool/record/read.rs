@@ -241,6 +241,20 @@ impl<'a> Records<'a> {
         self.0.is_empty()
     }
 
+    /// Takes the next record if it is device work.
+    #[inline(always)]
+    pub(crate) fn take_work(&mut self) -> Option<(Work, RawLabel<'a>)> {
+        let header = *self
+            .0
+            .first()
+            .filter(|&header| header & 0xf == code::WORK)?;
+        let (record, rest) = self.0.split_at_checked(length_of(header))?;
+        let mut words = Words(record.get(1..)?);
+        let work = read_work(header, &mut words)?;
+        self.0 = rest;
+        Some((work, RawLabel::of(header, words)))
+    }
+
     /// Takes the next two records if they are a [`Leaf`].
     #[inline(always)]
     pub(crate) fn take_leaf(&mut self) -> Option<Leaf<'a>> {
@@ -340,19 +354,7 @@ fn read_kind(header: u64, words: &mut Words<'_>) -> Option<RecordKind> {
             id: words.next()?,
             time: time(words.next()?),
         },
-        code::WORK => RecordKind::Work(Work {
-            queue: queue_key(words.next()?),
-            by_stream: header & code::BY_STREAM != 0,
-            needs_launch: header & code::NEEDS_LAUNCH != 0,
-            start: words.next()?,
-            end: words.next()?,
-            correlation: words.next_if(header, code::HAS_CORRELATION)?,
-            reported_ticks: words.next_if(header, code::WAS_REPORTED)?,
-            replay: (words.next_if(header, code::IN_REPLAY)?).map(|word| ReplayKey {
-                graph: (word >> 32) as u32,
-                serial: word as u32,
-            }),
-        }),
+        code::WORK => RecordKind::Work(read_work(header, words)?),
         code::REPLAY_PIECES => {
             let word = words.next()?;
             RecordKind::ReplayPieces {
@@ -390,6 +392,23 @@ fn read_kind(header: u64, words: &mut Words<'_>) -> Option<RecordKind> {
             end: words.next()?,
         },
         _ => return None,
+    })
+}
+
+#[inline(always)]
+fn read_work(header: u64, words: &mut Words<'_>) -> Option<Work> {
+    Some(Work {
+        queue: queue_key(words.next()?),
+        by_stream: header & code::BY_STREAM != 0,
+        needs_launch: header & code::NEEDS_LAUNCH != 0,
+        start: words.next()?,
+        end: words.next()?,
+        correlation: words.next_if(header, code::HAS_CORRELATION)?,
+        reported_ticks: words.next_if(header, code::WAS_REPORTED)?,
+        replay: (words.next_if(header, code::IN_REPLAY)?).map(|word| ReplayKey {
+            graph: (word >> 32) as u32,
+            serial: word as u32,
+        }),
     })
 }
 

@@ -57,6 +57,21 @@ struct Overdue {
     next_sift: u64,
 }
 
+/// The words of the launch with this serial.
+#[inline(always)]
+fn find<'a>(
+    recent: &'a mut LaunchQueue,
+    overdue: &'a mut [Overdue; 2],
+    serial: u64,
+) -> Option<&'a mut [u64]> {
+    (recent.find(serial)).or_else(|| find_overdue(overdue, serial))
+}
+
+#[inline(never)]
+fn find_overdue(overdue: &mut [Overdue; 2], serial: u64) -> Option<&mut [u64]> {
+    (overdue.iter_mut()).find_map(|overdue| overdue.queue.find(serial))
+}
+
 impl LaunchTable {
     pub(super) fn new(first_flow: u64) -> Self {
         Self {
@@ -91,13 +106,12 @@ impl LaunchTable {
         FlowId(self.first_flow.wrapping_add(serial))
     }
 
+    #[inline(always)]
     fn find(&mut self, serial: u64) -> Option<&mut [u64]> {
-        let [promised, others] = &mut self.overdue;
-        (self.recent.find(serial))
-            .or_else(|| promised.queue.find(serial))
-            .or_else(|| others.queue.find(serial))
+        find(&mut self.recent, &mut self.overdue, serial)
     }
 
+    #[inline(always)]
     pub(super) fn get(&mut self, serial: u64) -> Option<Launch<'_>> {
         Launch::of(self.find(serial)?)
     }
@@ -130,13 +144,13 @@ impl LaunchTable {
         let now = self.serial;
         let overdue = self.overdue.each_ref().map(|overdue| &overdue.queue);
         let serial = (self.index).find(correlation, now, &mut self.recent, overdue)?;
-        if let Some(stream) = self.get(serial)?.stream_number() {
+        let words = find(&mut self.recent, &mut self.overdue, serial)?;
+        if let Some(stream) = Launch::of(words)?.stream_number() {
             let stream = stream as usize;
             self.last_claimed
                 .resize(self.last_claimed.len().max(stream + 1), 0);
             self.last_claimed[stream] = self.last_claimed[stream].max(serial);
         }
-        let words = self.find(serial)?;
         let is_first = LaunchMut::of(words)?.hold_work(now);
         Some((serial, Launch::of(words)?, is_first))
     }

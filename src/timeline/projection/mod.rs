@@ -273,11 +273,14 @@ impl Projections {
         self.update(ids, |range| range.awaited += 1);
     }
 
+    #[inline]
     pub(super) fn work_emitted(&mut self, launch: Launch<'_>, work: DeviceSpan, now: u64) {
-        self.update(&launch.ranges(), |range| {
-            range.awaited = range.awaited.saturating_sub(1);
-            range.cover(work, now);
-        });
+        if launch.range_count() > 0 {
+            self.update(&launch.ranges(), |range| {
+                range.awaited = range.awaited.saturating_sub(1);
+                range.cover(work, now);
+            });
+        }
         if self.helpers.are_at_work() && self.helpers.note_work(launch, work) {
             self.helpers.hand_over(&mut self.ranges, now);
         }

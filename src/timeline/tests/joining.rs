@@ -61,6 +61,27 @@ fn work_waits_for_a_launch_that_the_writer_has_yet_to_read() {
     assert_eq!(stage.finish(6 * SECOND).1.missing, []);
 }
 
+/// A thread that records little fills its block slowly, so a writer that is behind reads that
+/// block's last work long before the launches of the same moment.
+#[test]
+fn work_waits_for_its_launch_while_other_work_passes() {
+    let mut stage = Stage::new();
+    let (early, all) = (2_000, 20_000);
+    let kernel = |id| work(id, id * MICRO + 200, id * MICRO + 300);
+    for id in all - early + 1..=all {
+        stage.kernel("read early", kernel(id));
+    }
+    for id in 1..=all {
+        stage.call("launch", id * MICRO, id * MICRO + 100, launches(id));
+        if id <= all - early {
+            stage.kernel("read in order", kernel(id));
+        }
+    }
+    let (_, report) = stage.finish(SECOND);
+    assert_eq!((report.kernels, report.unlinked), (all, 0));
+    assert_eq!(report.missing, []);
+}
+
 #[test]
 fn a_launch_outlives_a_hundred_thousand_later_ones() {
     let mut stage = Stage::new();
