@@ -47,14 +47,15 @@ fn json_keeps_its_keys() {
     let expected = [
         (
             &summary,
-            "duration_ns failed_calls findings gaps gpus healthy idle memory notes processes ranks \
-             start_ns steps straggler subject tables version",
+            "duration_ns failed_calls findings gaps gpus graph_nodes graphs healthy idle memory \
+             notes processes ranks start_ns steps straggler subject tables version",
         ),
         (&summary["processes"][0], "host name pid rank report"),
         (
             &summary["gpus"][0],
             "compute_ns duration_ns exposed_communication_ns exposed_copy_ns gpu idle_by_cause \
-             idle_ns launch_latency launch_latency_when_idle paused_ns process start_ns",
+             idle_ns launch_latency launch_latency_when_idle paused_ns process start_ns \
+             untimed_replays_ns",
         ),
         (
             &summary["findings"][0],
@@ -62,7 +63,8 @@ fn json_keeps_its_keys() {
         ),
         (
             &summary["steps"],
-            "count duration_ns median_ns name p99_ns slow slow_count source start_ns start_up_ns steady warm_up warm_up_ns",
+            "count duration_ns median_ns name p99_ns slow slow_count source start_ns start_up_ns steady untimed \
+             warm_up warm_up_ns",
         ),
         (
             &summary["idle"][0],

@@ -86,11 +86,21 @@ impl Traced {
 
     /// Asserts that the trace has exactly the kernels that the device ran for the program's own
     /// queues, each with its size, times and an arrow. Gives their number. Names must be symbols.
+    /// The runtime's own kernels that copy or fill must be there as copies.
     #[track_caller]
     pub fn has_every_kernel(&self) -> usize {
         let truth = self.run.truth();
         let mut ran: Vec<&Work> = truth.kernels.iter().collect();
         ran.retain(|kernel| !kernel.symbol.is_empty());
+        let copies = self.slices("memory_copy", &[]);
+        let is_blit = |kernel: &mut &Work| {
+            let starts = ["__amd_rocclr_copy", "__amd_rocclr_fill"];
+            starts.iter().any(|start| kernel.symbol.starts_with(start))
+        };
+        for blit in ran.extract_if(.., is_blit) {
+            let is_it = |copy| has_times_of(blit, copy);
+            assert!(copies.iter().any(is_it), "{blit:?} is not among {copies:?}");
+        }
         let traced = self.slices("kernel_dispatch", &["grid_size"]);
         assert_eq!(traced.len(), ran.len(), "{}", self.output.stderr);
         for (slice, kernel) in traced.iter().zip(&ran) {
@@ -107,10 +117,11 @@ fn assert_is_slice_of(kernel: &Work, slice: &Row) {
     let name = format!("{}.kd", slice.text("name"));
     assert_eq!(name, kernel.symbol, "{context}");
     assert!(!slice.is_null("origin"), "{context}");
-    let (early, longer) = (
-        kernel.start - slice.int("ts"),
-        slice.int("dur") - kernel.duration(),
-    );
-    assert!(early.abs() < CLOCK_ERROR_NS, "{context}");
-    assert!(longer.abs() < 100 + kernel.duration() / 100, "{context}");
+    assert!(has_times_of(kernel, slice), "{context}");
+}
+
+fn has_times_of(kernel: &Work, slice: &Row) -> bool {
+    let early = kernel.start - slice.int("ts");
+    let longer = slice.int("dur") - kernel.duration();
+    early.abs() < CLOCK_ERROR_NS && longer.abs() < 100 + kernel.duration() / 100
 }

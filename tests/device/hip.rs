@@ -25,15 +25,27 @@ fn check_resources(traced: &Traced) -> testbed::Row {
     kernel
 }
 
+/// The name and the size of each copy of the program. HIP may make several of one.
+fn whole_copies(copies: &[testbed::Row]) -> Vec<(&str, i64)> {
+    let is_same = |one: &testbed::Row, next: &testbed::Row| {
+        one.int("corr_id") == next.int("corr_id") && one.text("name") == next.text("name")
+    };
+    (copies.chunk_by(is_same))
+        .filter(|parts| parts[0].text("origin") != "hipGraphLaunch")
+        .map(|parts| {
+            let bytes = parts.iter().map(|part| part.int("copy_bytes")).sum();
+            (parts[0].text("name"), bytes)
+        })
+        .collect()
+}
+
 #[test]
-fn hips_records_give_each_copy_its_direction_and_size() {
-    for rocm in Rocm::ALL {
-        let traced = transfers(rocm, "hip");
-        let copies = traced.slices("memory_copy", &["copy_bytes"]);
-        let told: Vec<_> = (copies.iter())
-            .filter(|copy| copy.text("origin") != "hipGraphLaunch")
-            .map(|copy| (copy.text("name"), copy.int("copy_bytes")))
-            .collect();
+fn each_copy_has_its_direction_and_size() {
+    let under_hip = Rocm::ALL.map(|rocm| (rocm, "hip"));
+    let under_hsa = Rocm::RECENT.map(|rocm| (rocm, "hsa"));
+    for (rocm, source) in under_hip.into_iter().chain(under_hsa) {
+        let traced = transfers(rocm, source);
+        let copies = traced.slices("memory_copy", &["copy_bytes", "corr_id"]);
         let expected = [
             ("CopyHostToDevice", 100_001),
             ("CopyDeviceToHost", 100_002),
@@ -48,7 +60,7 @@ fn hips_records_give_each_copy_its_direction_and_size() {
             ("CopyDeviceToHost2D", 512 * 30),
             ("CopyHostToDevice", 100_013),
         ];
-        assert_eq!(told, expected, "{rocm}");
+        assert_eq!(whole_copies(&copies), expected, "{rocm}, {source}");
         // A size that HIP does not give is left out.
         let is_zero =
             |copy: &testbed::Row| !copy.is_null("copy_bytes") && copy.int("copy_bytes") == 0;

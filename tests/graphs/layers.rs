@@ -1,6 +1,7 @@
 //! The ranges that were open at a node's capture.
 
 use serde_json::Value;
+use testbed::TRACE;
 
 use crate::{Scene, setups};
 
@@ -61,7 +62,7 @@ fn kernel_rows(branches: &Value, above: &str, rows: &mut Vec<(String, u64)>) {
 fn the_summary_puts_kernels_under_their_layers_and_tells_nodes_apart() {
     for setup in setups() {
         let scene = Scene::new(setup, &[], &["layers"]);
-        let summary = scene.summary_json(&["--tree"]);
+        let summary = scene.json(&["summary", TRACE, "--tree"]);
         let mut rows = Vec::new();
         kernel_rows(&summary["tree"], "", &mut rows);
         rows.retain(|(path, _)| path.starts_with("/serve/step 2/"));
@@ -96,6 +97,10 @@ fn the_summary_puts_kernels_under_their_layers_and_tells_nodes_apart() {
             );
         }
         assert_eq!(nodes[1]["layers"], serde_json::json!(["layer", "aten::mm"]));
-        assert!(scene.summary(&[]).contains("alpha (in layer > norm)"));
+        assert!(
+            scene
+                .command(&["summary", TRACE])
+                .contains("alpha (in layer > norm)")
+        );
     }
 }

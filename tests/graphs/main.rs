@@ -122,16 +122,13 @@ impl Scene {
         kernels.iter().map(|kernel| kernel.true_node).collect()
     }
 
-    fn summary(&self, options: &[&str]) -> String {
+    /// What `rocfetto` prints with these arguments.
+    fn command(&self, arguments: &[&str]) -> String {
         let mut command = self.run.command_without_gpu(ROCFETTO);
-        command
-            .args(["summary", TRACE])
-            .args(options)
-            .succeeds()
-            .stdout
+        command.args(arguments).succeeds().stdout
     }
 
-    fn summary_json(&self, options: &[&str]) -> serde_json::Value {
-        serde_json::from_str(&self.summary(&[&["--format=json"], options].concat())).unwrap()
+    fn json(&self, arguments: &[&str]) -> serde_json::Value {
+        serde_json::from_str(&self.command(&[arguments, &["--format=json"]].concat())).unwrap()
     }
 }

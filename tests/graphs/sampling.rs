@@ -2,7 +2,7 @@
 
 use testbed::{Rocm, Run, TRACE};
 
-use crate::{ROCFETTO, Scene, launcher, setups};
+use crate::{Scene, launcher, setups};
 
 #[test]
 fn one_replay_in_n_of_each_graph_is_timed_and_all_keep_their_launch() {
@@ -36,7 +36,7 @@ fn untimed_replays_are_not_idle_time_and_steps_are_judged_by_the_timed_ones() {
         let mut command = launcher(&run, setup, &["--graph-sample=4"], &["steps"]);
         let output = command.env("VGPU_KERNEL_NS", "2000000").succeeds();
         let scene = Scene::of(setup, run, output);
-        let summary = scene.summary_json(&[]);
+        let summary = scene.json(&["summary", TRACE]);
         let gpu = &summary["gpus"][0];
         let number = |key: &str| gpu[key].as_i64().unwrap();
 
@@ -63,18 +63,23 @@ fn untimed_replays_are_not_idle_time_and_steps_are_judged_by_the_timed_ones() {
         let steps = &summary["steps"];
         assert_eq!(steps["count"], 45, "{steps:#}");
         assert!(steps["steady"].as_u64().unwrap() <= 12, "{steps:#}");
-        let text = scene.summary(&[]);
+        let text = scene.command(&["summary", TRACE]);
         assert!(!text.contains("Never reported"), "{text}");
         // In a timed step `alpha` has 10 of the 11 kernels, and over all steps only 120 of 165.
         let findings = summary["findings"].to_string();
         assert!(findings.contains("alpha (90.9%)"), "{findings}");
 
-        let mut command = scene.run.command_without_gpu(ROCFETTO);
-        let path = command
-            .args(["critical-path", "--format=json", TRACE])
-            .succeeds();
-        let path: serde_json::Value = serde_json::from_str(&path.stdout).unwrap();
+        let path = scene.json(&["critical-path", TRACE]);
         assert_eq!(path["rows"][0]["name"], "(untimed replays)", "{path:#}");
+
+        for (edit, copy) in [("convert", "copy.json"), ("merge", "copy.perfetto-trace")] {
+            scene.command(&[edit, TRACE, "-o", copy]);
+            let of_copy = scene.json(&["summary", copy]);
+            for key in ["idle_ns", "untimed_replays_ns"] {
+                assert_eq!(of_copy["gpus"][0][key], gpu[key], "{edit}, {key}");
+            }
+            assert_eq!(of_copy["graphs"][0]["replays"]["count"], 12, "{edit}");
+        }
     }
 }
 

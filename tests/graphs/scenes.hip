@@ -92,7 +92,8 @@ static void in_range(const std::string& name, const std::function<void()>& body)
 
 // It does nothing in a run without a tracer.
 static void control(const char* function) {
-  if (void* address = dlsym(RTLD_DEFAULT, function)) reinterpret_cast<int (*)(uint64_t)>(address)(0);
+  if (void* address = dlsym(RTLD_DEFAULT, function))
+    reinterpret_cast<int (*)(uint64_t)>(address)(0);
 }
 
 static void chains() {
@@ -122,26 +123,28 @@ static void copies() {
     CHECK(hipMemcpyAsync(device, device + 4096, 1004, hipMemcpyDeviceToDevice, stream));
     CHECK(hipMemsetAsync(device + 3, 7, 1005, stream));
     launch(6);
-    CHECK(hipMemcpy2DAsync(device, 2048, device + 65536, 2048, 1007, 10, hipMemcpyDeviceToDevice, stream));
+    CHECK(hipMemcpy2DAsync(device, 2048, device + 65536, 2048, 1007, 10, hipMemcpyDeviceToDevice,
+                           stream));
     CHECK(hipMemcpyAsync(device, large, 3000008, hipMemcpyHostToDevice, stream));
     CHECK(hipMemsetD32Async(device, 7, 1009, stream));
     launch(10);
   });
   hipGraphExec_t executable = instantiate(graph);
   replay(executable);
-  CHECK(hipGraphExecMemcpyNodeSetParams1D(executable, nodes_of(graph)[4], device, device + 4096, 2004,
-                                          hipMemcpyDeviceToDevice));
+  CHECK(hipGraphExecMemcpyNodeSetParams1D(executable, nodes_of(graph)[4], device, device + 4096,
+                                          2004, hipMemcpyDeviceToDevice));
   replay(executable);
 }
 
 // Node 2 is a function of the host.
 static void interrupted() {
   replay(instantiate(capture([] {
-    launch(0);
-    launch(1);
-    CHECK(hipLaunchHostFunc(stream, [](void*) {}, nullptr));
-    launch(3, beta);
-  })), 2);
+           launch(0);
+           launch(1);
+           CHECK(hipLaunchHostFunc(stream, [](void*) {}, nullptr));
+           launch(3, beta);
+         })),
+         2);
 }
 
 static hipError_t update(hipGraphExec_t executable, hipGraph_t graph) {
@@ -211,17 +214,18 @@ static void wait_for(hipStream_t waiting, hipStream_t awaited) {
 // 0, then 1 and 3 beside 2 and 4, then 5. With `twins`, node 2 looks as node 1 does.
 static void forked() {
   replay(instantiate(capture([] {
-    launch(0);
-    wait_for(side, stream);
-    in_range("both", [] {
-      in_range("left", [] { launch(1); });
-      in_range("right", [] { launch(argument == "twins" ? 1 : 2, alpha, side); });
-    });
-    launch(3);
-    launch(4, beta, side);
-    wait_for(stream, side);
-    launch(5);
-  })), 3);
+           launch(0);
+           wait_for(side, stream);
+           in_range("both", [] {
+             in_range("left", [] { launch(1); });
+             in_range("right", [] { launch(argument == "twins" ? 1 : 2, alpha, side); });
+           });
+           launch(3);
+           launch(4, beta, side);
+           wait_for(stream, side);
+           launch(5);
+         })),
+         3);
 }
 
 // Graphs with seeded edges, whose nodes are made in no order of theirs.
@@ -351,9 +355,11 @@ static void threads() {
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> scenes = {
-      {"chains", chains}, {"interrupted", interrupted}, {"copies", copies},   {"updates", updates}, {"children", children},
-      {"forked", forked}, {"tangles", tangles}, {"layers", layers},   {"steps", steps},
-      {"backlog", backlog}, {"events", events}, {"killed", killed},   {"threads", threads},
+      {"chains", chains},   {"interrupted", interrupted}, {"copies", copies},
+      {"updates", updates}, {"children", children},       {"forked", forked},
+      {"tangles", tangles}, {"layers", layers},           {"steps", steps},
+      {"backlog", backlog}, {"events", events},           {"killed", killed},
+      {"threads", threads},
   };
   argument = argc > 2 ? argv[2] : "";
   CHECK(hipStreamCreate(&stream));

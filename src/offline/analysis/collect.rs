@@ -188,6 +188,11 @@ impl SpanCollector {
                     && let Some(graph) = self.graphs.add_launch(process, slice)
                 {
                     span.is_untimed = true;
+                    if !span.linked {
+                        // Its arrow has no end, so a conversion or a cut may have dropped it.
+                        span.link = u64::MAX - self.graphs.untimed_replays;
+                        span.linked = true;
+                    }
                     span.detail = Span::detail(number(argument::STREAM), Some(graph));
                 }
             }
