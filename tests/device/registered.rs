@@ -133,9 +133,10 @@ fn an_sdk_that_hooks_no_work_leaves_the_source_at_hip() {
         .succeeds();
     let traced = Traced::of(run, output);
     assert_eq!(traced.has_every_program_kernel(), KERNELS);
-    // Only `hsa` knows the shape of a graph's kernels.
-    let shaped = "slice WHERE name = 'replayed' AND extract_arg(arg_set_id, 'debug.grid_size')";
-    assert_eq!(traced.trace.count(shaped), 0);
+    // Only `hsa` names a copy's agents.
+    let copies = traced.slices("memory_copy", &["src_agent"]);
+    assert_eq!(copies.len(), 2);
+    assert!(copies.iter().all(|copy| copy.is_null("src_agent")));
 }
 
 #[test]
