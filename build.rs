@@ -10,7 +10,7 @@ use std::process::Command;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// What is under `src/` but not in the tool library, so that a change to it rebuilds nothing here.
-const NOT_IN_THE_TOOL: &[&str] = &["cli", "dump", "layer", "main.rs", "offline"];
+const NOT_IN_THE_TOOL: &[&str] = &["cli", "dump", "layer", "main.rs", "monitor", "offline"];
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=build.rs");

@@ -50,8 +50,12 @@ pub mod dump;
 pub mod event;
 #[cfg(feature = "tracing")]
 pub mod layer;
+#[cfg(feature = "cli")]
+mod monitor;
 mod perfetto;
 mod spool;
+#[cfg(feature = "rocm")]
+mod stacks;
 mod sys;
 mod timeline;
 mod tracer;

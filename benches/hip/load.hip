@@ -3,6 +3,7 @@
 //     load calls|launches|graphs COUNT
 
 #include <hip/hip_runtime.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include <algorithm>
@@ -73,8 +74,11 @@ static long memory_kib() {
   bool in_spool = false;
   for (std::ifstream maps("/proc/self/smaps"); std::getline(maps, line);) {
     long kib = 0;
-    if (line.find(".spool") != std::string::npos) in_spool = true;
-    if (in_spool && std::sscanf(line.c_str(), "Size: %ld", &kib) == 1) total += kib;
+    struct stat file;
+    if (line.find(".spool") != std::string::npos) {
+      in_spool = stat(line.c_str() + line.find('/'), &file) == 0;
+      if (in_spool) total += file.st_blocks / 2;
+    }
     if (in_spool && std::sscanf(line.c_str(), "Rss: %ld", &kib) == 1) return total - kib;
   }
   return total;

@@ -15,7 +15,9 @@ mod roctx;
 pub(crate) mod runtime;
 mod session;
 mod sources;
+mod stacks;
 mod tables;
+mod torch;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,6 +1,6 @@
 //! What the sources of one trace share.
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::gpus::Gpus;
 use super::graphs::LayerNames;
@@ -10,9 +10,10 @@ use super::kernels::names::KernelNames;
 use super::lock;
 use super::options::{DeviceSource, RunOptions};
 use super::pointers::CopyNames;
+use super::stacks::{CallStacks, OwnPython, Watch};
 use super::tables::Tables;
 use crate::event::{argument, category};
-use crate::spool::record::Name;
+use crate::spool::record::{Arg, Name, StackId};
 use crate::sys::ForkGuard;
 use crate::tracer::{Category, Recorder};
 
@@ -32,6 +33,12 @@ pub(crate) struct Session {
     pub(super) kernel_names: KernelNames,
     pub(super) code_objects: CodeObjects,
     pub(super) gpus: Gpus,
+    pub(super) stack_key: Name,
+    pub(super) stacks: Option<CallStacks>,
+    /// Set if a launcher watches the threads.
+    watch: Option<Watch>,
+    /// Called at HIP's calls, for a source that waits for its library to be loaded.
+    pub(super) on_hip_call: OnceLock<fn()>,
     tables: Mutex<Tables>,
     device_source: OnceLock<DeviceSource>,
 }
@@ -42,7 +49,22 @@ impl Session {
             // Thread trace has to put packets around a kernel's.
             options.content.device_source = Some(DeviceSource::Hsa);
         }
+        let (content, spool) = (&options.content, &recorder.spool);
+        let has_stacks = content.categories.admits(category::CALL_STACK);
+        let is_watched = options.output.launcher.is_some() && content.watches_threads();
+        let is_sampled = is_watched && content.samples_a_second().is_some();
+        let python = (has_stacks || is_sampled)
+            .then(|| OwnPython::find(spool))
+            .flatten();
         Self {
+            stack_key: spool.intern(argument::STACK),
+            stacks: has_stacks.then(|| CallStacks::new(spool, python)).flatten(),
+            watch: is_watched.then(|| Watch {
+                spool: Arc::clone(spool),
+                is_sampled,
+                python,
+            }),
+            on_hip_call: OnceLock::new(),
             process: ForkGuard::for_this_process(),
             kernels: recorder.category(category::KERNEL_DISPATCH),
             copies: recorder.category(category::MEMORY_COPY),
@@ -65,6 +87,32 @@ impl Session {
 
     pub(super) fn name(&self, text: &str) -> Name {
         self.recorder.spool.intern(text)
+    }
+
+    /// The calling thread's, if calls get stacks.
+    #[inline(always)]
+    pub(super) fn stack(&self) -> Option<StackId> {
+        self.stacks.as_ref()?.here()
+    }
+
+    /// The same as an argument, for a slice that is being recorded.
+    #[inline(always)]
+    pub(super) fn stack_arg(&self) -> Option<Arg<'static>> {
+        let stacks = self.stacks.as_ref()?;
+        let stack = self
+            .recorder
+            .spool
+            .is_recording()
+            .then(|| stacks.here())??;
+        Some(Arg::stack(self.stack_key, stack))
+    }
+
+    /// Says that the calling thread is one of the program's, and uses a GPU.
+    #[inline(always)]
+    pub(super) fn watch_this_thread(&self) {
+        if let Some(watch) = &self.watch {
+            watch.this_thread();
+        }
     }
 
     /// False once the trace has ended, and in a forked child.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Session, catch_panic, hip, hsa, roctx};
+use super::{Session, catch_panic, hip, hsa, roctx, torch};
 use crate::tracer::Source;
 
 /// They start in this order, and settle and stop in the opposite one. A later hook wraps an
@@ -18,6 +18,7 @@ const SOURCES: &[fn(&'static Arc<Session>) -> &'static dyn Source] = &[
     hsa::calls::source,
     hsa::signal_waits::source,
     roctx::source,
+    torch::source,
 ];
 
 /// All sources of one process, as one.

@@ -22,10 +22,10 @@ pub(super) enum ReportFormat {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Style {
+pub(super) struct Style<F: clap::ValueEnum + Send + Sync + 'static = ReportFormat> {
     /// How to print the result
-    #[arg(short, long, value_enum, default_value_t = ReportFormat::Text)]
-    pub(super) format: ReportFormat,
+    #[arg(short, long, value_enum, default_value = "text")]
+    pub(super) format: F,
     /// Show this many rows of each table in text, and of the summary's gaps in JSON
     #[arg(long, value_name = "N", default_value_t = DEFAULT_ROWS)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=100_000))]

@@ -3,9 +3,21 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::analysed::{Scope, StepChoice};
-use super::report::{self, DEFAULT_ROWS, ReportFormat, Style};
+use super::report::{self, DEFAULT_ROWS, Style};
 use crate::offline::analysis::render;
 use crate::offline::analysis::summary::SummaryOptions;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum SummaryFormat {
+    /// Tables that fit the terminal
+    Text,
+    /// Every figure, with times in nanoseconds
+    Json,
+    /// A row for each name, with times in nanoseconds
+    Csv,
+    /// The launching stacks with their nanoseconds on the GPU, for flame graph tools
+    Folded,
+}
 
 /// Say what to fix, and where the time went
 ///
@@ -18,7 +30,7 @@ pub(super) struct Args {
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    style: Style,
+    style: Style<SummaryFormat>,
     /// List calls and device work as a tree under the ranges that they were made in
     #[arg(long)]
     tree: bool,
@@ -32,16 +44,18 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = SummaryOptions {
         gaps: args.style.top,
         tree: args.tree,
+        weighted_stacks: args.style.format == SummaryFormat::Folded,
         ..SummaryOptions::default()
     };
     let summary = args.scope.summarize(&args.files, &args.steps, options)?;
     let mut out = BufWriter::new(io::stdout().lock());
     match args.style.format {
-        ReportFormat::Text => {
+        SummaryFormat::Text => {
             render::summary_text(&summary, report::layout(args.style.top), &mut out)?
         }
-        ReportFormat::Json => render::json(&summary, &mut out)?,
-        ReportFormat::Csv => render::summary_csv(&summary, &mut out)?,
+        SummaryFormat::Json => render::json(&summary, &mut out)?,
+        SummaryFormat::Csv => render::summary_csv(&summary, &mut out)?,
+        SummaryFormat::Folded => render::folded(&summary.weighted_stacks, &mut out)?,
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)

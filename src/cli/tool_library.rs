@@ -104,3 +104,18 @@ pub(super) fn load_into(command: &mut Command, library: &Path) {
     // Or AMD's builds skip all such tools once rocprofiler-sdk is in the process.
     command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
 }
+
+/// Kokkos takes one tool, and stops the program if its two variables name different ones.
+pub(super) fn offer_to_kokkos(command: &mut Command, library: &Path) {
+    const VARIABLES: [&str; 2] = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"];
+    let names_another = |variable: &&str| {
+        env::var_os(variable)
+            .is_some_and(|tool| !tool.is_empty() && !is_tool_library(tool.as_bytes()))
+    };
+    match VARIABLES.into_iter().find(names_another) {
+        Some(variable) => crate::sys::say(&format!(
+            "Kokkos's labels are not traced, as {variable} names another tool"
+        )),
+        None => _ = command.env(VARIABLES[0], library).env_remove(VARIABLES[1]),
+    }
+}

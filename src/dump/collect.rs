@@ -5,9 +5,9 @@ use std::io;
 
 use super::Detail;
 use super::text::{Quoted, Word, check_size};
-use crate::event::argument::CORR_ID;
+use crate::event::argument::{CORR_ID, STACK};
 use crate::event::track_table::TrackTable;
-use crate::event::{Argument, Event, FlowId, Sink, Slice, TrackId, Value};
+use crate::event::{Argument, Event, FlowId, Sink, Slice, TrackId, Value, category};
 
 /// A slice, instant or sample.
 #[derive(Default)]
@@ -48,6 +48,9 @@ impl DumpSink {
     }
 
     fn slice(&mut self, slice: &Slice<'_>, end: Option<u64>) -> io::Result<()> {
+        if self.detail != Detail::Full && category::is_observed(slice.category) {
+            return Ok(());
+        }
         let name = Word(slice.name);
         let mut text = format!("{} {name}", Word(slice.category));
         if end.is_none() {
@@ -86,7 +89,7 @@ impl DumpSink {
 
 fn varies_between_runs(arg: &Argument<'_>) -> bool {
     matches!(arg.value, Value::Pointer(_))
-        || matches!(arg.key, CORR_ID | "pid" | "tid")
+        || matches!(arg.key, CORR_ID | STACK | "pid" | "tid")
         || arg.key.ends_with("_ns")
 }
 

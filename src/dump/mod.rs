@@ -35,8 +35,9 @@ const DIFF_PATIENCE: Duration = Duration::from_secs(2);
 pub enum Detail {
     /// Everything. This suits traces whose times the test supplies.
     Full,
-    /// Nothing that differs between runs of a real program: no times, clock corrections, pointers
-    /// or correlation ids, and no argument named `pid`, `tid` or `*_ns`.
+    /// Nothing that differs between runs of a real program: no times, clock corrections, pointers,
+    /// correlation ids, thread states or CPU samples, and no argument named `pid`, `tid`, `stack` or
+    /// `*_ns`.
     NoTimes,
 }
 

@@ -224,6 +224,9 @@ impl<'a> DumpText<'a> {
             report.shifted = 0;
             report.max_shift_ns = 0;
             report.clamped = 0;
+            report.cpu_samples = 0;
+            report.lost_cpu_events = 0;
+            report.unwatched_threads = 0;
         }
         let mut line = String::from("report");
         for (name, value) in report.fields() {

@@ -17,6 +17,12 @@ pub(crate) const GRAPH_LAYER: &str = "graph_layer";
 pub(crate) const CAPTURED: &str = "captured";
 /// True on a graph's launch whose work is not in the trace, because replays are sampled.
 pub(crate) const UNTIMED: &str = "untimed";
+/// On a call, its work and a CPU sample: a [frame](super::frame) a line, the innermost first.
+pub(crate) const STACK: &str = "stack";
+/// On a thread's state, the thread.
+pub(crate) const TID: &str = "tid";
+/// True on a thread's state whose length is known, but not just when it was.
+pub(crate) const ESTIMATED: &str = "estimated";
 /// True on a slice that had not ended when the trace did.
 pub(crate) const UNFINISHED: &str = "unfinished";
 /// How far one slice alone was moved to start after its launch.

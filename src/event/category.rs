@@ -14,6 +14,14 @@ pub(crate) const MEMORY_ALLOCATION: &str = "memory_allocation";
 pub(crate) const SCRATCH_MEMORY: &str = "scratch_memory";
 /// Host slices that stand for a launch where no traced HIP call does.
 pub(crate) const SUBMISSION: &str = "submission";
+/// PyTorch's operators, under the name that its own profiler gives them.
+pub(crate) const CPU_OP: &str = "cpu_op";
+pub(crate) const THREAD_STATE: &str = "thread_state";
+/// Instants on a thread, each with its `stack`, and named after the innermost function.
+pub(crate) const CPU_SAMPLE: &str = "cpu_sample";
+/// These two only switch something on: the argument `stack`, and Kokkos's ranges.
+pub(crate) const CALL_STACK: &str = "call_stack";
+pub(crate) const KOKKOS: &str = "kokkos";
 /// What the tracer has to say about the trace itself.
 pub(crate) const ROCFETTO: &str = "rocfetto";
 /// The name of its slices that cover a pause between two windows.
@@ -40,6 +48,10 @@ pub(crate) struct Traced {
     /// The switch of `rocfetto run` for it, and its help.
     pub(crate) flag: Option<(&'static str, &'static str)>,
 }
+
+/// These reach further into a program than the others. A config must name them, so that the `*`
+/// in a server's config does not turn them on.
+pub(crate) const ONLY_BY_NAME: [&str; 4] = [CALL_STACK, CPU_SAMPLE, CPU_OP, KOKKOS];
 
 /// The flags, the defaults, and the names that a config may use all follow from this.
 pub(crate) const TRACED: &[Traced] = &[
@@ -103,6 +115,45 @@ pub(crate) const TRACED: &[Traced] = &[
         is_on_by_default: true,
         flag: None,
     },
+    Traced {
+        name: CALL_STACK,
+        kind: CategoryKind::Other,
+        is_on_by_default: false,
+        flag: Some((
+            "call-stacks",
+            "The native and Python stack of each launch, copy, wait and allocation",
+        )),
+    },
+    Traced {
+        name: CPU_OP,
+        kind: CategoryKind::Other,
+        is_on_by_default: false,
+        flag: Some((
+            "torch-trace",
+            "PyTorch's operators and record_function ranges",
+        )),
+    },
+    Traced {
+        name: KOKKOS,
+        kind: CategoryKind::Other,
+        is_on_by_default: false,
+        flag: Some(("kokkos-trace", "Kokkos's labels and regions, as ranges")),
+    },
+    Traced {
+        name: THREAD_STATE,
+        kind: CategoryKind::Other,
+        is_on_by_default: true,
+        flag: Some((
+            "thread-states",
+            "When the threads that use a GPU ran, were preempted or blocked [default: yes]",
+        )),
+    },
+    Traced {
+        name: CPU_SAMPLE,
+        kind: CategoryKind::Other,
+        is_on_by_default: false,
+        flag: None,
+    },
 ];
 
 pub(crate) fn traced_names() -> impl Iterator<Item = &'static str> + Clone {
@@ -113,4 +164,10 @@ pub(crate) fn traced_names() -> impl Iterator<Item = &'static str> + Clone {
 pub(crate) fn kind_of(name: &str) -> CategoryKind {
     let known = TRACED.iter().find(|category| category.name == name);
     known.map_or(CategoryKind::Other, |category| category.kind)
+}
+
+/// Whether the launcher saw such slices from outside. They differ in every run of a program.
+#[inline]
+pub(crate) fn is_observed(name: &str) -> bool {
+    matches!(name, THREAD_STATE | CPU_SAMPLE)
 }

@@ -7,6 +7,7 @@ pub(crate) mod argument;
 pub(crate) mod calls;
 pub(crate) mod category;
 mod flow_set;
+pub(crate) mod frame;
 pub(crate) mod name;
 pub(crate) mod nvtx;
 mod report;

@@ -15,6 +15,14 @@ pub(crate) const FILL: &str = "FillBuffer";
 /// A copy whose direction is not known.
 pub(crate) const COPY: &str = "Copy";
 
+/// The states of a thread. It is runnable from a wake-up until it gets a core.
+pub(crate) const RUNNING: &str = "Running";
+pub(crate) const PREEMPTED: &str = "Preempted";
+pub(crate) const RUNNABLE: &str = "Runnable";
+pub(crate) const BLOCKED: &str = "Blocked";
+/// The state of a process whose cgroup has used up its CPU quota.
+pub(crate) const THROTTLED: &str = "Throttled";
+
 /// The text before the number in `step 12` or `ProfilerStep#3`, but not in `fp16`.
 pub(crate) fn stem(name: &str) -> Option<&str> {
     let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());

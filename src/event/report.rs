@@ -34,6 +34,12 @@ pub struct Report {
     pub evicted_launches: u64,
     /// Ranges that were given up at a limit, and so are cut short or absent on their device.
     pub evicted_ranges: u64,
+    /// Samples of a thread's stack. They are instants, but do not count as host slices.
+    pub cpu_samples: u64,
+    /// Such samples, and changes of a thread's state, that were taken but are not in the trace.
+    pub lost_cpu_events: u64,
+    /// Threads that used a GPU, and have no states or samples because there were too many.
+    pub unwatched_threads: u64,
     /// Launches whose work was never reported, the most frequent first. After a hang, look here.
     pub missing: Vec<MissingWork>,
 }
@@ -52,7 +58,7 @@ pub struct MissingWork {
 
 impl Report {
     /// Every number, under the name that it has in a trace.
-    pub(crate) fn fields(&mut self) -> [(&'static str, &mut u64); 13] {
+    pub(crate) fn fields(&mut self) -> [(&'static str, &mut u64); 16] {
         [
             ("host_slices", &mut self.host_slices),
             ("kernels", &mut self.kernels),
@@ -67,7 +73,19 @@ impl Report {
             ("clamped", &mut self.clamped),
             ("evicted_launches", &mut self.evicted_launches),
             ("evicted_ranges", &mut self.evicted_ranges),
+            ("cpu_samples", &mut self.cpu_samples),
+            ("lost_cpu_events", &mut self.lost_cpu_events),
+            ("unwatched_threads", &mut self.unwatched_threads),
         ]
+    }
+
+    /// Counts a slice that is on no device.
+    pub(crate) fn count_on_host(&mut self, category: &str) {
+        match category {
+            category::THREAD_STATE => {}
+            category::CPU_SAMPLE => self.cpu_samples += 1,
+            _ => self.host_slices += 1,
+        }
     }
 
     /// Counts a device slice. One of a category that we do not know is a kernel.
@@ -156,6 +174,17 @@ impl fmt::Display for Report {
                 self.clamped,
                 "clamped to its launch",
                 "clamped to their launches",
+            ),
+            Counted(self.cpu_samples, "CPU sample", "CPU samples"),
+            Counted(
+                self.lost_cpu_events,
+                "CPU event dropped",
+                "CPU events dropped",
+            ),
+            Counted(
+                self.unwatched_threads,
+                "thread not watched",
+                "threads not watched",
             ),
         ];
         for remark in remarks.iter().filter(|remark| remark.0 > 0) {

@@ -13,8 +13,10 @@ pub(super) mod packet {
     pub(crate) const INTERNED_DATA: u32 = 12;
     pub(crate) const SEQUENCE_FLAGS: u32 = 13;
     pub(crate) const COMPRESSED_PACKETS: u32 = 50;
+    pub(crate) const CLOCK_ID: u32 = 58;
     pub(crate) const DEFAULTS: u32 = 59;
     pub(crate) const TRACK_DESCRIPTOR: u32 = 60;
+    pub(crate) const PERF_SAMPLE: u32 = 66;
     pub(crate) const TRACE_UUID: u32 = 89;
 }
 
@@ -55,7 +57,38 @@ pub(super) mod interned {
     pub(crate) const CATEGORIES: u32 = 1;
     pub(crate) const NAMES: u32 = 2;
     pub(crate) const ANNOTATION_NAMES: u32 = 3;
+    pub(crate) const FUNCTION_NAMES: u32 = 5;
+    pub(crate) const FRAMES: u32 = 6;
+    pub(crate) const CALLSTACKS: u32 = 7;
+    pub(crate) const MAPPING_PATHS: u32 = 17;
+    pub(crate) const MAPPINGS: u32 = 19;
     pub(crate) const ANNOTATION_STRINGS: u32 = 29;
+}
+
+pub(super) mod mapping {
+    pub(crate) const IID: u32 = 1;
+    pub(crate) const PATH_IID: u32 = 7;
+}
+
+pub(super) mod frame {
+    pub(crate) const IID: u32 = 1;
+    pub(crate) const FUNCTION_IID: u32 = 2;
+    pub(crate) const MAPPING_IID: u32 = 3;
+    pub(crate) const ADDRESS: u32 = 4;
+    pub(crate) const LINE: u32 = 6;
+}
+
+pub(super) mod callstack {
+    pub(crate) const IID: u32 = 1;
+    pub(crate) const FRAME_IID: u32 = 2;
+}
+
+pub(super) mod perf_sample {
+    pub(crate) const CPU: u32 = 1;
+    pub(crate) const PID: u32 = 2;
+    pub(crate) const TID: u32 = 3;
+    pub(crate) const CALLSTACK_IID: u32 = 4;
+    pub(crate) const CPU_MODE: u32 = 5;
 }
 
 pub(super) mod interned_entry {

@@ -23,3 +23,6 @@ pub(crate) use inflate::MAX_CHUNK_BYTES;
 
 /// The version of our conventions on top of Perfetto's format.
 pub(crate) const FORMAT_VERSION: u32 = 1;
+
+/// A longer stack is written as an ordinary instant, and a reader refuses it in a sample.
+const MAX_SAMPLE_BYTES: usize = 1 << 20;

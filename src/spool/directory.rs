@@ -10,7 +10,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::SPOOL_BYTES;
+use super::{FILE_BYTES, SPOOL_BYTES};
 use crate::perfetto::chunk::{TraceId, random};
 use crate::sys::{self, Lock, Owner};
 
@@ -96,7 +96,9 @@ impl SpoolFolders {
                 if !sys::try_lock(&file, OWNER)? || file.metadata()?.nlink() == 0 {
                     return Err(io::Error::other("the new spool was removed"));
                 }
-                sys::allocate(&file, SPOOL_BYTES)
+                sys::check_file_size(FILE_BYTES)?;
+                sys::allocate(&file, SPOOL_BYTES)?;
+                file.set_len(FILE_BYTES)
             };
             prepare().inspect_err(|_| sys::discard_file(&path))?;
             Ok((path, file))

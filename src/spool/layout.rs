@@ -12,7 +12,7 @@ use super::sync::{AppendOnly, AtomicU32, AtomicU64};
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"rocspool");
 /// Covers this layout, the records, the manifest and the checkpoint.
-pub(super) const VERSION: u32 = 4;
+pub(super) const VERSION: u32 = 5;
 
 pub(super) const BLOCKS: usize = if cfg!(loom) { 4 } else { 1280 };
 pub(super) const BLOCK_WORDS: usize = 1022;
@@ -26,6 +26,40 @@ pub(super) struct SpoolLayout {
     pub(super) names: AppendOnly<u8, NAME_BYTES>,
     pub(super) checkpoints: [CheckpointArea; 2],
     pub(super) blocks: [Block; BLOCKS],
+    #[cfg(not(loom))]
+    pub(super) watch_list: WatchList,
+    #[cfg(not(loom))]
+    pub(super) stacks: StackArea,
+}
+
+pub(crate) const WATCHED_THREADS: usize = 64;
+
+/// The threads that the launcher is to watch, and what it needs to read their Python stacks.
+#[repr(C)]
+pub(super) struct WatchList {
+    /// The minor version, or zero.
+    pub(super) python_version: AtomicU64,
+    pub(super) python_code_type: AtomicU64,
+    pub(super) threads: [WatchSlot; WATCHED_THREADS],
+}
+
+#[repr(C)]
+pub(super) struct WatchSlot {
+    /// Zero while the slot is free.
+    pub(super) tid: AtomicU32,
+    pub(super) stack: [AtomicU64; 2],
+    pub(super) python_state: AtomicU64,
+}
+
+pub(super) const STACK_WORDS: usize = 1 << 20;
+
+/// It comes last, as the file has a hole for its words until they are used.
+#[repr(C)]
+pub(super) struct StackArea {
+    pub(super) used: AtomicU64,
+    /// The words below this are in no hole.
+    pub(super) backed: AtomicU64,
+    pub(super) words: [AtomicU64; STACK_WORDS],
 }
 
 /// The magic number and the version keep their places in every version.

@@ -16,6 +16,8 @@ mod orders;
 mod pool;
 mod producer;
 pub(crate) mod record;
+#[cfg(not(loom))]
+pub(crate) mod stacks;
 #[cfg_attr(loom, path = "loom/sync.rs")]
 mod sync;
 #[cfg(test)]
@@ -24,6 +26,8 @@ mod testing;
 #[cfg_attr(loom, path = "loom/tests.rs")]
 mod tests;
 mod thread_local;
+#[cfg(not(loom))]
+pub(crate) mod watch;
 
 use std::fs::File;
 use std::io;
@@ -46,8 +50,10 @@ pub(crate) use producer::{MAX_DEPTH, Producer, Urgency};
 
 use crate::sys::clock::FastClock;
 
-/// The size of a spool.
-pub(crate) const SPOOL_BYTES: u64 = size_of::<SpoolLayout>() as u64;
+/// The size of a spool's file.
+const FILE_BYTES: u64 = size_of::<SpoolLayout>() as u64;
+/// The room that it takes while it holds no stacks.
+pub(crate) const SPOOL_BYTES: u64 = FILE_BYTES.saturating_sub(8 * layout::STACK_WORDS as u64);
 
 pub(crate) struct Spool {
     mapping: Mapping,
@@ -99,7 +105,7 @@ impl Spool {
                 "it has version {version} and this rocfetto reads version {VERSION}: use the rocfetto that wrote it"
             )));
         }
-        if file.metadata()?.len() != SPOOL_BYTES {
+        if file.metadata()?.len() != FILE_BYTES {
             return Err(io::Error::other("it was cut short"));
         }
         Ok(Some(Self::over(
@@ -130,6 +136,12 @@ impl Spool {
     #[inline(always)]
     fn header(&self) -> &Header {
         &self.layout().header
+    }
+
+    /// No other spool of this process has it.
+    #[inline(always)]
+    pub(crate) fn id(&self) -> u32 {
+        self.id
     }
 
     /// What its creator said of the trace.

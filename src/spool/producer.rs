@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use super::Spool;
 use super::layout::{BLOCK_WORDS, BLOCKS, Block};
 use super::record::{
-    Arg, END_WORDS, Label, Links, MAX_WORDS, Record, RecordKind, SliceKey, WordSink,
+    Arg, END_WORDS, Label, Links, MAX_WORDS, Observation, Record, RecordKind, SliceKey, WordSink,
 };
 
 /// A thread can have this many slices open. Deeper ones are counted as lost.
@@ -136,6 +136,18 @@ impl Producer<'_> {
         if fits {
             // SAFETY: there is room for the record.
             unsafe { self.append(record) };
+            self.end_short_lease();
+        }
+        fits
+    }
+
+    /// False if there was no room. It never waits.
+    pub(crate) fn observe(self, observation: &Observation<'_>) -> bool {
+        let words = observation.words();
+        let fits = self.make_room(words.len(), Urgency::CannotWait);
+        if fits {
+            // SAFETY: there is room for the words.
+            unsafe { self.append_with(|out| words.iter().for_each(|&word| out.put(word))) };
             self.end_short_lease();
         }
         fits
@@ -289,6 +301,19 @@ impl Producer<'_> {
     /// The thread's block must have room for the record.
     #[inline(always)]
     unsafe fn append(self, record: &Record<'_>) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            self.append_with(
+                #[inline(always)]
+                |out| record.write(self.spool.id, out),
+            )
+        }
+    }
+
+    /// # Safety
+    /// The thread's block must have room for all that `write` puts.
+    #[inline(always)]
+    unsafe fn append_with(self, write: impl FnOnce(&mut Unchecked)) {
         let used = self.state.used.get();
         // SAFETY: with room, there is a block, and `self.spool` keeps it mapped.
         let block = unsafe { self.state.block.get().as_ref() };
@@ -298,7 +323,7 @@ impl Producer<'_> {
             room: BLOCK_WORDS - used,
         };
         prefetch(out.start.wrapping_add(PREFETCH_WORDS));
-        record.write(self.spool.id, &mut out);
+        write(&mut out);
         self.state.used.set(used + out.count);
         block.state.store((used + out.count) as u32, Release);
     }

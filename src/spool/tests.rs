@@ -15,7 +15,7 @@ use super::layout::{BLOCKS, Block};
 use super::producer::ProducerState;
 use super::record::{MAX_TEXT_BYTES, RecordKind, Subject};
 use super::testing::{Log, Reader, Recorder, assert_all_blocks_are_back, free_blocks, spool};
-use super::{MAX_DEPTH, SPOOL_BYTES, Spool, Urgency};
+use super::{FILE_BYTES, MAX_DEPTH, Spool, Urgency};
 use crate::sys::clock::FastClock;
 
 fn random_step(recorder: &mut Recorder, rng: &mut Rng) {
@@ -213,7 +213,7 @@ fn a_thread_that_exits_says_so_and_returns_its_block() {
 #[test]
 fn a_death_at_any_step_leaves_a_whole_checkpoint() {
     let file = tempfile::tempfile().unwrap();
-    file.set_len(SPOOL_BYTES).unwrap();
+    file.set_len(FILE_BYTES).unwrap();
     let spool = Spool::create(Some(&file), FastClock::Boottime, &()).unwrap();
     let heir_finds = || {
         let heir = Spool::open(&file).unwrap().unwrap();

@@ -27,6 +27,33 @@ fn for_each_loaded(mut visit: impl FnMut(&libc::dl_phdr_info)) {
     unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
 }
 
+/// How many libraries the process has loaded and unloaded so far.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct LoadCounts {
+    pub(crate) loaded: u64,
+    pub(crate) unloaded: u64,
+}
+
+impl LoadCounts {
+    #[inline]
+    pub(crate) fn now() -> Self {
+        unsafe extern "C" fn first(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            to: *mut c_void,
+        ) -> c_int {
+            // SAFETY: the loader passes a live entry, and our own counts.
+            let (info, counts) = unsafe { (&*info, &mut *to.cast::<LoadCounts>()) };
+            (counts.loaded, counts.unloaded) = (info.dlpi_adds, info.dlpi_subs);
+            1
+        }
+        let mut counts = Self::default();
+        // SAFETY: the callback takes its data for what it is.
+        unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut counts).cast()) };
+        counts
+    }
+}
+
 fn headers_of(info: &libc::dl_phdr_info) -> &[libc::Elf64_Phdr] {
     // SAFETY: the entry has this many headers.
     unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) }
@@ -107,6 +134,16 @@ impl Library {
     /// The first loaded library whose file name starts with `prefix`.
     pub(crate) fn find(prefix: &str) -> Option<Self> {
         loaded_paths(prefix).iter().find_map(|path| Self::at(path))
+    }
+
+    /// The program, with the libraries whose symbols all others see.
+    pub(crate) fn global() -> Option<Self> {
+        // SAFETY: a null path loads nothing.
+        let handle = unsafe { libc::dlopen(std::ptr::null(), libc::RTLD_LAZY) };
+        Some(Self {
+            handle: NonNull::new(handle)?,
+            path: String::new(),
+        })
     }
 
     /// The library that was loaded from exactly this path.

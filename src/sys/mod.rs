@@ -10,8 +10,10 @@ pub(crate) mod signals;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
@@ -80,6 +82,39 @@ pub(crate) fn boot_id() -> String {
 /// Removes a file after a failure, which is then the one to report.
 pub(crate) fn discard_file(path: impl AsRef<std::path::Path>) {
     let _ = fs::remove_file(path);
+}
+
+/// Tells a file from another that has since taken its path, and from its own later content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub(crate) struct FileStamp {
+    inode: u64,
+    bytes: u64,
+    modified: (i64, i64),
+}
+
+impl FileStamp {
+    pub(crate) fn of(metadata: &fs::Metadata) -> Self {
+        Self {
+            inode: metadata.ino(),
+            bytes: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+        }
+    }
+}
+
+/// The addresses of the stack that this thread was started on.
+pub(crate) fn stack_bounds() -> Option<Range<u64>> {
+    let mut attributes = std::mem::MaybeUninit::uninit();
+    let (mut start, mut bytes) = (std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are used and destroyed only once the first call has filled them.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
+            return None;
+        }
+        libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut bytes);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    Some(start.addr() as u64..(start.addr() + bytes) as u64)
 }
 
 /// The bytes that are free on the file's file system.

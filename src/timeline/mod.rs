@@ -12,6 +12,7 @@ mod host_slice;
 #[cfg(test)]
 mod in_memory;
 mod lanes;
+mod observed;
 mod output;
 mod projection;
 mod ranges;
@@ -33,6 +34,7 @@ use host_slice::HostSlice;
 pub(crate) use in_memory::MemoryTimeline;
 #[cfg(feature = "cli")]
 pub(crate) use lanes::Lanes;
+use observed::Observed;
 pub(crate) use output::{Emit, EventOutput};
 use projection::Projections;
 use ranges::Ranges;
@@ -88,6 +90,7 @@ pub(crate) struct Timeline {
     threads: Threads,
     ranges: Ranges,
     devices: Devices,
+    observed: Observed,
 }
 
 impl Timeline {
@@ -96,6 +99,7 @@ impl Timeline {
             devices: Devices::new(origin.correct_skew),
             threads: Threads::new(origin.process.pid),
             ranges: Ranges::default(),
+            observed: Observed::default(),
             common: Common {
                 host_clock: ClockMap::default(),
                 time_asleep: 0,
@@ -165,6 +169,7 @@ impl Timeline {
             threads,
             ranges,
             devices,
+            observed,
         } = self;
         let label = entry.label;
         match entry.kind {
@@ -220,6 +225,10 @@ impl Timeline {
                 }
             }
             RecordKind::ClockPair(pair) => devices.clock_pair(pair),
+            RecordKind::Observation => match label.observation() {
+                Some(observation) => observed.add(observation, common, out),
+                None => common.report.lost_cpu_events += 1,
+            },
             RecordKind::ThreadExit => threads.exit(tid, common, out),
             RecordKind::HiddenRange => {
                 (threads.get(tid).ranges).note_range(|| label.decode(out.names).1);
@@ -250,6 +259,7 @@ impl Timeline {
     pub(crate) fn flush<N: Names, E: Emit>(&mut self, out: &mut EventOutput<'_, N, E>) {
         self.threads.place_all(&mut self.common, out);
         self.devices.flush(&mut self.common, out);
+        self.observed.flush(&mut self.common, out.sink);
     }
 
     /// Emits everything. What is still open ends at `now`, marked unfinished.
@@ -257,6 +267,7 @@ impl Timeline {
         self.threads.close_all(now, &mut self.common, out);
         self.ranges.close_all(now, &mut self.common, out);
         self.devices.release_all(&mut self.common, out);
+        self.observed.flush(&mut self.common, out.sink);
         (self.common.replays).emit_all(&mut self.common.tracks, out.sink);
         self.common
             .projections

@@ -39,6 +39,8 @@ pub(super) enum TrackKey {
     },
     /// The slices over the replays of graphs on a device.
     Replays(u16),
+    ThreadState(u32),
+    Throttling,
     Notices,
 }
 
@@ -98,6 +100,10 @@ impl Tracks {
     /// The track for this key, made and announced if it is new.
     pub(super) fn get(&mut self, key: TrackKey, out: &mut impl Emit) -> &mut TrackLanes {
         self.row(key, None, out)
+    }
+
+    pub(super) fn find(&self, key: &TrackKey) -> Option<TrackId> {
+        self.rows.get(key).map(TrackLanes::id)
     }
 
     pub(super) fn rename(&mut self, key: TrackKey, name: &str, out: &mut impl Emit) {
@@ -165,6 +171,10 @@ impl Tracks {
                 format!("Ranges, depth {}", depth + 1),
             ),
             TrackKey::Replays(device) => (Some(device), TrackKind::Other, "Graph replays".into()),
+            TrackKey::ThreadState(tid) => {
+                (None, TrackKind::Other, format!("State of thread {tid}"))
+            }
+            TrackKey::Throttling => (None, TrackKind::Other, "CPU quota".into()),
             TrackKey::Notices => (None, TrackKind::Other, "rocfetto".into()),
         };
         let parent = match device {

@@ -8,6 +8,7 @@ pub(crate) mod file;
 mod outputs;
 pub(crate) mod recover;
 pub(crate) mod retention;
+mod texts;
 mod thread;
 
 use std::ffi::OsString;
@@ -25,10 +26,11 @@ use retention::plan::Retention;
 pub(crate) use thread::{Ending, Schedule, WriterThread};
 
 use crate::event::Report;
-use crate::spool::{CheckpointSlot, Drain, DrainCursor, NameCache, SPOOL_BYTES, Spool};
+use crate::spool::{CheckpointSlot, Drain, DrainCursor, SPOOL_BYTES, Spool};
 use crate::sys::clock::FastClock;
 use crate::timeline::{EventOutput, Origin, Timeline};
 use retention::Series;
+use texts::Texts;
 
 /// What a spool says of its trace, for whoever has to finish it.
 #[derive(Serialize, Deserialize)]
@@ -63,7 +65,7 @@ pub(crate) struct Writer {
     /// Whether threads still lease blocks.
     live: bool,
     drain: Drain,
-    names: NameCache,
+    names: Texts,
     timeline: Timeline,
     progress: TraceProgress,
     outputs: Outputs,
@@ -97,7 +99,7 @@ impl Writer {
             timeline
         });
         let drain = Drain::resume(cursor);
-        let names = NameCache::default();
+        let names = Texts::new(&spool);
         Self {
             spool,
             durable: true,
@@ -112,7 +114,7 @@ impl Writer {
 
     fn with_timeline(
         &mut self,
-        step: impl FnOnce(&mut Timeline, &mut EventOutput<'_, NameCache, Outputs>),
+        step: impl FnOnce(&mut Timeline, &mut EventOutput<'_, Texts, Outputs>),
     ) {
         step(
             &mut self.timeline,
@@ -125,7 +127,7 @@ impl Writer {
 
     /// Call this first.
     fn announce(&mut self) {
-        self.names.refresh(&self.spool);
+        self.names.refresh();
         self.timeline.announce(&mut self.outputs);
     }
 
@@ -144,7 +146,7 @@ impl Writer {
             ..
         } = self;
         let has_more = drain.read(spool, |tid, words| {
-            names.refresh(spool);
+            names.refresh();
             timeline.feed(
                 tid,
                 words,
@@ -218,9 +220,11 @@ impl Writer {
             let old = &before.report;
             let new = &self.progress.report;
             let lost = new.lost + new.events() - old.events();
+            let lost_cpu_events = new.lost_cpu_events + new.cpu_samples - old.cpu_samples;
             let missing = new.missing.clone();
             self.progress.report = Report {
                 lost,
+                lost_cpu_events,
                 missing,
                 ..before.report
             };

@@ -31,7 +31,7 @@ fn a_slow_host_loop() {
     );
     let text = trace.text(&["summary"]);
     assert!(
-        text.contains("late launch: busy in load_batch (in step)"),
+        text.contains("late launch: blocked in load_batch (in step)"),
         "{text}"
     );
 

@@ -47,8 +47,8 @@ fn json_keeps_its_keys() {
     let expected = [
         (
             &summary,
-            "duration_ns failed_calls findings gaps gpus graph_nodes graphs healthy idle memory \
-             notes processes ranks start_ns steps straggler subject tables version",
+            "duration_ns failed_calls findings gaps gpu_time_by_line gpu_time_by_operator gpus \
+             graph_nodes graphs healthy idle memory notes processes ranks start_ns steps straggler subject tables version",
         ),
         (&summary["processes"][0], "host name pid rank report"),
         (
@@ -68,11 +68,11 @@ fn json_keeps_its_keys() {
         ),
         (
             &summary["idle"][0],
-            "activity caller cause gaps range total_ns",
+            "activity blocked caller cause gaps range total_ns",
         ),
         (
             &summary["gaps"][0],
-            "activity caller cause duration_ns gpu next_work process range start_ns tid",
+            "activity blocked caller cause duration_ns gpu next_work process range start_ns tid",
         ),
         (
             &summary["tables"][0]["rows"][0],

@@ -99,7 +99,7 @@ fn assert_tables_equal_sql(summary: &Value, file: &Path) {
     let rows = Perfetto::load(file).query(
         "SELECT category, name, count(*) AS count, sum(dur) AS total_ns, min(dur) AS min_ns,
                 max(dur) AS max_ns
-         FROM slice WHERE category != 'rocfetto' GROUP BY category, name",
+         FROM slice WHERE category NOT IN ('rocfetto', 'thread_state') GROUP BY category, name",
     );
     let expected: BTreeMap<_, _> = (rows.iter())
         .map(|row| {

@@ -8,17 +8,21 @@ use crate::common::Traced;
 #[ignore = "fetches 480 MB; run `cargo xtask field`"]
 fn llama_cpp_shows_every_kernel_and_a_step_for_each_token() {
     let llama = LlamaBench::new(2);
-    for source in SOURCES {
+    for (source, config) in SOURCES.into_iter().zip(["everything", "default"]) {
         let run = Run::new();
         let output = (run.command(env!("CARGO_BIN_EXE_rocfetto")))
-            .args(["run", "-M", "--device-source", source, "-o"])
+            .args(["run", "-M", "--device-source", source, "-c", config, "-o"])
             .arg(run.path(testbed::TRACE))
             .arg("--")
             .args(&llama.words)
             .args(["-p", "64", "-n", "16"])
             .current_dir(&llama.folder)
             .succeeds();
-        output.assert_says(" 0 lost\n");
+        output.assert_says(if config == "default" {
+            " 0 lost\n"
+        } else {
+            " 0 lost, "
+        });
         let summary = (run.command_without_gpu(env!("CARGO_BIN_EXE_rocfetto")))
             .args(["summary", "--format=json", testbed::TRACE])
             .succeeds();
@@ -28,13 +32,22 @@ fn llama_cpp_shows_every_kernel_and_a_step_for_each_token() {
         let traced = Traced::of(run, output);
         traced.trace.check();
         traced.has_every_program_kernel();
-        let kernels = traced.slices("kernel_dispatch", &["graph_id", "graph_node", "grid_size"]);
+        let kernels = traced.slices(
+            "kernel_dispatch",
+            &["graph_id", "graph_node", "grid_size", "stack"],
+        );
         let truth = traced.run.truth();
         let mut replayed = 0;
         for (kernel, ran) in kernels.iter().zip(truth.program_kernels()) {
             assert_eq!(kernel.int("grid_size") as u64, ran.amount, "{kernel:?}");
             let is_replayed = kernel.text("origin") == "hipGraphLaunch";
             assert_eq!(kernel.is_null("graph_node"), !is_replayed, "{kernel:?}");
+            if config == "everything" {
+                assert!(
+                    kernel.text("stack").contains("llama_decode in "),
+                    "{kernel:?}"
+                );
+            }
             replayed += usize::from(is_replayed);
         }
         assert!(replayed > kernels.len() / 2);

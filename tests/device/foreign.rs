@@ -113,7 +113,7 @@ fn a_training_loop_in_tinygrad_shows_every_kernel() {
     let library = |name| rocm.libraries().join(name);
     for source in SOURCES {
         let run = Run::new();
-        let output = tracer(&run, &["--device-source", source, "-M"])
+        let output = tracer(&run, &["--device-source", source, "-M", "-c", "everything"])
             .args(rocm.wrap(testbed::python(&["tinygrad==0.14.0"])))
             .arg(testbed::workspace().join("tests/device/programs/regression.py"))
             .env("DEV", "HIP")
@@ -127,5 +127,12 @@ fn a_training_loop_in_tinygrad_shows_every_kernel() {
         let traced = Traced::of(run, output);
         traced.trace.check();
         assert!(traced.has_every_program_kernel() >= 5 * 2);
+        for kernel in traced.slices("kernel_dispatch", &["stack"]) {
+            assert!(
+                kernel.text("stack").contains("regression.py:"),
+                "{kernel:?}"
+            );
+        }
+        assert!(traced.trace.count("perf_sample") > 10);
     }
 }

@@ -301,3 +301,23 @@ fn the_last_work_of_every_stream_is_waited_for() {
     assert_eq!(tracer.finish().unwrap().missing, []);
     assert_eq!(log.all(KERNEL).len(), STREAMS);
 }
+
+#[test]
+fn a_sink_gets_stacks_that_begin_with_the_embedders_own_call() {
+    if !is_child() {
+        return on_each(&[Rocm::V7_2]);
+    }
+    let gpu = Gpu::on(0);
+    let (tracer, log) = attached(&Options::new().call_stacks(true));
+    gpu.launch(1, DEFAULT_STREAM);
+    gpu.hip.synchronize().unwrap();
+    tracer.finish().unwrap();
+    for slice in [log.one("hipModuleLaunchKernel"), log.one(KERNEL)] {
+        let (_, stack) = slice.args.split_once("stack=").unwrap();
+        let callers: Vec<_> = stack.lines().take(2).collect();
+        assert!(
+            callers[0].contains("Hip::launch at ") && callers[1].contains("Gpu::launch at "),
+            "{stack}"
+        );
+    }
+}

@@ -30,10 +30,13 @@ impl Traced {
         let run = Run::new();
         let output = traced(&run, source, &habits(rocm)).arg(habit).succeeds();
         let said = output.said();
-        assert!(
-            matches!(said[..], [line] if line.ends_with(" 0 lost")),
-            "{said:?}"
-        );
+        // Thread states give way when threads hold the whole spool.
+        let is_whole = |line: &str| {
+            let (_, rest) = line.split_once(" 0 lost").unwrap_or(("", line));
+            rest.split(", ")
+                .all(|remark| remark.is_empty() || remark.contains(" CPU event"))
+        };
+        assert!(matches!(said[..], [line] if is_whole(line)), "{said:?}");
         let trace = Perfetto::load(run.path(TRACE));
         trace.check();
         Self { run, output, trace }

@@ -9,6 +9,13 @@ use testbed::{Command, Output, Perfetto, Rocm, Row, Run, SOURCES, TRACE, Truth, 
 
 use crate::script::Script;
 
+/// Half of the scripts run with these.
+const DETAIL: [&str; 4] = [
+    "--call-stacks",
+    "--cpu-sampling=1000",
+    "--torch-trace",
+    "--kokkos-trace",
+];
 const ROCFETTO: &str = env!("CARGO_BIN_EXE_rocfetto");
 const TOLERANCE_NANOS: i64 = 2000;
 const UPDATED: &str = "(kernel of an updated graph)";
@@ -47,7 +54,13 @@ impl Attempt {
         });
         let run = Run::new();
         let mut command: Command = match source {
-            Some(source) => run.launcher(ROCFETTO, &["--device-source", source]),
+            Some(source) => {
+                let detail = DETAIL
+                    .iter()
+                    .filter(|_| script.lines.len().is_multiple_of(2));
+                let options: Vec<_> = detail.copied().chain(["--device-source", source]).collect();
+                run.launcher(ROCFETTO, &options)
+            }
             None => run.command("env"),
         };
         let interpreter = Rocm::RECENT

@@ -22,3 +22,8 @@ pub fn conda(name: &str, packages: &[&str]) -> PathBuf {
         run_tool(create.arg(root).args(packages));
     })
 }
+
+/// The `python` of an environment with a CPU build of PyTorch, which takes 1 GB.
+pub fn pytorch() -> PathBuf {
+    conda("pytorch-cpu", &["pytorch=*=cpu_generic*", "python=3.12"]).join("bin/python")
+}

@@ -35,7 +35,7 @@ mod truth;
 
 pub use cache::cache;
 pub use command::{Child, Command, Output};
-pub use conda::conda;
+pub use conda::{conda, pytorch};
 pub use host::{cargo, find_program, require, run_tool, skip, virtual_gpu, workspace};
 pub use llama::LlamaBench;
 pub use perfetto::{Perfetto, Row, Value};

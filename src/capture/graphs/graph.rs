@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::Layers;
 use crate::capture::pointers::Direction;
 use crate::spool::record::Name;
+use crate::spool::record::StackId;
 
 /// In work-items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,6 +53,8 @@ impl NodeWork {
 pub(crate) struct Node {
     pub(crate) work: NodeWork,
     pub(crate) layers: Option<Arc<Layers>>,
+    /// That of the call that was captured.
+    pub(crate) stack: Option<StackId>,
     /// Where the child graph that has this node begins, plus one. Two children may be copies of one
     /// graph, with the same ranges.
     pub(super) child: u32,
@@ -63,6 +66,7 @@ impl Node {
         Self {
             work,
             layers,
+            stack: None,
             child: 0,
             is_enabled: true,
         }
@@ -187,6 +191,8 @@ impl Graph {
         let mut has_changed = false;
         for (node, new) in self.nodes[old.start as usize..].iter_mut().zip(new.nodes) {
             has_changed |= node.work != new.work || node.layers.is_some() || new.layers.is_some();
+            has_changed |= node.stack != new.stack;
+            node.stack = new.stack;
             node.work = new.work;
             node.layers = new.layers;
         }

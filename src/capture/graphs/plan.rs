@@ -8,7 +8,7 @@ use super::order::Order;
 use super::{Graph, Layers, Node, NodeWork, Shape};
 use crate::capture::options::DeviceSource;
 use crate::capture::pointers::Direction;
-use crate::spool::record::Name;
+use crate::spool::record::{Name, StackId};
 
 /// What a source sees of a piece of work.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,6 +25,7 @@ pub(crate) struct Identity {
     pub(super) number: Option<u32>,
     pub(crate) work: NodeWork,
     pub(super) layers: Option<Arc<Layers>>,
+    pub(super) stack: Option<StackId>,
     pub(super) child: u32,
 }
 
@@ -34,6 +35,7 @@ impl Identity {
             number: Some(number),
             work: node.work,
             layers: node.layers.clone(),
+            stack: node.stack,
             child: node.child,
         }
     }
@@ -53,6 +55,7 @@ impl Identity {
             number: None,
             work: agreed_work(self.work, other.work),
             layers: layers.and_then(|(ours, theirs)| Layers::common(&ours, &theirs)),
+            stack: agreed(self.stack, other.stack),
             child: self.child,
         }
     }

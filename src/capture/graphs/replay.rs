@@ -35,10 +35,11 @@ impl Replay {
         }
     }
 
-    /// Adds a piece's node and layers to its arguments.
+    /// Adds a piece's node, stack and layers to its arguments.
     #[inline]
     pub(crate) fn describe<'a>(&self, piece: &'a Identity, session: &Session, args: &mut Args<'a>) {
         args.extend((piece.number).map(|number| Arg::new(session.graph_node, number)));
+        args.extend((piece.stack).map(|stack| Arg::stack(session.stack_key, stack)));
         let Some(layers) = &piece.layers else { return };
         if let Some(text) = layers.text(self.layers_left_out, &session.layer_names) {
             args.push(Arg::text(session.graph_layer, text).meant_for(Audience::Layers));

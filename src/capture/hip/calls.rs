@@ -71,6 +71,10 @@ pub(super) fn begin(
 ) -> OpenCall {
     let session = &*hip.session;
     session.gpus.note_start_of_hip();
+    session.watch_this_thread();
+    if let Some(hook) = session.on_hip_call.get() {
+        hook();
+    }
     if let Some(late_start) = &hip.late_start {
         late_start.catch_up(hip, state);
     }
@@ -133,6 +137,14 @@ pub(super) fn begin(
         // HIP's record of a copy from or to pinned memory has no size.
         let size = arguments.shown_as(function, hip.keys.size);
         args.extend(size.map(|size| Arg::new(session.copy_bytes, size).meant_for(Audience::Work)));
+    }
+    if function.has_stack
+        && let Some(stack) = session.stack_arg()
+    {
+        args.push(stack);
+        args.extend(
+            (function.launches != Launches::Nothing).then(|| stack.meant_for(Audience::Work)),
+        );
     }
     let stream = arguments.stream(function);
     let owes_nothing = || !session.kernels.is_admitted() || hip.may_be_captured(state, stream);

@@ -40,6 +40,8 @@ pub(super) enum Role {
     UnloadsKernels,
     /// It frees the streams and the kernels of the thread's device.
     ResetsDevice,
+    /// It opens or closes a selected region.
+    SelectsRegion(bool),
 }
 
 /// What a call does to the `hipGraphExec_t` that is its first argument.
@@ -89,6 +91,8 @@ pub(super) struct Function {
     pub(super) can_be_captured: bool,
     /// We must see the call even while it gets no slice.
     pub(super) is_followed: bool,
+    /// Its slice gets the caller's stack.
+    pub(super) has_stack: bool,
     pub(super) is_copy: bool,
     pub(super) is_replay: bool,
 }
@@ -133,7 +137,12 @@ impl Function {
                 .find(|parameter| parameter.class == class)
         };
 
-        let role = role_of(name, parameters);
+        let role = match name {
+            "hipProfilerStart" | "hipProfilerStop" if session.options.keep.selected_regions => {
+                Role::SelectsRegion(name.ends_with("Start"))
+            }
+            _ => role_of(name, parameters),
+        };
         let launches = launches_of(name, session.barriers.is_admitted());
         let allocates =
             name.contains("Malloc") || name.contains("MemAlloc") || name == "hipHostAlloc";
@@ -160,6 +169,11 @@ impl Function {
         );
         let graph_effect = GraphEffect::of(name, parameters);
         let is_followed = role.changes_state() || graph_effect.is_some() || is_replay;
+        let has_stack = session.stacks.is_some()
+            && (launches != Launches::Nothing
+                || allocates
+                || name.contains("Free")
+                || CallEffect::of(name).synchronizes());
         Self {
             name: session.name(name),
             traced: session.options.content.traces_function(
@@ -168,6 +182,7 @@ impl Function {
             ),
             is_plain: role == Role::None
                 && !is_followed
+                && !has_stack
                 && launches == Launches::Nothing
                 && stream.or(result).is_none()
                 && shown.is_empty(),
@@ -190,6 +205,7 @@ impl Function {
             can_be_captured: stream.is_some_and(|_| makes_node(name))
                 || launches == Launches::Surely,
             is_followed,
+            has_stack,
             is_replay,
             is_copy,
         }
@@ -310,6 +326,7 @@ impl Role {
                 | Self::Graph(_)
                 | Self::ResetsDevice
                 | Self::UnloadsKernels
+                | Self::SelectsRegion(_)
         )
     }
 }

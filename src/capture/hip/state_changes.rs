@@ -8,6 +8,7 @@ use super::captures::CaptureOrigin;
 use super::functions::{Function, Role};
 use super::results::Failure;
 use super::thread_state::{PER_THREAD_STREAM, ThreadState, retire_stream_key};
+use crate::spool::{Gate, Urgency};
 
 impl Hip {
     #[inline(never)]
@@ -21,6 +22,10 @@ impl Hip {
         let stream = arguments.stream(function).unwrap_or_default();
         match function.role {
             Role::EndsCapture => (self.captures).ended(CaptureOrigin::new(state, stream), failure),
+            // HIP itself only answers that it does not support these calls.
+            Role::SelectsRegion(is_open) => {
+                (self.session.recorder.spool).set_gate(Gate::Region, is_open, Urgency::CanWait);
+            }
             _ if failure.is_some() => {}
             Role::SetsDevice => {
                 // A forwarder is not told of failures, and this fails for an ordinal out of range.

@@ -16,6 +16,7 @@ use super::event_thread;
 use crate::capture::global::Global;
 use crate::capture::tables::{Next, Table, slot};
 use crate::capture::{Session, catch_panic};
+use crate::event::calls::CallEffect;
 use crate::event::{argument, category};
 use crate::spool::record::{Arg, Name};
 use crate::tracer::{Category, SliceGuard, Source, glob_matches};
@@ -93,7 +94,7 @@ struct HsaCalls {
     category: Category,
     status: Name,
     /// By number, once the wrappers are in.
-    functions: OnceLock<Box<[(Name, Returns)]>>,
+    functions: OnceLock<Box<[(Name, Returns, CallEffect)]>>,
 }
 
 pub(crate) fn source(session: &'static Arc<Session>) -> &'static dyn Source {
@@ -114,7 +115,13 @@ impl Source for HsaCalls {
         self.functions.get_or_init(|| {
             let slots = LISTS.into_iter().flatten();
             slots
-                .map(|slot| (session.name(slot.name), slot.returns))
+                .map(|slot| {
+                    (
+                        session.name(slot.name),
+                        slot.returns,
+                        CallEffect::of(slot.name),
+                    )
+                })
                 .collect()
         });
         let tables = session.tables();
@@ -174,10 +181,12 @@ fn begin(number: usize) -> Option<(SliceGuard<'static>, Option<Name>)> {
     if !calls.category.is_enabled() {
         return None;
     }
-    let &(name, returns) = calls.functions.get()?.get(number)?;
+    let &(name, returns, effect) = calls.functions.get()?.get(number)?;
+    let stack = effect.blocks().then(|| calls.session.stack_arg()).flatten();
     let slice = calls
         .category
         .slice(name)
+        .args(stack.as_slice())
         .correlation(calls.session.recorder.correlation_id())
         .urgency(event_thread::urgency())
         .enter();

@@ -13,6 +13,7 @@ use hsa_sys::{
 
 use super::event_thread;
 use crate::capture::global::Global;
+use crate::capture::kernels::args::ArgList;
 use crate::capture::runtime::meets;
 use crate::capture::tables::{Next, Slot, slot};
 use crate::capture::{Session, catch_panic, hip};
@@ -133,8 +134,9 @@ impl SignalWaits {
 
     fn enter(&self, function: usize, polling: Polling) -> SliceGuard<'_> {
         let calls = (polling.calls > 1).then(|| Arg::new(self.calls_key, polling.calls));
+        let args = ArgList::from_iter(calls.into_iter().chain(self.session.stack_arg()));
         (self.category.slice(self.names[function]))
-            .args(calls.as_slice())
+            .args(&args)
             .correlation(self.session.recorder.correlation_id())
             .enter_since(polling.start_ticks)
     }

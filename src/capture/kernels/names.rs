@@ -1,6 +1,5 @@
 //! From a kernel's symbol to the name that the trace shows. Each symbol is demangled once.
 
-use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex};
 
@@ -11,10 +10,9 @@ use crate::capture::lock;
 use crate::capture::options::Content;
 use crate::spool::Spool;
 use crate::spool::record::{MAX_TEXT_BYTES, Name, Text};
+use crate::stacks::demangle::demangle;
 use crate::tracer::Recorder;
 
-/// A symbol can be made to demangle to gigabytes.
-const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 /// Further names are demangled each time.
 const MAX_REMEMBERED_BYTES: usize = 256 << 20;
 /// A name that is spelled out shares a record's text with the arguments.
@@ -153,35 +151,6 @@ impl KernelNames {
                 SliceName::Spelled(format!("{start}… #{hash:016x}").into())
             }
         }
-    }
-}
-
-/// What cannot be demangled stays as it is.
-pub(crate) fn demangle(symbol: &str) -> Cow<'_, str> {
-    struct Bounded(String);
-
-    impl std::fmt::Write for Bounded {
-        fn write_str(&mut self, text: &str) -> std::fmt::Result {
-            self.0.push_str(text);
-            if self.0.len() > MAX_DEMANGLED_BYTES {
-                Err(std::fmt::Error)
-            } else {
-                Ok(())
-            }
-        }
-    }
-
-    // Without the prefix, a C kernel called `f` would be read as the type `float`.
-    let parsed = symbol
-        .starts_with("_Z")
-        .then(|| cpp_demangle::BorrowedSymbol::new(symbol.as_bytes()).ok());
-    let mut out = Bounded(String::new());
-    match parsed
-        .flatten()
-        .map(|parsed| parsed.structured_demangle(&mut out, &Default::default()))
-    {
-        Some(Ok(())) => out.0.into(),
-        _ => symbol.into(),
     }
 }
 

@@ -1,11 +1,16 @@
 //! What is traced, and how it is shown.
 
 use std::num::NonZeroU32;
+use std::ops::RangeInclusive;
 
-use super::{RunOptions, Setting, Takes, setting};
+use super::{RunOptions, Setting, Takes, parse_switch, setting};
 use crate::config::TraceConfig;
 use crate::event::category::{self, TRACED};
 use crate::tracer::{Filter, glob_matches};
+
+const DEFAULT_SAMPLE_HERTZ: u32 = 100;
+/// 1 means yes, as it does for every switch.
+const SAMPLE_HERTZ: RangeInclusive<u32> = 2..=10_000;
 
 fn off_by_default() -> impl Iterator<Item = &'static str> {
     let off = TRACED.iter().filter(|category| !category.is_on_by_default);
@@ -75,6 +80,8 @@ pub(crate) struct Content {
     pub(crate) group_by_queue: bool,
     /// One replay in this many of each graph is timed.
     pub(crate) graph_sample: NonZeroU32,
+    /// Set if the option was given, and not just the category.
+    pub(crate) sample_hertz: Option<u32>,
     pub(crate) mangled_kernels: bool,
     pub(crate) truncate_kernels: bool,
     pub(crate) correct_skew: bool,
@@ -95,6 +102,7 @@ impl Default for Content {
             call_configuration: false,
             group_by_queue: false,
             graph_sample: NonZeroU32::MIN,
+            sample_hertz: None,
             mangled_kernels: false,
             truncate_kernels: false,
             correct_skew: true,
@@ -116,6 +124,17 @@ impl Content {
             }
     }
 
+    /// How often each watched thread is sampled, if at all.
+    pub(crate) fn samples_a_second(&self) -> Option<u32> {
+        let is_on = self.categories.admits(category::CPU_SAMPLE);
+        is_on.then(|| self.sample_hertz.unwrap_or(DEFAULT_SAMPLE_HERTZ))
+    }
+
+    /// Whether a launcher has any reason to watch the threads.
+    pub(crate) fn watches_threads(&self) -> bool {
+        self.categories.admits(category::THREAD_STATE) || self.samples_a_second().is_some()
+    }
+
     /// What is off by default stays so unless the config enables it.
     pub(super) fn take_categories(&mut self, config: &TraceConfig) {
         if config.categories.is_empty() {
@@ -124,7 +143,11 @@ impl Content {
         let mut filter = Filter::default();
         config.add_rules_to(&mut filter);
         for name in off_by_default() {
-            if !(filter.enabled.iter()).any(|pattern| glob_matches(pattern, name)) {
+            let enables = |pattern: &String| match category::ONLY_BY_NAME.contains(&name) {
+                true => pattern == name,
+                false => glob_matches(pattern, name),
+            };
+            if !filter.enabled.iter().any(enables) {
                 filter.disabled.push(name.into());
             }
         }
@@ -187,7 +210,31 @@ pub(super) const CATEGORY_SETTINGS: &[Setting] = {
     ALL.0.split_at(ALL.1).0
 };
 
+fn set_sampling(options: &mut RunOptions, text: &str) -> Result<(), String> {
+    let hertz = match parse_switch(text) {
+        Ok(on) => on.then_some(DEFAULT_SAMPLE_HERTZ),
+        Err(_) => {
+            let hertz = text
+                .parse()
+                .ok()
+                .filter(|hertz| SAMPLE_HERTZ.contains(hertz));
+            let (least, most) = SAMPLE_HERTZ.into_inner();
+            Some(hertz.ok_or(format!(
+                "expected yes, no, or from {least} to {most} samples a second"
+            ))?)
+        }
+    };
+    set(options, &[category::CPU_SAMPLE], hertz.is_some());
+    options.content.sample_hertz = hertz;
+    Ok(())
+}
+
 pub(super) const SETTINGS: &[Setting] = &[
+    setting(
+        "cpu-sampling",
+        "Sample the stacks of the threads that use a GPU, 100 times a second or HZ times",
+        Takes::SwitchOrText("HZ", set_sampling),
+    ),
     setting(
         "hip-compiler-trace",
         "The two __hip*CallConfiguration calls around each <<<>>>",

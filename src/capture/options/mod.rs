@@ -76,6 +76,11 @@ pub(crate) enum Takes {
     Switch(fn(&mut RunOptions, bool)),
     /// The same, for the category of this name.
     Category(&'static str),
+    /// A switch that may have a value in place of `yes`, with the name of that.
+    SwitchOrText(
+        &'static str,
+        fn(&mut RunOptions, &str) -> Result<(), String>,
+    ),
     /// Text, with its name in `--help`.
     Text(
         &'static str,
@@ -116,7 +121,7 @@ impl Setting {
             Takes::Category(name) => {
                 parse_switch(text()?).map(|on| content::set(options, &[name], on))
             }
-            Takes::Text(_, set) => set(options, text()?),
+            Takes::Text(_, set) | Takes::SwitchOrText(_, set) => set(options, text()?),
             Takes::Path(_, set) => set(options, value),
         }
     }

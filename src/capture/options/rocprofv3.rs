@@ -101,7 +101,7 @@ pub(crate) const LACKING: &[(&str, &str)] = &[
         "graph and event calls are traced with the other HIP calls, so leave the flag out",
     ),
     (
-        "kfd-trace ompt-trace kokkos-trace rocshmem-trace hipfile-trace rocdecode-trace rocjpeg-trace hsa-finalizer-trace",
+        "kfd-trace ompt-trace rocshmem-trace hipfile-trace rocdecode-trace rocjpeg-trace hsa-finalizer-trace",
         "it does not trace that interface",
     ),
     (

@@ -158,7 +158,7 @@ fn omnitrace_variables_work() {
         OMNITRACE_ROCTRACER_HSA_API_TYPES=hsa_init,hsa_shut_down";
     assert_eq!(
         categories(variables),
-        "hsa_api marker_api barrier memory_allocation scratch_memory submission"
+        "hsa_api marker_api barrier memory_allocation scratch_memory submission thread_state"
     );
     let options = read(variables);
     assert!(!options.content.correct_skew);

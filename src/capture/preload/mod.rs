@@ -7,6 +7,8 @@
 
 mod definition;
 mod exit;
+mod hiprtc;
+mod kokkos;
 mod per_thread;
 mod register;
 mod roctx;

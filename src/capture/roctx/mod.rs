@@ -7,7 +7,7 @@ mod triggers;
 use std::sync::Arc;
 
 pub(super) use names::{name_agent, name_device, name_stream, name_thread};
-pub(super) use ranges::{Issuer, RangeId, pop, push, start, stop};
+pub(super) use ranges::{Issuer, LooseRange, RangeId, pop, push, start, stop};
 
 use super::Session;
 use super::global::Global;

@@ -27,6 +27,49 @@ struct Pushed {
     watch: Watch,
 }
 
+impl Pushed {
+    fn begin(markers: &'static Markers, name: &str) -> Self {
+        let watch = markers
+            .triggers
+            .range_begins(&markers.session.recorder.spool, name);
+        tell_if_hidden(markers, name);
+        Self {
+            markers,
+            slice: markers.range(name).begin().into_key(),
+            watch,
+        }
+    }
+
+    fn end(self, args: &[Arg<'_>]) {
+        let Self { markers, .. } = self;
+        // A forked child inherits the ranges, but they are its parent's.
+        if markers.session.is_open() {
+            markers.category.end(OpenSlice::from_key(self.slice), args);
+            (markers.triggers).range_ended(&markers.session.recorder.spool, self.watch);
+        }
+    }
+}
+
+/// A range on this thread that is on no stack, so that it may outlast one that began before it.
+pub(crate) struct LooseRange {
+    pushed: Pushed,
+    _as_layer: Option<StartedRange>,
+}
+
+impl LooseRange {
+    pub(crate) fn begin(markers: &'static Markers, name: &str) -> Self {
+        Self {
+            _as_layer: (markers.category.is_admitted()).then(|| open_ranges::start(name)),
+            pushed: Pushed::begin(markers, name),
+        }
+    }
+
+    /// Call it on the thread that began it.
+    pub(crate) fn end(self, args: &[Arg<'_>]) {
+        self.pushed.end(args);
+    }
+}
+
 /// It has no destructor, so a program's own destructors can still pop.
 struct RangeStack {
     depth: Cell<usize>,
@@ -56,18 +99,10 @@ pub(crate) fn push(markers: Option<&'static Markers>, name: &str) {
             }
             return;
         };
-        let watch = markers
-            .triggers
-            .range_begins(&markers.session.recorder.spool, name);
-        tell_if_hidden(markers, name);
         if markers.category.is_admitted() {
             open_ranges::push(depth, name);
         }
-        place.set(Some(Pushed {
-            markers,
-            slice: markers.range(name).begin().into_key(),
-            watch,
-        }));
+        place.set(Some(Pushed::begin(markers, name)));
     });
 }
 
@@ -93,14 +128,8 @@ pub(crate) fn pop() {
         open_ranges::pop(stack.depth.get());
         stack.ranges.get(stack.depth.get())?.take()
     });
-    // A forked child inherits the stack, but the ranges are its parent's.
-    if let Some(pushed) = pushed.filter(|pushed| pushed.markers.session.is_open()) {
-        let markers = pushed.markers;
-        let slice = OpenSlice::from_key(pushed.slice);
-        markers.category.end(slice, &[]);
-        markers
-            .triggers
-            .range_ended(&markers.session.recorder.spool, pushed.watch);
+    if let Some(pushed) = pushed {
+        pushed.end(&[]);
     }
 }
 

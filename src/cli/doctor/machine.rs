@@ -6,6 +6,8 @@ use std::io::ErrorKind;
 
 use anyhow::{Context, bail, ensure};
 
+use super::{Findings, Verdict};
+use crate::capture::options::Content;
 use crate::sys::clock::FastClock;
 
 const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
@@ -77,4 +79,22 @@ pub(super) fn clock() -> anyhow::Result<String> {
         "the kernel does not keep time by the cycle counter, so each call reads CLOCK_BOOTTIME, which costs more"
     );
     Ok("the cycle counter".into())
+}
+
+/// Says where thread states and samples will come from.
+pub(super) fn perf_events(findings: &mut Findings, content: &Content) {
+    let Err(error) = crate::monitor::try_perf_events() else {
+        let text = "allowed: thread states are exact, and samples have native and Python frames";
+        return findings.add(Verdict::Fine, "perf events", text);
+    };
+    let text = format!(
+        "refused: {error}\n\
+         Thread states are estimated from /proc. Samples have Python frames, and native ones only while a thread is blocked.\n\
+         They need kernel.perf_event_paranoid of 2 or less, and in Docker --cap-add PERFMON."
+    );
+    let verdict = match content.samples_a_second() {
+        Some(_) => Verdict::Warning,
+        None => Verdict::Fine,
+    };
+    findings.add(verdict, "perf events", text);
 }

@@ -111,6 +111,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let hip = runtime::examine(&mut findings, args.command.first(), &options);
     findings.judge("driver", Verdict::Problem, machine::gpus());
     findings.judge("clock", Verdict::Warning, machine::clock());
+    machine::perf_events(&mut findings, &options.content);
     findings.judge("tool library", Verdict::Problem, setup::tool_library());
     findings.judge("spool", Verdict::Warning, setup::spool(&options));
     findings.judge(

@@ -55,6 +55,7 @@ fn flag(heading: &'static str, setting: &Setting) -> Arg {
         .overrides_with(setting.flag);
     match setting.takes {
         Takes::Switch(_) | Takes::Category(_) => with_optional_value(flag.value_name("no")),
+        Takes::SwitchOrText(name, _) => with_optional_value(flag.value_name(name)),
         Takes::Text(name, _) => flag.value_name(name),
         Takes::Path(name, _) => flag.value_name(name).value_hint(clap::ValueHint::AnyPath),
     }

@@ -61,6 +61,9 @@ fn count_values(setting: &Setting, after: &[OsString]) -> usize {
     };
     match setting.takes {
         Takes::Switch(_) | Takes::Category(_) => parse_switch(&first).is_ok().into(),
+        Takes::SwitchOrText(..) => {
+            (parse_switch(&first).is_ok() || first.parse::<u32>().is_ok()).into()
+        }
         _ if rocprofv3::LISTS.contains(&setting.flag) => {
             1 + values.take_while(|word| is_list_item(word)).count()
         }

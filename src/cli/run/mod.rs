@@ -17,6 +17,8 @@ use anyhow::{Context, ensure};
 use super::tool_library;
 use crate::capture::options::handover::{self, Handover};
 use crate::capture::options::{self, OutputPath, RunOptions, Takes, environment};
+use crate::event::category;
+use crate::monitor::Monitor;
 use crate::spool::directory::SpoolFolders;
 use crate::sys;
 use crate::writer::file::TraceFile;
@@ -71,12 +73,16 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     command.args(arguments);
     hand_over(&mut command, &args.flags, &options, &trace)?;
     tool_library::load_into(&mut command, &library);
+    if options.content.categories.admits(category::KOKKOS) {
+        tool_library::offer_to_kokkos(&mut command, &library);
+    }
 
     let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
     writer::control::run::announce(&trace, &folders);
+    let monitor = Monitor::new(&options.content, folders.clone(), trace.id());
     let mut collector = RunCollector::new(trace, folders.clone());
     let mut untraced = UntracedWatch::default();
-    let status = supervise::run(command, || {
+    let status = supervise::run(command, monitor, || {
         untraced.look();
         collector.gather();
     });

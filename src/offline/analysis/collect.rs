@@ -4,12 +4,13 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 
+use super::call_stacks::CallStacks;
 use super::communication::Communication;
 use super::distribution::Distribution;
 use super::early::EarlyWork;
 use super::failures::Failures;
 use super::graphs::Graphs;
-use super::names::{NameId, Purpose, Side, SliceKind, SliceNames, WorkKind};
+use super::names::{NameId, Purpose, Seen, Side, SliceKind, SliceNames, WorkKind};
 use super::path;
 use super::pauses::Pauses;
 use super::span::{Span, Spans, tier};
@@ -17,6 +18,9 @@ use super::untimed::UntimedReplays;
 use crate::event::calls::CallEffect;
 use crate::event::track_table::TrackTable;
 use crate::event::{Event, Sample, Sink, Slice, TrackKind, Unit, Value, argument, category};
+
+/// A shorter block whose time is only estimated cannot be put down to what the thread then did.
+const SURE_BLOCK_NS: u64 = 100_000_000;
 
 /// The copies of one name that say how much they moved.
 #[derive(Clone, Copy, Default)]
@@ -53,6 +57,7 @@ pub(crate) struct SpanCollector {
     pub(super) levels: FxHashMap<u32, Level>,
     pub(super) failures: Failures,
     pub(super) graphs: Graphs,
+    pub(super) stacks: CallStacks,
     /// What stands for the work of untimed replays, if the trace has any.
     pub(super) untimed_name: Option<NameId>,
     /// The first start and the last end.
@@ -123,6 +128,9 @@ impl SpanCollector {
         {
             return Ok(());
         }
+        if category::is_observed(slice.category) {
+            return self.observed(slice, track);
+        }
         let side = if known.holds_work() {
             Side::Device
         } else {
@@ -158,6 +166,7 @@ impl SpanCollector {
             SliceKind::Barrier => return Ok(()),
             SliceKind::Work(work) => {
                 span.tier = tier::WORK;
+                self.stacks.add_work(slice, name, &mut self.names);
                 span.layers =
                     (self.graphs).add_work((process, track), slice, name, &mut self.names);
                 span.detail = match known.track.kind {
@@ -211,6 +220,7 @@ impl SpanCollector {
                 span.detail = Span::detail(number(argument::STREAM), None);
             }
         }
+        span.stack = self.stacks.of_call(slice, &mut self.names);
         if span.linked
             && !self.early.is_empty()
             && let Some(id) = number(argument::CORR_ID)
@@ -242,6 +252,37 @@ impl SpanCollector {
             return oldest.map_or(Ok(()), |work| self.spans.push(work));
         }
         self.spans.push(span)
+    }
+
+    fn observed(&mut self, slice: &Slice<'_>, track: u32) -> io::Result<()> {
+        // A sample's own name is in its stack.
+        let text = if slice.category == category::CPU_SAMPLE {
+            ""
+        } else {
+            slice.name
+        };
+        let name = self.names.id(Side::Host, slice.category, text);
+        let is_unsure = slice.arg(argument::ESTIMATED).is_some() && slice.duration < SURE_BLOCK_NS;
+        let detail = match self.names[name].kind {
+            SliceKind::Observed(Seen::Sample) => {
+                self.stacks.of_sample(slice, &mut self.names) as u64
+            }
+            SliceKind::Observed(Seen::Blocked) if is_unsure => return Ok(()),
+            SliceKind::Observed(Seen::Blocked | Seen::NoCore | Seen::Throttled) => slice
+                .arg(argument::TID)
+                .and_then(Value::as_u64)
+                .unwrap_or(0),
+            _ => return Ok(()),
+        };
+        self.spans.push(Span {
+            start: slice.start,
+            end: slice.end(),
+            detail,
+            track,
+            name,
+            tier: tier::OBSERVED,
+            ..Span::default()
+        })
     }
 
     fn sample(&mut self, sample: Sample) -> io::Result<()> {
@@ -281,6 +322,7 @@ impl SpanCollector {
             detail: number(argument::SIZE),
             track,
             name: self.names.id(Side::Memory, slice.category, &agent),
+            stack: self.stacks.of_call(slice, &mut self.names),
             tier,
             ..Span::default()
         })

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::capture::kernels::names::demangle;
+use crate::stacks::demangle::demangle;
 
 const ANONYMOUS: &str = "(anonymous namespace)::";
 

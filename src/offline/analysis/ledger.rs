@@ -17,6 +17,8 @@ pub(super) struct Ledger {
     /// By track: its pieces of work, and how many of them have a launch.
     pub work_counts: Vec<(u64, u64)>,
     pub has_untimed_replays: bool,
+    /// By process: for how long its cgroup was throttled.
+    pub throttled: Vec<u64>,
 }
 
 /// A piece of device work.
@@ -58,6 +60,7 @@ pub(super) enum Delay {
     Late,
     /// Late, by the little that it takes to make one launch after another.
     BetweenLaunches,
+    NoCore,
     HostFunction,
     Queued,
     Unknown,
@@ -65,11 +68,12 @@ pub(super) enum Delay {
 }
 
 impl Delay {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Held,
         Self::HeldUnseen,
         Self::Late,
         Self::BetweenLaunches,
+        Self::NoCore,
         Self::HostFunction,
         Self::Queued,
         Self::Unknown,

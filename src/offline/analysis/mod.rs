@@ -5,6 +5,7 @@
 //! them, which holds only what is open at that moment. The summary's sweep also fills a ledger.
 //! From that come the steps, the profile of their steady state, and the findings.
 
+mod call_stacks;
 mod collect;
 mod communication;
 pub(crate) mod diff;
@@ -12,6 +13,7 @@ mod distribution;
 mod early;
 mod failures;
 mod findings;
+mod frames;
 mod graphs;
 mod inference;
 mod kernel_name;

@@ -6,9 +6,11 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::communication::Communication;
+use super::frames;
 use crate::event::calls::CallEffect;
 use crate::event::category::{self, CategoryKind};
-use crate::event::name::stem;
+use crate::event::frame::FrameText;
+use crate::event::name::{self, stem};
 use crate::event::nvtx;
 
 const MAX_CATEGORIES: usize = 64;
@@ -19,6 +21,9 @@ const OTHER_NAMES: &str = "(other names)";
 const OTHER_CATEGORIES: &str = "(other categories)";
 /// The PyTorch profiler's category for the frames of `with_stack`.
 pub(super) const PYTHON_FRAMES: &str = "python_function";
+/// The categories of the names that are made of a stack's frames.
+pub(super) const FUNCTIONS: &str = "function";
+pub(super) const LINES: &str = "line";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NameId(pub u16);
@@ -38,6 +43,23 @@ pub(super) enum SliceKind {
     Barrier,
     /// An allocation or a free. The name is that of the memory's agent.
     Memory,
+    /// No slice: a function in a `stack`, or a line of the function around it.
+    StackFrame {
+        is_own: bool,
+        is_line: bool,
+    },
+    /// What the launcher has seen of a thread or process.
+    Observed(Seen),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Seen {
+    Sample,
+    Running,
+    Blocked,
+    /// It was ready to run, and did not.
+    NoCore,
+    Throttled,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -93,6 +115,13 @@ impl SliceKind {
             CategoryKind::Range => Self::Range,
             CategoryKind::Call => Self::Call(CallEffect::of(name)),
             _ if category == PYTHON_FRAMES => Self::Frame,
+            _ if category == category::CPU_SAMPLE => Self::Observed(Seen::Sample),
+            _ if category == category::THREAD_STATE => Self::Observed(match name {
+                name::BLOCKED => Seen::Blocked,
+                name::PREEMPTED | name::RUNNABLE => Seen::NoCore,
+                name::THROTTLED => Seen::Throttled,
+                _ => Seen::Running,
+            }),
             _ => Self::Host,
         }
     }
@@ -128,6 +157,7 @@ pub(super) enum Side {
     Host,
     Device,
     Memory,
+    Stack,
 }
 
 pub(super) struct KnownName {
@@ -227,6 +257,10 @@ impl SliceNames {
             Side::Host => SliceKind::on_host(&category.text, text),
             Side::Device => SliceKind::on_device(&category.text, text, &self.communication),
             Side::Memory => SliceKind::Memory,
+            Side::Stack => SliceKind::StackFrame {
+                is_own: frames::is_own(FrameText::parse(text)),
+                is_line: &*category.text == LINES,
+            },
         };
         let id = NameId(self.names.len() as u16);
         let fits = category.ids.len() < MAX_NAMES_IN_CATEGORY

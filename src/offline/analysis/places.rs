@@ -1,13 +1,15 @@
-//! Where a thread is in its program: each chain of open slices, numbered.
+//! Where a thread is in its program: each chain of open slices and of frames inside them, numbered.
 
 use std::ops::Index;
 
 use rustc_hash::FxHashMap;
 
-use super::names::{NameId, SliceKind, SliceNames};
+use super::names::{NameId, Seen, SliceKind, SliceNames};
 
 /// Further places count as the one around them.
 const MAX_PLACES: usize = 1 << 18;
+/// Frames get no more, so that slices keep some.
+const MAX_PLACES_WITH_FRAMES: usize = MAX_PLACES * 3 / 4;
 
 /// A place has a greater number than those around it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,6 +26,12 @@ pub(super) struct Place {
     pub range: Option<NameId>,
     /// Work is launched here, or somewhere inside.
     pub launches: bool,
+    /// It is a function of the user's, in a stack.
+    pub is_own_function: bool,
+    /// It is the time for which the thread was blocked in the place around it.
+    pub is_blocked: bool,
+    /// The innermost place that is a slice: itself, or one around it.
+    pub slice: PlaceId,
 }
 
 pub(super) struct Places {
@@ -53,12 +61,35 @@ impl Places {
         }
     }
 
+    /// `frames` are the outermost first.
+    pub fn in_frames(&mut self, around: PlaceId, frames: &[NameId], names: &SliceNames) -> PlaceId {
+        let mut place = around;
+        for &frame in frames {
+            let is_known = || self.ids.contains_key(&(place, frame));
+            if self.places.len() >= MAX_PLACES_WITH_FRAMES && !is_known() {
+                // A part of the stack would name the wrong function.
+                return around;
+            }
+            place = self.inside(place, frame, names);
+        }
+        place
+    }
+
+    /// The place in which the thread was blocked, or else this one.
+    pub fn unblocked(&self, id: PlaceId) -> PlaceId {
+        if self[id].is_blocked {
+            self[id].around
+        } else {
+            id
+        }
+    }
+
     #[cold]
     fn add(&mut self, around: PlaceId, family: NameId, names: &SliceNames) -> PlaceId {
         if self.places.len() == MAX_PLACES {
             return around;
         }
-        let outer = self[around];
+        let (outer, kind) = (self[around], names[family].kind);
         let is_range = |&name: &NameId| names[name].kind == SliceKind::Range;
         let id = PlaceId(self.places.len() as u32);
         self.places.push(Place {
@@ -66,6 +97,18 @@ impl Places {
             name: Some(family),
             range: outer.name.filter(is_range).or(outer.range),
             launches: false,
+            is_own_function: matches!(
+                kind,
+                SliceKind::StackFrame {
+                    is_own: true,
+                    is_line: false
+                }
+            ),
+            is_blocked: kind == SliceKind::Observed(Seen::Blocked),
+            slice: match kind {
+                SliceKind::StackFrame { .. } | SliceKind::Observed(_) => outer.slice,
+                _ => id,
+            },
         });
         self.ids.insert((around, family), id);
         id

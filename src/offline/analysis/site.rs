@@ -1,25 +1,11 @@
-//! A place in the terms that lead a user to a line: its range, operator and Python function.
+//! A place in the terms that lead a user to a line: its range, operator and function.
 
 use serde::Serialize;
 
+use super::frames::is_own_in_kineto;
 use super::names::{NameId, SliceKind, SliceNames};
 use super::places::{PlaceId, Places};
 use crate::event::category;
-
-/// How the PyTorch profiler names frames that are not the user's own.
-const LIBRARY_STARTS: [&str; 10] = [
-    "<",
-    "nn.Module:",
-    "torch/",
-    "multiprocessing/",
-    "concurrent/",
-    "asyncio/",
-    "threading.py",
-    "queue.py",
-    "selectors.py",
-    "contextlib.py",
-];
-const LIBRARY_FOLDERS: [&str; 3] = ["site-packages/", "dist-packages/", "/lib/python"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Site {
@@ -27,7 +13,7 @@ pub(crate) struct Site {
     pub range: Option<String>,
     /// The outermost operator within that, which is the one that the program asked for.
     pub operator: Option<String>,
-    /// The innermost Python function that is the user's own, or else any that has a source.
+    /// The innermost function that is the user's own, or else any that has a source.
     pub frame: Option<String>,
 }
 
@@ -44,12 +30,14 @@ impl Site {
             frames.map(|name| &*names[name].text)
         };
         let has_source = |frame: &&str| frame.contains("): ");
-        let is_own = |frame: &&str| {
-            !LIBRARY_STARTS.iter().any(|start| frame.starts_with(start))
-                && !LIBRARY_FOLDERS.iter().any(|folder| frame.contains(folder))
+        let in_kineto = || {
+            let own = frames()
+                .filter(has_source)
+                .find(|frame| is_own_in_kineto(frame));
+            own.or_else(|| frames().find(has_source))
         };
-        let frame =
-            (frames().filter(has_source).find(is_own)).or_else(|| frames().find(has_source));
+        let in_stack = telling_frame(places.chain(place), names);
+        let frame = in_stack.map(|name| &*names[name].text).or_else(in_kineto);
         Self {
             range: (places.chain(place).find(is(SliceKind::Range))).map(|it| names.family_text(it)),
             operator: operators.last().map(|name| names.text(name)),
@@ -58,8 +46,16 @@ impl Site {
     }
 }
 
-/// Without the folder of a Python function, which would leave no room for its name.
-pub(super) fn short_frame(name: &str) -> &str {
-    let folder = name.find(".py(").and_then(|file| name[..file].rfind('/'));
-    folder.map_or(name, |end| &name[end + 1..])
+/// Of a stack's frames, the innermost first: the first that is the user's own, or else that has a
+/// line, or else any.
+pub(super) fn telling_frame(
+    chain: impl Iterator<Item = NameId>,
+    names: &SliceNames,
+) -> Option<NameId> {
+    let frames = chain.filter_map(|name| match names[name].kind {
+        SliceKind::StackFrame { is_own, is_line } => Some((name, !is_own, !is_own && !is_line)),
+        _ => None,
+    });
+    let best = frames.min_by_key(|&(_, is_of_a_library, is_bare)| (is_of_a_library, is_bare));
+    best.map(|(name, ..)| name)
 }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Read, Write};
 
+use super::call_stacks::CallStackId;
 use super::graphs::LayersId;
 use super::names::{NameId, SliceKind, SliceNames};
 use crate::event::calls::CallEffect;
@@ -20,6 +21,8 @@ pub(super) mod tier {
     pub const WORK: u8 = 4;
     pub const FREE: u8 = 5;
     pub const ALLOCATE: u8 = 6;
+    /// A thread's state, or a sample of its stack.
+    pub const OBSERVED: u8 = 7;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,12 +32,14 @@ pub(super) struct Span {
     /// The flow, if `linked`. For memory, the address, and `linked` unless the call failed.
     pub link: u64,
     /// A stream with an event or queue: see [`Span::detail`]. For memory, the size. For a range, its
-    /// family, which outlasts the limit on names.
+    /// family, which outlasts the limit on names. For a state, its tid, and for a sample, its stack.
     pub detail: u64,
     pub track: u32,
     pub name: NameId,
     /// Of a graph's work.
     pub layers: LayersId,
+    /// Of anything but work.
+    pub stack: CallStackId,
     pub tier: u8,
     pub linked: bool,
     /// Work that starts before its launch does.
@@ -99,7 +104,7 @@ impl Sortable for Span {
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         // A table of 2^25 tracks would not fit in memory.
         let rest = u64::from(self.track) << 39
-            | u64::from(self.layers.0) << 23
+            | u64::from(self.layers.0 | self.stack.0) << 23
             | u64::from(self.name.0) << 7
             | u64::from(self.tier) << 4
             | u64::from(self.is_untimed) << 3
@@ -111,15 +116,21 @@ impl Sortable for Span {
 
     fn read(input: &mut impl Read) -> io::Result<Self> {
         let [start, end, link, detail, rest] = read_words(input)?;
+        let tier = (rest >> 4) as u8 & 7;
+        let (layers, stack) = match (tier, (rest >> 23) as u16) {
+            (tier::WORK, layers) => (layers, 0),
+            (_, stack) => (0, stack),
+        };
         Ok(Self {
             start,
             end,
             link,
             detail,
             track: (rest >> 39) as u32,
-            layers: LayersId((rest >> 23) as u16),
+            layers: LayersId(layers),
+            stack: CallStackId(stack),
             name: NameId((rest >> 7) as u16),
-            tier: (rest >> 4) as u8 & 7,
+            tier,
             is_untimed: rest & 8 != 0,
             linked: rest & 1 != 0,
             is_early: rest & 2 != 0,
@@ -172,16 +183,18 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for count in [0, 1, 50, 51, 64, 65, 100, 3000] {
             let mut spans: Vec<Span> = (0..count)
-                .map(|_| Span {
+                .map(|index| (index as u8 % 8, index as u16 * 21))
+                .map(|(tier, number)| Span {
                     start: random.u64(..100),
                     end: random.u64(100..103),
                     link: random.u64(..),
                     detail: random.u64(..),
                     track: random.u32(..1 << 25),
-                    layers: LayersId(random.u16(..)),
+                    layers: LayersId(number * u16::from(tier == tier::WORK)),
+                    stack: CallStackId(number * u16::from(tier != tier::WORK)),
                     is_untimed: random.bool(),
                     name: NameId(random.u16(..)),
-                    tier: random.u8(..=tier::ALLOCATE),
+                    tier,
                     linked: random.bool(),
                     is_early: random.bool(),
                     waits: random.bool(),

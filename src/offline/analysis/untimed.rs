@@ -102,6 +102,9 @@ impl<'a> UntimedReplays<'a> {
 
     /// Visits the span, after the stand-ins that it shows to be over.
     pub fn visit(&mut self, span: &Span, visit: Visit<'_>) -> io::Result<()> {
+        if span.tier == tier::OBSERVED {
+            return visit(span);
+        }
         let process = self.trace.table.get(span.track).process;
         self.last_end = self.last_end.max(span.end);
         for backlog in &mut self.backlogs {

@@ -186,7 +186,7 @@ impl<'a> Emitter<'a> {
             report.count_work(slice.category);
             report.unlinked += u64::from(flow.is_none());
         } else if is_thread || (planned.device.is_none() && slice.category != category::ROCFETTO) {
-            report.host_slices += 1;
+            report.count_on_host(slice.category);
         }
         report.unfinished += u64::from(slice.arg(argument::UNFINISHED) == Some(Value::Bool(true)));
         self.sink.event(match span.shape {

@@ -4,6 +4,8 @@ mod chunks;
 mod limits;
 mod packet;
 mod sequence;
+mod stack_samples;
+mod strings;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tracks;
@@ -93,11 +95,15 @@ impl Reader {
                 if let Some(descriptor) = rare.track_descriptor
                     && descriptor.process_ordering.is_none()
                 {
+                    sequence.note_thread(&descriptor, budget)?;
                     tracks.describe(descriptor, &mut sequence.processes, budget, sink)?;
                 }
             }
             if let Some(definitions) = packet.interned_data {
                 sequence.define(definitions, budget)?;
+            }
+            if let Some(sample) = packet.perf_sample {
+                sequence.samples.deliver(packet.timestamp, sample, sink)?;
             }
             if let Some(event) = packet.track_event {
                 sequence.event(packet.timestamp, event, &mut rest, tracks, sink)?;

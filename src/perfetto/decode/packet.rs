@@ -12,6 +12,7 @@ use crate::perfetto::wire::{FieldValue, take_field};
 pub(super) struct Packet<'a> {
     pub(super) timestamp: u64,
     pub(super) track_event: Option<&'a [u8]>,
+    pub(super) perf_sample: Option<&'a [u8]>,
     pub(super) interned_data: Option<&'a [u8]>,
     pub(super) metadata_bundle: Option<&'a [u8]>,
     /// There is more, which [`Packet::decode`] gives.
@@ -35,7 +36,10 @@ impl<'a> Packet<'a> {
                 (field::packet::TIMESTAMP, FieldValue::Varint(timestamp)) => {
                     packet.timestamp = timestamp
                 }
-                (field::packet::SEQUENCE_ID, _) => {}
+                (field::packet::SEQUENCE_ID | field::packet::CLOCK_ID, _) => {}
+                (field::packet::PERF_SAMPLE, FieldValue::Bytes(sample)) => {
+                    packet.perf_sample = Some(sample)
+                }
                 (field::packet::TRACK_EVENT, FieldValue::Bytes(event)) => {
                     packet.track_event = Some(event)
                 }

@@ -4,52 +4,20 @@ use smallvec::SmallVec;
 
 use super::limits::{self, Budget};
 use super::packet::Packet;
+use super::stack_samples::StackSamples;
+use super::strings::{BYTES_PER_ENTRY, Strings};
 use super::tracks::{DecodedTracks, ProcessesByPid};
 use super::{Fault, Result};
-use crate::event::{Argument, Event, FlowId, Sample, Sink, Slice, Value};
+use crate::event::{Argument, Event, FlowId, Sample, Sink, Slice, TrackId, Value};
 use crate::perfetto::field;
 use crate::perfetto::field::event_type::{BEGIN, COUNTER, END, INSTANT};
-use crate::perfetto::proto::TracePacket;
+use crate::perfetto::proto::{TracePacket, TrackDescriptor};
 use crate::perfetto::wire::{FieldValue, take_field};
 
 const DELTA_CLOCK: u32 = 64;
 
-/// What a string costs beside its text, and a sequence beside its strings.
-const BYTES_PER_STRING: usize = 48;
+/// What a sequence costs beside its strings.
 const BYTES_PER_SEQUENCE: usize = 1024;
-
-/// One list of interned strings. The encoder numbers them from 1, with no gaps.
-#[derive(Default)]
-struct Strings(Vec<Box<str>>);
-
-impl Strings {
-    #[inline(always)]
-    fn get(&self, iid: u64) -> Result<&str> {
-        match self.0.get(iid.wrapping_sub(1) as usize) {
-            Some(text) => Ok(text),
-            None => Err(Fault::Corrupt("an event uses a name that was not defined")),
-        }
-    }
-
-    /// Returns the memory that the new string takes.
-    fn define(&mut self, mut entry: &[u8]) -> Result<usize> {
-        let mut iid = 0;
-        let mut text = &[][..];
-        while !entry.is_empty() {
-            match take_field(&mut entry)? {
-                (field::interned_entry::IID, FieldValue::Varint(number)) => iid = number,
-                (field::interned_entry::TEXT, FieldValue::Bytes(bytes)) => text = bytes,
-                _ => {}
-            }
-        }
-        if iid != self.0.len() as u64 + 1 {
-            return Err(Fault::Corrupt("a name is defined out of turn"));
-        }
-        let text = str::from_utf8(text).map_err(|_| Fault::Corrupt("a name is not UTF-8"))?;
-        self.0.push(text.into());
-        Ok(text.len() + BYTES_PER_STRING)
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Sequence {
@@ -61,6 +29,7 @@ pub(super) struct Sequence {
     default_uuid: u64,
     retained: usize,
     pub(super) processes: ProcessesByPid,
+    pub(super) samples: StackSamples,
 }
 
 impl Sequence {
@@ -87,6 +56,28 @@ impl Sequence {
         }
     }
 
+    /// A sample names its thread by pid and tid alone.
+    pub(super) fn note_thread(
+        &mut self,
+        descriptor: &TrackDescriptor,
+        budget: &mut Budget,
+    ) -> Result<()> {
+        let Some(thread) = &descriptor.thread else {
+            return Ok(());
+        };
+        let ids = (thread.pid() as u32, thread.tid() as u32);
+        if self
+            .samples
+            .threads
+            .insert(ids, TrackId(descriptor.uuid()))
+            .is_none()
+        {
+            self.retained += BYTES_PER_ENTRY;
+            budget.take(BYTES_PER_ENTRY)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn define(&mut self, mut definitions: &[u8], budget: &mut Budget) -> Result<()> {
         while !definitions.is_empty() {
             let bytes = match take_field(&mut definitions)? {
@@ -100,6 +91,7 @@ impl Sequence {
                 (field::interned::ANNOTATION_STRINGS, FieldValue::Bytes(entry)) => {
                     self.texts.define(entry)?
                 }
+                (list, FieldValue::Bytes(entry)) => self.samples.define(list, entry)?,
                 _ => 0,
             };
             self.retained += bytes;

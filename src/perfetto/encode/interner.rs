@@ -1,5 +1,7 @@
 //! Numbers the strings of one kind in one group.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use crate::perfetto::field;
@@ -7,7 +9,7 @@ use crate::perfetto::wire::Wire;
 
 const GUESSES: usize = 256;
 /// What an entry costs in memory, beside its text.
-const ENTRY_BYTES: usize = 48;
+pub(super) const ENTRY_BYTES: usize = 48;
 
 /// The length and both ends of a text. For one of up to 16 bytes, that is all of it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,8 +44,8 @@ impl Ends {
 pub(super) struct Interner {
     /// The field of `InternedData` that lists these strings.
     list: u32,
-    ids: FxHashMap<Box<str>, u32>,
-    texts: Vec<Box<str>>,
+    ids: FxHashMap<Arc<str>, u32>,
+    texts: Vec<Arc<str>>,
     /// By address. Most strings stay where they are, and comparing beats hashing.
     guesses: [(Ends, u32); GUESSES],
     bytes: usize,
@@ -89,9 +91,10 @@ impl Interner {
         if let Some(&id) = self.ids.get(text) {
             return id;
         }
-        self.texts.push(text.into());
+        let kept = Arc::from(text);
+        self.texts.push(Arc::clone(&kept));
         let id = self.texts.len() as u32;
-        self.ids.insert(text.into(), id);
+        self.ids.insert(kept, id);
         self.bytes += text.len() + ENTRY_BYTES;
         definitions.message(self.list, |entry| {
             entry.uint(field::interned_entry::IID, id.into());

@@ -5,6 +5,7 @@
 
 mod buffer;
 mod interner;
+mod stack_samples;
 pub(crate) mod stream;
 mod track_events;
 pub(crate) mod tracks;
@@ -18,6 +19,7 @@ use super::wire::{Short, Wire};
 use super::{field, metadata};
 use crate::event::{Event, Report, Sample, Sink, Slice, Track, TrackId, TrackKind};
 use buffer::Buffer;
+use stack_samples::StackSamples;
 use track_events::TrackEvents;
 use tracks::lane_uuid;
 
@@ -26,6 +28,8 @@ const CHUNK_BYTES: usize = 256 << 10;
 const GROUP_BYTES: usize = 16 << 20;
 /// Bounds the interners' memory when every slice has a new name.
 const MAX_INTERNED_BYTES: usize = 1 << 20;
+/// A step of a training job has thousands of stacks of kilobytes each, which a group must outlast.
+const MAX_STACK_BYTES: usize = 32 << 20;
 
 /// Descriptors and metadata need no state, so all processes share this sequence. On the events'
 /// own, a thread descriptor would make the importer add its thread to every device slice.
@@ -47,7 +51,10 @@ struct Group {
     fresh: bool,
     bytes: usize,
     events: TrackEvents,
+    samples: Option<StackSamples>,
     described: FxHashSet<u64>,
+    /// By pid and tid, the thread that was described last. A sample with those is of that one.
+    threads: FxHashMap<(u32, u32), TrackId>,
     default_uuid: Option<u64>,
     default_changes: u32,
     last_uuid: Option<u64>,
@@ -179,6 +186,9 @@ impl Encoder {
                 });
             }
         }
+        if let (&TrackKind::Thread(tid), 0) = (&track.kind, lane) {
+            self.group.threads.insert((pid.unwrap_or(0), tid), id);
+        }
         self.packets.message(field::trace::PACKET, |packet| {
             packet.uint(field::packet::SEQUENCE_ID, STATELESS_SEQUENCE);
             tracks::write_descriptor(packet, track, lane, pid.unwrap_or(0));
@@ -239,6 +249,38 @@ impl Encoder {
         Ok(())
     }
 
+    fn instant(&mut self, instant: &Slice<'_>) -> io::Result<()> {
+        let sample = stack_samples::stack_of(instant)
+            .and_then(|stack| Some((stack, self.pid_and_tid(instant.track)?)));
+        let Some((stack, ids)) = sample else {
+            return self.slice(instant, true);
+        };
+        if !self.group.started {
+            self.start_group(instant.start);
+        }
+        if self.group.threads.get(&ids) != Some(&instant.track) {
+            self.group.described.remove(&instant.track.0);
+            self.describe(instant.track, 0)?;
+        }
+        let samples = self.group.samples.get_or_insert_default();
+        samples.write(
+            (instant.start, stack),
+            ids,
+            self.sequence,
+            &mut self.packets,
+        );
+        Ok(())
+    }
+
+    /// `None` unless the track is a thread of a process.
+    fn pid_and_tid(&self, track: TrackId) -> Option<(u32, u32)> {
+        let thread = self.tracks.get(&track)?;
+        match (&self.tracks.get(&thread.parent?)?.kind, &thread.kind) {
+            (TrackKind::Process(process), &TrackKind::Thread(tid)) => Some((process.pid, tid)),
+            _ => None,
+        }
+    }
+
     fn sample(&mut self, sample: Sample) -> io::Result<()> {
         let uuid = self.enter(sample.track, 0, sample.time)?;
         self.group
@@ -295,7 +337,7 @@ impl Sink for Encoder {
     fn event(&mut self, event: Event<'_>) -> io::Result<()> {
         match event {
             Event::Slice(slice) => self.slice(slice, false)?,
-            Event::Instant(slice) => self.slice(slice, true)?,
+            Event::Instant(slice) => self.instant(slice)?,
             Event::Sample(sample) => self.sample(sample)?,
             Event::Track(track) => self.track(track)?,
             Event::TrackClosed(track) => {
@@ -319,7 +361,10 @@ impl Sink for Encoder {
         self.group.fresh = false;
         self.group.bytes += self.packets.at();
         self.packets.truncate(0);
-        if self.group.bytes >= GROUP_BYTES
+        let in_arguments = self.group.events.stack_bytes;
+        let in_samples = self.group.samples.as_ref().map_or(0, StackSamples::bytes);
+        if self.group.bytes >= GROUP_BYTES + in_arguments
+            || in_arguments + in_samples >= MAX_STACK_BYTES
             || self.group.events.interned_bytes() >= MAX_INTERNED_BYTES
         {
             *self.group = Group::default();

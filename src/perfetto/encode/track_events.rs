@@ -2,7 +2,7 @@
 
 use super::buffer::{Buffer, CURSOR_BYTES};
 use super::interner::Interner;
-use crate::event::{Sample, Slice, Value};
+use crate::event::{Sample, Slice, Value, argument};
 use crate::perfetto::field;
 use crate::perfetto::field::event_type::{BEGIN, COUNTER, END, INSTANT};
 use crate::perfetto::wire::{OpenMessage, Short, Wire};
@@ -22,6 +22,8 @@ pub(super) struct TrackEvents {
     strings: Interner,
     /// Definitions of the strings that the packet in hand is the first to use.
     definitions: Vec<u8>,
+    /// The part of the strings that stacks take.
+    pub(super) stack_bytes: usize,
 }
 
 impl Default for TrackEvents {
@@ -33,6 +35,7 @@ impl Default for TrackEvents {
             keys: Interner::new(field::interned::ANNOTATION_NAMES),
             strings: Interner::new(field::interned::ANNOTATION_STRINGS),
             definitions: Vec::new(),
+            stack_bytes: 0,
         }
     }
 }
@@ -55,12 +58,13 @@ fn open(
 }
 
 impl TrackEvents {
-    /// What the interned strings take in memory.
+    /// What the interned strings take in memory, less the stacks.
     pub(super) fn interned_bytes(&self) -> usize {
         [&self.categories, &self.names, &self.keys, &self.strings]
             .map(Interner::bytes)
             .iter()
-            .sum()
+            .sum::<usize>()
+            .saturating_sub(self.stack_bytes)
     }
 
     /// `uuid` is the track's, unless that is the default one.
@@ -105,6 +109,11 @@ impl TrackEvents {
             }
         };
         self.write_slice(slice, is_instant, uuid, sequence, packets, define);
+        if let Some(Value::Text(stack)) = slice.arg(argument::STACK)
+            && self.definitions.len() > stack.len()
+        {
+            self.stack_bytes += stack.len();
+        }
         self.definitions.clear();
     }
 

@@ -32,6 +32,8 @@ pub struct TracePacket {
     pub trace_packet_defaults: ::core::option::Option<TracePacketDefaults>,
     #[prost(message, optional, tag = "60")]
     pub track_descriptor: ::core::option::Option<TrackDescriptor>,
+    #[prost(message, optional, tag = "66")]
+    pub perf_sample: ::core::option::Option<PerfSample>,
     #[prost(message, optional, tag = "89")]
     pub trace_uuid: ::core::option::Option<TraceUuid>,
 }
@@ -102,6 +104,16 @@ pub struct InternedData {
     pub event_names: ::prost::alloc::vec::Vec<interned_data::Entry>,
     #[prost(message, repeated, tag = "3")]
     pub debug_annotation_names: ::prost::alloc::vec::Vec<interned_data::Entry>,
+    #[prost(message, repeated, tag = "5")]
+    pub function_names: ::prost::alloc::vec::Vec<interned_data::Entry>,
+    #[prost(message, repeated, tag = "6")]
+    pub frames: ::prost::alloc::vec::Vec<Frame>,
+    #[prost(message, repeated, tag = "7")]
+    pub callstacks: ::prost::alloc::vec::Vec<Callstack>,
+    #[prost(message, repeated, tag = "17")]
+    pub mapping_paths: ::prost::alloc::vec::Vec<interned_data::Entry>,
+    #[prost(message, repeated, tag = "19")]
+    pub mappings: ::prost::alloc::vec::Vec<Mapping>,
     #[prost(message, repeated, tag = "29")]
     pub debug_annotation_string_values: ::prost::alloc::vec::Vec<interned_data::Entry>,
 }
@@ -114,6 +126,52 @@ pub mod interned_data {
         #[prost(string, optional, tag = "2")]
         pub text: ::core::option::Option<::prost::alloc::string::String>,
     }
+}
+/// A source file, a program or a library.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Mapping {
+    #[prost(uint64, optional, tag = "1")]
+    pub iid: ::core::option::Option<u64>,
+    #[prost(uint64, repeated, packed = "false", tag = "7")]
+    pub path_string_ids: ::prost::alloc::vec::Vec<u64>,
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Frame {
+    #[prost(uint64, optional, tag = "1")]
+    pub iid: ::core::option::Option<u64>,
+    #[prost(uint64, optional, tag = "2")]
+    pub function_name_id: ::core::option::Option<u64>,
+    #[prost(uint64, optional, tag = "3")]
+    pub mapping_id: ::core::option::Option<u64>,
+    /// The line again, or zero. Older importers tell frames apart only by this.
+    #[prost(uint64, optional, tag = "4")]
+    pub rel_pc: ::core::option::Option<u64>,
+    #[prost(uint32, optional, tag = "6")]
+    pub line_number: ::core::option::Option<u32>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Callstack {
+    #[prost(uint64, optional, tag = "1")]
+    pub iid: ::core::option::Option<u64>,
+    /// The outermost first.
+    #[prost(uint64, repeated, packed = "false", tag = "2")]
+    pub frame_ids: ::prost::alloc::vec::Vec<u64>,
+}
+/// A sample of a thread's stack. Its packet has its time on CLOCK_BOOTTIME.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct PerfSample {
+    /// Always zero.
+    #[prost(uint32, optional, tag = "1")]
+    pub cpu: ::core::option::Option<u32>,
+    #[prost(uint32, optional, tag = "2")]
+    pub pid: ::core::option::Option<u32>,
+    #[prost(uint32, optional, tag = "3")]
+    pub tid: ::core::option::Option<u32>,
+    #[prost(uint64, optional, tag = "4")]
+    pub callstack_iid: ::core::option::Option<u64>,
+    /// 2 is user mode.
+    #[prost(int32, optional, tag = "5")]
+    pub cpu_mode: ::core::option::Option<i32>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct TrackDescriptor {

@@ -10,6 +10,7 @@
 //!
 //! Any change here changes the spool's version.
 
+mod observation;
 mod read;
 mod text;
 mod write;
@@ -18,6 +19,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use observation::{Observation, StateSpan, ThreadState};
 pub(crate) use read::{Nameless, Names, RawLabel, RawRecord, Records, StoredLabel};
 pub(crate) use text::Audience;
 pub use text::{Arg, Name, Text};
@@ -71,9 +73,14 @@ impl StreamKey {
     }
 }
 
-/// A call stack that its source has interned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct StackId(pub(crate) NonZeroU32);
+/// A call stack in the spool's table of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct StackId(pub(super) NonZeroU32);
+
+/// A frame of a stack, not yet resolved: its source in that table, and an address or a line there.
+pub(crate) type Frame = u64;
+/// A stack has no more frames.
+pub(crate) const MAX_FRAMES: usize = 256;
 
 /// A queue of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -114,7 +121,6 @@ pub(crate) struct Links {
     pub(crate) stream: Option<StreamKey>,
     pub(crate) sync: Option<Synchronization>,
     pub(crate) external: Option<u64>,
-    pub(crate) stack: Option<StackId>,
     /// Draw the slice on each device too, over the work that was launched inside it.
     pub(crate) projected: bool,
 }
@@ -226,6 +232,8 @@ pub(crate) enum RecordKind {
         start: u64,
         end: u64,
     },
+    /// It has an [`Observation`] in place of a label.
+    Observation,
 }
 
 /// The numbers that stand for kinds, flags and types in the words.
@@ -244,6 +252,7 @@ mod code {
     pub(super) const PAUSE: u64 = 12;
     pub(super) const HIDDEN_RANGE: u64 = 13;
     pub(super) const REPLAY_PIECES: u64 = 14;
+    pub(super) const OBSERVATION: u64 = 15;
 
     pub(super) const HAS_CORRELATION: u64 = 1 << 4;
     pub(super) const HAS_STREAM: u64 = 1 << 5;
@@ -253,12 +262,11 @@ mod code {
     pub(super) const WILL_LAUNCH: u64 = 1 << 9;
     pub(super) const PROJECTED: u64 = 1 << 10;
     pub(super) const IN_NANOS: u64 = 1 << 11;
-    pub(super) const HAS_STACK: u64 = 1 << 12;
+    pub(super) const IN_REPLAY: u64 = 1 << 12;
     /// Device work has no links, so it gives their bits other meanings.
     pub(super) const BY_STREAM: u64 = HAS_STREAM;
     pub(super) const NEEDS_LAUNCH: u64 = HAS_EXTERNAL;
     pub(super) const WAS_REPORTED: u64 = HAS_SYNC;
-    pub(super) const IN_REPLAY: u64 = HAS_STACK;
 
     pub(super) const LENGTH_SHIFT: u32 = 14;
     pub(super) const MAX_LENGTH: u64 = (1 << (CATEGORY_SHIFT - LENGTH_SHIFT)) - 1;
@@ -273,6 +281,7 @@ mod code {
     pub(super) const POINTER: u64 = 5;
     pub(super) const TEXT: u64 = 6;
     pub(super) const NAME: u64 = 7;
+    pub(super) const STACK: u64 = 8;
 
     pub(super) const NO_DEVICE: u64 = 1 << 16;
 }

@@ -7,16 +7,27 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{
-    Audience, ClockPair, CounterKey, Launches, Links, NAME_LIMIT, Name, QueueKey, RecordKind,
-    ReplayKey, SliceKey, StackId, StreamKey, Subject, Synchronization, Time, Work, code,
+    Audience, ClockPair, CounterKey, Frame, Launches, Links, NAME_LIMIT, Name, Observation,
+    QueueKey, RecordKind, ReplayKey, SliceKey, StackId, StreamKey, Subject, Synchronization, Time,
+    Work, code,
 };
 use crate::event::{Argument, Unit, Value};
 
 const DAMAGED: &str = "(damaged)";
+const UNRESOLVED: &str = "(not resolved)";
 
-/// The text of the names that records refer to.
+/// The text of the names and stacks that records refer to.
 pub(crate) trait Names {
     fn text(&self, id: u32) -> Option<&str>;
+
+    fn stack(&self, _: StackId) -> Option<&str> {
+        None
+    }
+
+    /// The text of a sample's stack.
+    fn frames(&self, _: &[Frame]) -> Option<String> {
+        None
+    }
 }
 
 #[inline(always)]
@@ -103,6 +114,11 @@ impl<'a> RawLabel<'a> {
             name: self.name,
             words: SmallVec::from_slice(self.words),
         }
+    }
+
+    /// For a record of that kind.
+    pub(crate) fn observation(self) -> Option<Observation<'a>> {
+        Observation::read(self.words)
     }
 
     /// `None` if the name is spelled out.
@@ -209,6 +225,10 @@ impl<'a, N: Names> Iterator for Args<'a, N> {
             code::POINTER => Value::Pointer(self.words.next()?),
             code::TEXT => Value::Text(self.words.text(small)?),
             code::NAME => Value::Text(name_text(self.names, small as u32)),
+            code::STACK => {
+                let stack = StackId(NonZeroU32::new(small as u32)?);
+                Value::Text(self.names.stack(stack).unwrap_or(UNRESOLVED))
+            }
             _ => return None,
         };
         let audience = match word >> 4 & 0xf {
@@ -386,6 +406,7 @@ fn read_kind(header: u64, words: &mut Words<'_>) -> Option<RecordKind> {
             hertz: words.next()?,
         }),
         code::THREAD_EXIT => RecordKind::ThreadExit,
+        code::OBSERVATION => RecordKind::Observation,
         code::HIDDEN_RANGE => RecordKind::HiddenRange,
         code::PAUSE => RecordKind::Pause {
             start: words.next()?,
@@ -425,9 +446,6 @@ fn read_links(header: u64, words: &mut Words<'_>) -> Option<Links> {
         correlation: words.next_if(header, code::HAS_CORRELATION)?,
         stream: words.next_if(header, code::HAS_STREAM)?.map(StreamKey),
         external: words.next_if(header, code::HAS_EXTERNAL)?,
-        stack: (words.next_if(header, code::HAS_STACK)?)
-            .and_then(|word| NonZeroU32::new(word as u32))
-            .map(StackId),
         sync: words
             .next_if(header, code::HAS_SYNC)?
             .map(|word| match (word & 0xf, word >> 4) {

@@ -50,9 +50,6 @@ fn any_kind(rng: &mut Rng) -> RecordKind {
         stream: maybe(rng).map(StreamKey),
         sync: syncs.get(rng.usize(..8)).copied(),
         external: maybe(rng),
-        stack: rng
-            .bool()
-            .then(|| StackId(NonZeroU32::MIN.saturating_add(rng.u32(..)))),
         projected: rng.bool(),
     };
     let a = rng.u64(..);

@@ -1,5 +1,6 @@
 //! The text and arguments that a source hands in.
 
+use super::StackId;
 use crate::event::Value;
 
 /// Text that a tracer has stored once, so that an event need not copy it.
@@ -77,6 +78,7 @@ pub struct Arg<'a> {
 pub(super) enum ArgValue<'a> {
     Plain(Value<'a>),
     Name(Name),
+    Stack(StackId),
 }
 
 /// Which slice an argument is for.
@@ -114,6 +116,16 @@ impl<'a> Arg<'a> {
         Self {
             key: key.into(),
             value,
+            audience: Audience::Own,
+        }
+    }
+
+    /// An argument that becomes the text of a stack.
+    #[inline(always)]
+    pub(crate) fn stack(key: Name, stack: StackId) -> Self {
+        Self {
+            key: key.into(),
+            value: ArgValue::Stack(stack),
             audience: Audience::Own,
         }
     }

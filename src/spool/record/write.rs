@@ -8,7 +8,7 @@ use super::{
 };
 use crate::event::Value;
 
-/// The header, two words of times and ids, and five of links.
+/// The header, and at most seven words of times, ids and links.
 const MAX_FIXED_WORDS: usize = 8;
 /// A word for the argument, two for its key's length and padding, and one for the value.
 const MAX_WORDS_PER_ARG: usize = 4;
@@ -183,6 +183,7 @@ fn write_kind(kind: &RecordKind, out: &mut impl WordSink) -> u64 {
             code::CLOCK_PAIR
         }
         RecordKind::ThreadExit => code::THREAD_EXIT,
+        RecordKind::Observation => code::OBSERVATION,
         RecordKind::HiddenRange => code::HIDDEN_RANGE,
         RecordKind::Pause { start, end } => {
             out.put(start);
@@ -224,12 +225,7 @@ fn write_time(time: Time, out: &mut impl WordSink) -> u64 {
 fn write_links(links: &Links, out: &mut impl WordSink) -> u64 {
     let mut flags = optional(links.correlation, code::HAS_CORRELATION, out)
         | optional(links.stream.map(|stream| stream.0), code::HAS_STREAM, out)
-        | optional(links.external, code::HAS_EXTERNAL, out)
-        | optional(
-            links.stack.map(|stack| stack.0.get().into()),
-            code::HAS_STACK,
-            out,
-        );
+        | optional(links.external, code::HAS_EXTERNAL, out);
     if let Some(sync) = links.sync {
         let (kind, value) = match sync {
             Synchronization::WaitsForDevice(device) => (0, device.into()),
@@ -308,6 +304,7 @@ impl<S: WordSink> LabelWriter<'_, S> {
         };
         let (kind, small, wide) = match arg.value {
             ArgValue::Name(name) => (code::NAME, name.id_for(self.owner), None),
+            ArgValue::Stack(stack) => (code::STACK, stack.0.get().into(), None),
             ArgValue::Plain(Value::Bool(value)) => (code::BOOL, value.into(), None),
             ArgValue::Plain(Value::Unsigned(value @ ..0x1_0000_0000)) => {
                 (code::SMALL_UNSIGNED, value, None)

@@ -12,7 +12,12 @@ interface PerfettoRows {
 
 interface PerfettoTrace {
   engine: {query(sql: string): Promise<{iter(spec: object): PerfettoRows}>};
-  selection: {selectSqlEvent(table: string, id: number, options: object): Promise<void>};
+  selection: {
+    selectSqlEvent(table: string, id: number, options: object): Promise<void>;
+    selectArea(area: PerfettoSpan & {trackUris: string[]}): void;
+  };
+  traceInfo: PerfettoSpan;
+  workspace: {flatTracks: {name: string; uri: string}[]};
   timeline: {
     visibleWindow: {toTimeSpan(): PerfettoSpan};
     updateVisibleTime(span: PerfettoSpan): void;

@@ -263,6 +263,11 @@ impl Contender {
         })
     }
 
+    /// Runs a program that prints one figure.
+    pub(super) fn figure_of(&self, words: &[OsString], priority: Priority) -> Result<f64, String> {
+        self.run(words, None, (100, priority))?.figure("figure")
+    }
+
     /// Has llama.cpp make so many tokens, with kernels of 5 µs.
     pub(super) fn decode(
         &self,

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: what tracing costs on the real runtime, in interleaved rounds.
 
 mod contender;
+mod detail;
 mod table;
 mod targets;
 
@@ -24,7 +25,8 @@ usage: cargo xtask bench [PART...] [--rounds N] [--rocm 7.2|6.4|6.4-registered]
                          [--peer LIBRARY]... [--peer-launcher 'COMMAND OPTION... --']...
                          [--against ROCFETTO]
 
-Parts: calls launches graphs memory api targets llama (default: all but llama, which fetches 480 MB).
+Parts: calls launches graphs memory api targets (the default), llama and detail, which fetch
+llama.cpp and PyTorch.
 A peer is any tool library, which is loaded through LD_PRELOAD and HSA_TOOLS_LIB, or any launcher,
 whose words are put before the program. It runs in an empty folder, with this command's environment.
 Whether it lost events is not checked. rocprofv3 needs --rocm 6.4-registered.
@@ -72,7 +74,7 @@ fn parse(arguments: &[String]) -> Result<Settings, String> {
     };
     let mut words = arguments.iter().map(String::as_str);
     while let Some(word) = words.next() {
-        if PARTS.contains(&word) || word == "llama" {
+        if PARTS.contains(&word) || ["llama", "detail"].contains(&word) {
             settings.parts.push(word.into());
             continue;
         }
@@ -146,6 +148,7 @@ fn run(arguments: &[String]) -> Outcome {
         "memory" => bench.memory(),
         "targets" => bench.targets(false),
         "llama" => bench.targets(true),
+        "detail" => bench.detail(rocm),
         _ => crate::run(crate::on_package("run", "benches/api").args([
             "--release",
             "--",

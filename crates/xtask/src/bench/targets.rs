@@ -41,11 +41,11 @@ impl Bench {
         Ok(())
     }
 
-    fn ours(&self, flags: &[&str]) -> Contender {
+    pub(super) fn ours(&self, flags: &[&str]) -> Contender {
         Contender::rocfetto(&flags.join(" "), &self.rocfetto, flags)
     }
 
-    fn rounds_of<const N: usize>(
+    pub(super) fn rounds_of<const N: usize>(
         &self,
         contenders: [Contender; N],
         load: Load,

@@ -11,6 +11,7 @@ use crate::Tracer;
 use crate::capture::Session;
 use crate::capture::options::DeviceSource;
 use crate::capture::runtime::is_tool_library;
+use crate::event::category;
 use crate::sys::library::{Library, loaded_paths};
 pub use forwarder::Forwarder;
 
@@ -82,6 +83,15 @@ impl Options {
     /// Whether to record barriers as device slices. The default is no.
     pub fn barriers(mut self, record: bool) -> Self {
         self.barriers = record;
+        self
+    }
+
+    /// Whether each launch, copy, wait and allocation, and its work, gets the argument `stack`: the
+    /// caller's frames, a line each, the innermost first. The default is no.
+    pub fn call_stacks(mut self, record: bool) -> Self {
+        let enabled = &mut self.all.content.categories.enabled;
+        enabled.retain(|name| name != category::CALL_STACK);
+        enabled.extend(record.then(|| category::CALL_STACK.into()));
         self
     }
 

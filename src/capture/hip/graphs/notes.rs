@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::capture::graphs::{Layers, NodeWork};
+use crate::spool::record::StackId;
 
 /// Further nodes have no layers, their copies no size, and they count in an order that HIP gives.
 const MAX_NOTES: usize = 1 << 20;
@@ -17,6 +18,7 @@ pub(super) struct Note {
     /// In place of what the node says of itself.
     pub(super) work: Option<NodeWork>,
     pub(super) layers: Option<Arc<Layers>>,
+    pub(super) stack: Option<StackId>,
     /// HIP's id of the capture that made the node.
     pub(super) capture: Option<u64>,
 }
@@ -49,6 +51,7 @@ impl Notes {
             serial: self.made,
             work: None,
             layers: None,
+            stack: None,
             capture: None,
         }
     }

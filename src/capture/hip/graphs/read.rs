@@ -142,11 +142,11 @@ impl<'a> Reader<'a> {
             };
             let is_alike =
                 |noted: &NodeWork| std::mem::discriminant(noted) == std::mem::discriminant(&own);
-            let (noted, layers) = note.map_or((None, None), |note| (note.work, note.layers));
-            graph.add_node(
-                node,
-                Node::new(noted.filter(is_alike).unwrap_or(own), layers),
-            );
+            let (noted, layers, stack) =
+                note.map_or((None, None, None), |it| (it.work, it.layers, it.stack));
+            let mut described = Node::new(noted.filter(is_alike).unwrap_or(own), layers);
+            described.stack = stack;
+            graph.add_node(node, described);
         }
         for (from, to) in self.edges(handle)? {
             graph.add_edge(from, to)?;
@@ -187,6 +187,7 @@ impl<'a> Reader<'a> {
             let note = Note {
                 work: work(),
                 layers,
+                stack: self.hip.session.stack(),
                 capture: Some(capture),
                 ..self.notes.new_note()
             };

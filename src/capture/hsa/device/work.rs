@@ -17,6 +17,7 @@ use crate::capture::kernels::blit::BlitArguments;
 use crate::capture::kernels::code_objects::{Kernel, KernelCache};
 use crate::capture::kernels::resources::Resources;
 use crate::event::category;
+use crate::spool::Urgency;
 use crate::spool::record::{Arg, Audience, Launches, Links, Name, Text};
 use crate::sys::clock::Timestamp;
 use crate::tracer::{Category, CorrelationId, Queue, Recorder, SliceGuard};
@@ -65,11 +66,25 @@ fn submission<'s>(
         launches,
         ..Links::default()
     };
-    let slice = timer.vocabulary.submissions.slice(name);
-    let slice = slice
-        .args(args)
+    let (category, urgency) = (&timer.vocabulary.submissions, event_thread::urgency());
+    let mut args = Args::from_iter(args.iter().copied());
+    if urgency == Urgency::CanWait {
+        timer.session.watch_this_thread();
+        let stack = category
+            .is_enabled()
+            .then(|| timer.session.stack_arg())
+            .flatten();
+        args.extend(
+            stack
+                .into_iter()
+                .flat_map(|it| [it, it.meant_for(Audience::Work)]),
+        );
+    }
+    let slice = category
+        .slice(name)
+        .args(&args)
         .links(links)
-        .urgency(event_thread::urgency());
+        .urgency(urgency);
     (id, slice.enter())
 }
 

@@ -89,7 +89,7 @@ impl Source for Memory {
     }
 }
 
-type Args = SmallVec<[Arg<'static>; 4]>;
+type Args = SmallVec<[Arg<'static>; 5]>;
 
 impl AllocationKey {
     fn arg(self) -> Arg<'static> {
@@ -153,6 +153,7 @@ impl Memory {
         args.extend(agent.map(|name| Arg::text(argument::AGENT, name)));
         args.extend(size.map(|size| Arg::new(argument::SIZE, size)));
         args.push(Arg::new("function", function));
+        args.extend(self.session.stack_arg());
         args
     }
 

@@ -34,7 +34,7 @@ extern "C" fn prepare() {
 
 /// A marker may come before the runtime's start, and then starts the trace.
 #[inline]
-fn markers() -> Option<&'static Markers> {
+pub(super) fn markers() -> Option<&'static Markers> {
     Markers::current().or_else(|| {
         start::running()?;
         Markers::current()
@@ -43,7 +43,7 @@ fn markers() -> Option<&'static Markers> {
 
 /// # Safety
 /// `message` must be null, or a C string that outlives the result.
-unsafe fn text<'a>(message: *const c_char) -> Cow<'a, str> {
+pub(super) unsafe fn text<'a>(message: *const c_char) -> Cow<'a, str> {
     if message.is_null() {
         return Cow::Borrowed("");
     }

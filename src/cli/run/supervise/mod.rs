@@ -16,16 +16,22 @@ use std::time::Duration;
 
 use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, pid_t};
 
+use crate::monitor::Monitor;
 use crate::sys::signals::{self, Received, SignalSet};
 use inherited::Inherited;
 use witness::Witness;
 
 const TICK: Duration = Duration::from_millis(500);
 
-/// Runs the program to its end. Meanwhile another thread calls `tick` twice a second.
+/// Runs the program to its end. Meanwhile one thread calls `tick` twice a second, and another runs
+/// the monitor.
 ///
 /// Signals stay blocked afterwards, so that a second Ctrl-C does not cost the trace.
-pub(super) fn run(mut command: Command, mut tick: impl FnMut() + Send) -> io::Result<ExitStatus> {
+pub(super) fn run(
+    mut command: Command,
+    monitor: Option<Monitor>,
+    mut tick: impl FnMut() + Send,
+) -> io::Result<ExitStatus> {
     let inherited = Inherited::take_over();
     // SAFETY: `hand_on` makes only calls that are safe after a fork.
     unsafe { command.pre_exec(move || inherited.hand_on()) };
@@ -47,6 +53,13 @@ pub(super) fn run(mut command: Command, mut tick: impl FnMut() + Send) -> io::Re
                 tick();
             }
         });
+        let _until_the_end = monitor
+            .zip(io::pipe().ok())
+            .map(|(monitor, (ended, open))| {
+                // If this one cannot start, the trace has no states or samples.
+                let _ = thread::Builder::new().spawn_scoped(scope, move || monitor.run(&ended));
+                open
+            });
         program.follow()
     })
 }

@@ -216,7 +216,7 @@ fn key(item: &Item, copies_differ: bool) -> Option<(ChangeKind, String)> {
         SliceKind::Call(_) => (ChangeKind::Call, name.to_owned()),
         SliceKind::Host => (ChangeKind::Operator, name.to_owned()),
         SliceKind::Range => (ChangeKind::Range, family(name)),
-        SliceKind::Frame | SliceKind::Barrier | SliceKind::Memory => return None,
+        _ => return None,
     })
 }
 

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use super::finding::{Finding, FindingKind};
 use super::hot_spots::{HotSpots, Lost};
+use crate::offline::analysis::frames::short_frame;
 use crate::offline::analysis::kernel_name;
 use crate::offline::analysis::ledger::Subject;
 use crate::offline::analysis::names::{NameId, SliceKind, SliceNames};
 use crate::offline::analysis::places::{PlaceId, Places};
 use crate::offline::analysis::profile::{Cause, Profile};
-use crate::offline::analysis::site::{Site, short_frame};
+use crate::offline::analysis::site::{Site, telling_frame};
 use crate::offline::analysis::units::shorten;
 
 pub(super) const NAME_COLUMNS: usize = 70;
@@ -28,7 +29,7 @@ impl<'a> Evidence<'a> {
         let text = self.names.family_text(name);
         match self.names[name].kind {
             SliceKind::Work(_) => shorten(&kernel_name::without_signature(&text), NAME_COLUMNS),
-            _ => shorten(short_frame(&text), NAME_COLUMNS),
+            _ => shorten(&short_frame(&text), NAME_COLUMNS),
         }
     }
 
@@ -36,20 +37,61 @@ impl<'a> Evidence<'a> {
         Site::of(place, self.places, self.names)
     }
 
-    /// The slice that stands for a place. For a Python built-in such as `sleep`, that is its caller.
+    /// The frames that a sampled place ends in, the innermost first, as far as they launch nothing.
+    fn sampled_frames(&self, place: PlaceId) -> Vec<NameId> {
+        let Self { names, places, .. } = self;
+        let outwards =
+            std::iter::successors(Some(places.unblocked(place)), |&it| Some(places[it].around));
+        let inside = outwards
+            .enumerate()
+            .take_while(|&(step, it)| step == 0 || !places[it].launches);
+        let is_frame = |name: &NameId| matches!(names[*name].kind, SliceKind::StackFrame { .. });
+        inside
+            .map_while(|(_, it)| places[it].name.filter(is_frame))
+            .collect()
+    }
+
+    /// The slice or frame that stands for a place. For a Python built-in such as `sleep`, that is
+    /// its caller.
     pub(super) fn slice_at(&self, place: PlaceId) -> Option<NameId> {
+        let frame = telling_frame(self.sampled_frames(place).into_iter(), self.names);
+        let place = self.places.unblocked(place);
         let mut chain = self.places.chain(place);
-        chain
-            .find(|name| !self.names[*name].is_built_in())
+        (frame.or_else(|| chain.find(|name| !self.names[*name].is_built_in())))
             .or(self.places[place].name)
     }
 
     /// As in "the host is …".
     pub(super) fn doing(&self, place: PlaceId) -> String {
-        match self.slice_at(place) {
-            Some(name) => format!("in {}", self.short(name)),
-            None => "outside any range or call".to_owned(),
+        let Some(name) = self.slice_at(place) else {
+            return "outside any range or call".to_owned();
+        };
+        let mut text = format!("in {}", self.short(name));
+        let frames = self.sampled_frames(place);
+        let Some(at) = frames.iter().position(|&frame| frame == name) else {
+            return text;
+        };
+        let is = |is_own, is_line| {
+            move |it: &&NameId| self.names[**it].kind == SliceKind::StackFrame { is_own, is_line }
+        };
+        let (inner, outer) = (&frames[..at], &frames[at + 1..]);
+        if let Some(&called) = inner.iter().find(is(false, true)).or(inner.last()) {
+            text += &format!(", mostly in {}", self.short(called));
         }
+        if let Some(&caller) = outer.iter().find(is(true, true)) {
+            text += &format!(", called from {}", self.short(caller));
+        }
+        text
+    }
+
+    /// The same, with whether it ran there.
+    pub(super) fn busy_or_blocked(&self, place: PlaceId) -> String {
+        let state = if self.places[place].is_blocked {
+            "blocked"
+        } else {
+            "busy"
+        };
+        format!("{state} {}", self.doing(place))
     }
 
     /// A call, with the operator that made it.
@@ -87,7 +129,8 @@ impl<'a> Evidence<'a> {
     pub(super) fn because(&self, cause: Cause, place: PlaceId) -> String {
         let (doing, call) = (self.doing(place), self.call_at(place));
         match cause {
-            Cause::HostWork => format!("the host is busy {doing}"),
+            Cause::HostWork => format!("the host is {}", self.busy_or_blocked(place)),
+            Cause::NoCore => "the launching thread has no core".to_owned(),
             Cause::Synchronization => format!("{call} has held the host back"),
             Cause::UnseenWait => format!("the host seems to have waited {doing}"),
             Cause::Launching => "the host is slow from one launch to the next".to_owned(),

@@ -6,6 +6,7 @@ use crate::offline::analysis::site::Site;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum FindingKind {
     HostWork,
+    NoCore,
     Synchronization,
     LaunchBound,
     PageableCopies,

@@ -3,7 +3,7 @@
 use super::evidence::Evidence;
 use super::finding::{Finding, FindingKind};
 use super::hot_spots::{HotSpot, HotSpots, Lost};
-use crate::offline::analysis::names::{Purpose, SliceKind};
+use crate::offline::analysis::names::{Purpose, Seen, SliceKind};
 use crate::offline::analysis::places::{NOWHERE, PlaceId};
 use crate::offline::analysis::profile::Cause;
 use crate::offline::analysis::site::Site;
@@ -16,8 +16,8 @@ const STALL_RATIO: u64 = 3;
 const MANY_GAPS: u64 = 10;
 const SLOW_LAUNCH_NS: u64 = 500_000;
 
-const NAME_THE_HOST: &str =
-    "Put roctx ranges around the host's work, or give the PyTorch profiler with_stack=True.";
+const NAME_THE_CALLER: &str =
+    "Record with --call-stacks, or give the PyTorch profiler with_stack=True.";
 const RECORD_LAUNCHES: &str = "Record the calls too, with --hip-trace.";
 
 pub(super) struct Idle<'a> {
@@ -64,6 +64,7 @@ impl<'a> Idle<'a> {
         });
         let host_work = pieces.iter().map(|piece| self.host_work(piece));
         let others = [
+            self.no_core(),
             self.synchronization(),
             self.unseen_wait(),
             self.launch_bound(&launching),
@@ -88,6 +89,8 @@ impl<'a> Idle<'a> {
             "Load batches in the background: give the DataLoader more num_workers, or make a sample cheaper to load."
         } else if is_in("Python GC") {
             "Call gc.freeze() after start-up, or gc.disable() and collect at a time of your choice."
+        } else if places[place].is_blocked {
+            "The thread sleeps there, or waits for input, a lock or Python's GIL. Do that ahead of time, on another thread."
         } else {
             "Make that work faster, or do it on another thread while the GPU runs the step before."
         }
@@ -101,25 +104,57 @@ impl<'a> Idle<'a> {
     /// Whether the trace has no name for what the host did at a place.
     fn is_unnamed(&self, place: PlaceId) -> bool {
         let Evidence { names, places, .. } = self.evidence;
+        let place = places.unblocked(place);
         places[place].launches
             && places[place]
                 .name
                 .is_none_or(|name| names[name].kind == SliceKind::Range)
     }
 
+    fn how_to_name_the_host(&self) -> &'static str {
+        let is_sampled = (self.evidence.names.iter())
+            .any(|(_, it)| it.kind == SliceKind::Observed(Seen::Sample));
+        match is_sampled {
+            true => "No sample fell there: record more steps, or raise the rate of --cpu-sampling.",
+            false => "Record with --cpu-sampling, or give the PyTorch profiler with_stack=True.",
+        }
+    }
+
     fn host_work(&self, piece: &HotSpot) -> Finding {
-        let doing = self.evidence.doing(piece.place);
-        let text = format!("The GPU waits for the host, which is busy {doing}.");
+        let doing = self.evidence.busy_or_blocked(piece.place);
+        let text = format!("The GPU waits for the host, which is {doing}.");
         let advice = self.advice_on_work(piece.place);
         let mut finding =
             self.evidence
                 .finding_at(piece.place, FindingKind::HostWork, text, advice);
-        if piece.is_vague && self.is_unnamed(piece.place) {
+        let is_blocked = self.evidence.places[piece.place].is_blocked;
+        if (piece.is_vague || is_blocked) && self.is_unnamed(piece.place) {
             finding.doubt = Some(format!(
-                "The trace does not say what the host does there. {NAME_THE_HOST}"
+                "The trace does not say what the host does there. {}",
+                self.how_to_name_the_host()
             ));
         }
         finding.costing(piece.lost.time, piece.lost.largest.1)
+    }
+
+    fn advice_on_cores(&self, starved: u64) -> &'static str {
+        let subject = self.evidence.subject;
+        if subject.ledger.throttled[subject.process] > starved / 2 {
+            "Its cgroup has used up its CPU quota, and is throttled. Raise the container's CPU limit, or run fewer threads in it."
+        } else {
+            "Other threads take its core. Give the job more cores, bind ranks to different ones, or run fewer threads, as with OMP_NUM_THREADS."
+        }
+    }
+
+    fn no_core(&self) -> Finding {
+        let starved = self.with(&[Cause::NoCore]).total();
+        let text = "The GPU waits for a thread that is ready to launch, but has no core to run on.";
+        Finding::new(
+            FindingKind::NoCore,
+            text.to_owned(),
+            self.advice_on_cores(starved.time),
+        )
+        .costing(starved.time, starved.largest.1)
     }
 
     fn stall(&self) -> Option<Finding> {
@@ -133,6 +168,7 @@ impl<'a> Idle<'a> {
         );
         let advice = match cause {
             Cause::HostWork => self.advice_on_work(place),
+            Cause::NoCore => self.advice_on_cores(gap.length),
             _ => "Look at what the threads do at that time, in the viewer.",
         };
         let mut finding = evidence.finding_at(place, FindingKind::Stall, text, advice);
@@ -140,11 +176,12 @@ impl<'a> Idle<'a> {
             Cause::Unknown | Cause::UnknownShort => Some(RECORD_LAUNCHES.to_owned()),
             Cause::HostWork
                 if evidence.site(place).frame.is_none()
-                    && evidence.places[place].launches
+                    && evidence.places[evidence.places.unblocked(place)].launches
                     && !self.is_call(place) =>
             {
                 Some(format!(
-                    "The trace does not say what held the thread: it may be garbage collection, compilation or a wait for a core. {NAME_THE_HOST}"
+                    "The trace does not say what held the thread: it may be garbage collection, compilation or a wait for a core. {}",
+                    self.how_to_name_the_host()
                 ))
             }
             _ => None,
@@ -170,7 +207,7 @@ impl<'a> Idle<'a> {
             let advice = "Drop the wait, or read the result a step later. If it is needed at once, shorten the host's work after it.";
             let mut finding = self.evidence.finding_at(place, FindingKind::Synchronization, text, advice);
             if finding.site == Site::default() {
-                finding.doubt = Some(format!("The trace does not say who calls it. {NAME_THE_HOST}"));
+                finding.doubt = Some(format!("The trace does not say who calls it. {NAME_THE_CALLER}"));
             }
             finding
         })

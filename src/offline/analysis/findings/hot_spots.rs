@@ -106,14 +106,23 @@ impl<'a> HotSpots<'a> {
         self.nodes.iter().map(|(&place, node)| (place, node.own))
     }
 
+    /// Whether some function of the user's inside the place takes at least this long.
+    fn has_own_function(&self, place: PlaceId, least: u64) -> bool {
+        let mut large =
+            (self.nodes[&place].inside.iter()).filter(|it| self.nodes[it].all.time >= least);
+        large
+            .any(|&inner| self.places[inner].is_own_function || self.has_own_function(inner, least))
+    }
+
     /// The pieces of work that take at least this long. A place in which nothing is launched is
-    /// one piece. One that launches, such as the step, is taken apart.
+    /// one piece. One that launches, such as the step, is taken apart, and so is one in which
+    /// samples have found a function of the user's.
     pub fn pieces(&self, least: u64) -> Vec<HotSpot> {
         let mut pieces = Vec::new();
         let mut outer = vec![NOWHERE];
         while let Some(place) = outer.pop() {
             let node = &self.nodes[&place];
-            if !self.places[place].launches {
+            if !self.places[place].launches && !self.has_own_function(place, least) {
                 let place = self.dominant_in(place);
                 pieces.push(HotSpot {
                     place,

@@ -8,6 +8,8 @@ mod hot_spots;
 mod slow_steps;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_of_samples;
 
 use std::cmp::Reverse;
 

@@ -159,7 +159,7 @@ fn weak_evidence_is_called_so() {
         program.launch("gemm", 100);
     });
     let doubt = first(&unnamed, FindingKind::HostWork, "step").doubt;
-    assert!(doubt.unwrap().contains("roctx ranges"));
+    assert!(doubt.unwrap().contains("--cpu-sampling"));
 
     let unseen = Program::of(6, Some("step"), |program, _| {
         program.work("prepare", 1000);
@@ -308,7 +308,8 @@ fn no_trace_gets_findings_that_cost_more_than_its_time() {
         }
         for gpu in &summary.gpus {
             let by = &gpu.idle_by_cause;
-            let blamed = by.late_launch_ns + by.synchronization_ns + by.queued_ns + by.unknown_ns;
+            let on_host = by.late_launch_ns + by.synchronization_ns + by.no_core_ns;
+let blamed = on_host + by.queued_ns + by.unknown_ns;
             assert_eq!(blamed, gpu.idle_ns, "seed {seed}");
         }
         let layout = TextLayout {

@@ -80,7 +80,7 @@ impl<'a> Graph<'a> {
         let known = self.table.get(span.track);
         match (self.names[span.name].kind, known.device) {
             (SliceKind::Work(_), Some(device)) => self.work(span, known.process, device),
-            (SliceKind::Memory, _) => Ok(()),
+            (SliceKind::Memory | SliceKind::Observed(_), _) => Ok(()),
             _ if known.thread_id().is_none() && !span.linked => Ok(()),
             _ => self.host(span, known.process),
         }

@@ -47,9 +47,7 @@ impl Activity {
             SliceKind::Work(WorkKind::Copy) => Self::Copy,
             SliceKind::Call(_) => Self::Call,
             SliceKind::Range => Self::Range,
-            SliceKind::Frame | SliceKind::Host | SliceKind::Barrier | SliceKind::Memory => {
-                Self::Host
-            }
+            _ => Self::Host,
         }
     }
 

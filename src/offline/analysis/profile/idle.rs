@@ -18,6 +18,8 @@ const DISPATCH_NS: u64 = 100_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Cause {
     HostWork,
+    /// The thread was ready to run, and had no core.
+    NoCore,
     Synchronization,
     /// A wait that no call shows.
     UnseenWait,
@@ -77,7 +79,8 @@ pub(super) struct IdleScan<'a> {
 impl IdleScan<'_> {
     /// The cause that a place names by itself, whatever else delayed the thread.
     fn cause_in(&self, idle: &IdleEntry) -> Option<Cause> {
-        let name = &self.names[self.places[idle.place].name?];
+        let slice = self.places[idle.place].slice;
+        let name = &self.names[self.places[slice].name?];
         match name.kind {
             _ if name.purpose == Purpose::Allocation => Some(Cause::Allocation),
             _ if name.collective => Some(Cause::HostCollective),
@@ -123,6 +126,7 @@ impl IdleScan<'_> {
                     }
                 }
             },
+            Delay::NoCore => (Cause::NoCore, NOWHERE),
             Delay::HostFunction => (Cause::HostFunction, idle.place),
             Delay::Queued if idle.time < DISPATCH_NS => (Cause::Dispatch, NOWHERE),
             Delay::Queued => (Cause::Queued, idle.place),

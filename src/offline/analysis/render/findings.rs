@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::TextLayout;
 use super::grid::{Grid, indented, paragraph};
 use crate::offline::analysis::findings::Finding;
-use crate::offline::analysis::site::short_frame;
+use crate::offline::analysis::frames::short_frame;
 use crate::offline::analysis::steps::Source;
 use crate::offline::analysis::summary::{StepSummary, Summary};
 use crate::offline::analysis::units::{counted, moment, time};
@@ -89,9 +89,10 @@ fn cost(finding: &Finding, summary: &Summary) -> String {
         .as_ref()
         .and_then(|it| it.name.as_ref());
     let range = site.range.as_ref().filter(|&range| Some(range) != step);
+    let frame = site.frame.as_deref().map(short_frame);
     let places = [
         site.operator.as_deref(),
-        site.frame.as_deref().map(short_frame),
+        frame.as_deref(),
         range.map(String::as_str),
     ];
     for place in places

@@ -1,4 +1,4 @@
-//! The results of the analyses as text, JSON and CSV.
+//! The results of the analyses as text, JSON, CSV and folded stacks.
 
 mod csv;
 mod diff;
@@ -16,6 +16,8 @@ pub(crate) use diff::diff_text;
 pub(crate) use path::path_text;
 pub(crate) use summary::summary_text;
 
+use super::summary::WeightedStacks;
+
 /// How much text there is room for.
 #[derive(Clone, Copy)]
 pub(crate) struct TextLayout {
@@ -27,4 +29,14 @@ pub(crate) struct TextLayout {
 pub(crate) fn json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *out, value)?;
     writeln!(out)
+}
+
+/// What flame graph tools read: a line for each stack, with semicolons between its frames.
+pub(crate) fn folded(stacks: &WeightedStacks, out: &mut dyn Write) -> io::Result<()> {
+    for (frames, nanos) in stacks {
+        let plain = |frame: &String| frame.replace(';', ",").replace(char::is_control, " ");
+        let frames: Vec<_> = frames.iter().map(plain).collect();
+        writeln!(out, "{} {nanos}", frames.join(";"))?;
+    }
+    Ok(())
 }

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use super::TextLayout;
 use super::grid::{Grid, paragraph};
+use crate::offline::analysis::frames::short_frame;
 use crate::offline::analysis::kernel_name::without_signature;
 use crate::offline::analysis::path::{Activity, PathRow, PathSummary};
-use crate::offline::analysis::site::short_frame;
 use crate::offline::analysis::units::{share, time};
 
 pub(crate) fn path_text(
@@ -64,7 +64,7 @@ pub(crate) fn path_text(
                 (None, _) => "(outside any range or call)".into(),
                 (Some(name), Activity::Queued) => without_signature(name),
                 (Some(name), kind) if kind.is_device_work() => without_signature(name),
-                (Some(name), _) => short_frame(name).into(),
+                (Some(name), _) => short_frame(name),
             };
             vec![
                 time(row.total_ns),

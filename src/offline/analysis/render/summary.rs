@@ -8,11 +8,13 @@ use super::findings;
 use super::grid::{Grid, paragraph};
 use crate::event::{Report, category};
 use crate::offline::analysis::distribution::Statistics;
+use crate::offline::analysis::frames::short_frame;
 use crate::offline::analysis::kernel_name::without_signature;
 use crate::offline::analysis::names::PYTHON_FRAMES;
 use crate::offline::analysis::process_name::ProcessName;
-use crate::offline::analysis::site::short_frame;
-use crate::offline::analysis::summary::{Branch, CategoryTable, IdleCause, Reason, Summary};
+use crate::offline::analysis::summary::{
+    Branch, CategoryTable, IdleCause, Origin, Reason, Summary,
+};
 use crate::offline::analysis::units::{bandwidth, moment, share, shorten, size, time};
 
 struct SummaryPage<'a> {
@@ -39,6 +41,16 @@ pub(crate) fn summary_text(
     page.latency()?;
     page.memory()?;
     page.failed_calls()?;
+    page.origins(
+        &summary.gpu_time_by_line,
+        "Line",
+        "GPU time by the line that launched it",
+    )?;
+    page.origins(
+        &summary.gpu_time_by_operator,
+        "Operator",
+        "GPU time by operator",
+    )?;
     page.graphs()?;
     match &summary.tree {
         Some(tree) => page.tree(tree),
@@ -48,30 +60,32 @@ pub(crate) fn summary_text(
 
 fn explain(reason: &Reason) -> String {
     let activity = reason.activity.as_deref().map(short_frame);
-    let cause = match (reason.cause, activity) {
+    let state = if reason.blocked { "blocked" } else { "busy" };
+    let cause = match (reason.cause, activity.as_deref()) {
         (IdleCause::Unknown, _) => "unknown: the launch is not in the trace".to_owned(),
         (IdleCause::Queued, Some(function)) => format!("queued: behind {function} on the host"),
         (IdleCause::Queued, None) => "queued: launched, and waiting to start".to_owned(),
+        (IdleCause::NoCore, _) => "late launch: the thread had no core".to_owned(),
+        (IdleCause::LateLaunch, None) if reason.blocked => {
+            "late launch: blocked outside any range or call".to_owned()
+        }
         (IdleCause::LateLaunch, None) => "late launch: outside any range or call".to_owned(),
-        (IdleCause::LateLaunch, Some(activity)) => format!("late launch: busy in {activity}"),
+        (IdleCause::LateLaunch, Some(activity)) => format!("late launch: {state} in {activity}"),
         (IdleCause::Synchronization, call) => format!(
             "host held by {}",
             call.unwrap_or("a wait that no call shows")
         ),
     };
-    let around = [
-        reason.caller.as_deref().map(short_frame),
-        reason.range.as_deref(),
-    ];
-    match around
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(", in ")
-        .as_str()
-    {
-        "" => cause,
-        around => format!("{cause} (in {around})"),
+    let caller = reason.caller.as_deref().map(short_frame);
+    inside(cause, [caller.as_deref(), reason.range.as_deref()])
+}
+
+/// Adds what is around something, the innermost first.
+fn inside(text: String, around: [Option<&str>; 2]) -> String {
+    let around: Vec<_> = around.into_iter().flatten().collect();
+    match around.join(", in ").as_str() {
+        "" => text,
+        around => format!("{text} (in {around})"),
     }
 }
 
@@ -101,7 +115,7 @@ fn title(category: &str) -> Cow<'_, str> {
 fn short<'a>(name: &'a str, category: &str) -> Cow<'a, str> {
     match category {
         category::KERNEL_DISPATCH => without_signature(name),
-        PYTHON_FRAMES => short_frame(name).into(),
+        PYTHON_FRAMES => short_frame(name),
         _ => name.into(),
     }
 }
@@ -265,6 +279,24 @@ impl SummaryPage<'_> {
             .write("Failed calls", self.out)
     }
 
+    fn origins(&mut self, rows: &[Origin], heading: &str, title: &str) -> io::Result<()> {
+        let all = rows
+            .iter()
+            .map(|row| row.work.total_ns)
+            .fold(0, u64::saturating_add);
+        Grid::new(&["Total", "Share", "Count", heading], self.layout)
+            .top(rows, |Origin { name, work }| {
+                let name = short_frame(name).into_owned();
+                vec![
+                    time(work.total_ns),
+                    share(work.total_ns, all),
+                    work.count.to_string(),
+                    name,
+                ]
+            })
+            .write(title, self.out)
+    }
+
     fn graphs(&mut self) -> io::Result<()> {
         let summary = self.summary;
         let heading = ["Total", "Untimed", "Replays", "Median", "p99", "Graph"];
@@ -335,12 +367,15 @@ impl SummaryPage<'_> {
         never_freed.truncate(self.layout.rows);
         Grid::new(&["Size", "At", "Address", "Memory"], self.layout)
             .top(&never_freed, |(allocation, pool)| {
-                let range = allocation.range.as_ref();
+                let frame = allocation.frame.as_deref().map(short_frame);
                 vec![
                     size(allocation.bytes),
                     moment(allocation.time_ns - self.summary.origin_ns),
                     allocation.address.clone(),
-                    range.map_or(pool.clone(), |range| format!("{pool} (in {range})")),
+                    inside(
+                        pool.clone(),
+                        [frame.as_deref(), allocation.range.as_deref()],
+                    ),
                 ]
             })
             .write("Largest allocations never freed", self.out)

@@ -8,6 +8,7 @@ use super::idle::{Blame, IdleCause, Share};
 use super::tally::{HostActivity, Tally};
 use super::thread::Hold;
 use crate::offline::analysis::ledger::{Delay, IdleEntry, Ledger};
+use crate::offline::analysis::names::NameId;
 use crate::offline::analysis::pauses::Pauses;
 use crate::offline::analysis::places::{NOWHERE, PlaceId};
 
@@ -22,7 +23,9 @@ pub(super) struct GapParts {
     time: Range<u64>,
     pub paused: u64,
     unknown: u64,
-    /// Until the launch returned, and the part of that inside the launch.
+    /// The time that the thread would have gained with a core of its own.
+    starved: u64,
+    /// The rest until the launch returned, and the part of that inside the launch.
     late: u64,
     in_launch: u64,
     queued: u64,
@@ -36,6 +39,7 @@ pub(super) struct GapParts {
 /// The launch that ended a gap.
 pub(super) struct Ending<'a> {
     pub launch: &'a HostLaunch,
+    pub work: NameId,
     pub is_of_a_graph: bool,
     pub host_function: Option<HostActivity>,
 }
@@ -44,7 +48,7 @@ impl GapParts {
     pub fn new(
         time: Range<u64>,
         ending: Option<Ending<'_>>,
-        host: &Host<'_>,
+        host: &mut Host<'_>,
         (pauses, process): (&Pauses, usize),
     ) -> Self {
         let Range { start, end } = time;
@@ -66,13 +70,17 @@ impl GapParts {
         }
         parts.late = submitted - start - pauses.total(process, &(start..submitted));
         parts.queued = end - start - paused - parts.late;
-        parts.in_launch = (submitted - launch.start.clamp(start, submitted)).min(parts.late);
+        let scheduling = &mut host.threads[launch.track as usize].scheduling;
+        parts.starved =
+            (scheduling.take_starved(start..submitted, launch.last_wait_end)).min(parts.late);
+        parts.late -= parts.starved;
+        let call = launch.start.clamp(start, submitted)..submitted;
+        parts.in_launch = (call.end - call.start - scheduling.no_core.total(&call)).min(parts.late);
         parts.launch = launch.activity;
         parts.is_before_a_graph = ending.is_of_a_graph;
         parts.host_function = ending.host_function;
         if parts.late > 0 {
-            let thread = &host.threads[launch.track as usize];
-            (parts.held, parts.busy) = thread.before_launches(start, launch.start, &host.places);
+            (parts.held, parts.busy) = host.before_launch(launch, start, ending.work);
         }
         parts
     }
@@ -88,7 +96,7 @@ impl GapParts {
         others.into_iter().fold(self.busy.largest(), Ord::max).1
     }
 
-    pub fn shares(&self) -> [Share; 3] {
+    pub fn shares(&self) -> [Share; 4] {
         let share = |time, cause, activity| Share {
             time,
             blame: Blame { cause, activity },
@@ -106,6 +114,7 @@ impl GapParts {
         [
             share(held_up, IdleCause::Synchronization, self.held.by),
             share(self.late - held_up, IdleCause::LateLaunch, self.busiest()),
+            share(self.starved, IdleCause::NoCore, HostActivity::default()),
             rest,
         ]
     }
@@ -134,11 +143,8 @@ impl GapParts {
         } else {
             let before_launch = self.late - self.in_launch;
             let mut left = before_launch;
-            let whole = self.busy.total().max(before_launch);
-            for &(time, activity) in &self.busy.0 {
-                let part = u128::from(time) * u128::from(before_launch) / u128::from(whole.max(1));
-                let part = (part as u64).min(left);
-                left -= part;
+            for (part, activity) in self.busy.cut_to(before_launch) {
+                left -= part.min(left);
                 note(part, Delay::Late, activity.place)?;
             }
             // The rest passed in the call that held the thread, or before the thread's first slice.
@@ -147,6 +153,7 @@ impl GapParts {
             note(left - in_hold, Delay::Late, NOWHERE)?;
             note(self.in_launch, Delay::Late, self.launch.place)?;
         }
+        note(self.starved, Delay::NoCore, NOWHERE)?;
         match self.host_function {
             Some(function) => note(self.queued, Delay::HostFunction, function.place)?,
             None => note(self.queued, Delay::Queued, self.launch.place)?,

@@ -33,6 +33,7 @@ pub(super) struct GpuSweep {
 pub(crate) struct IdleByCause {
     pub late_launch_ns: u64,
     pub synchronization_ns: u64,
+    pub no_core_ns: u64,
     pub queued_ns: u64,
     pub unknown_ns: u64,
 }
@@ -91,6 +92,7 @@ impl GpuSweep {
             *match share.blame.cause {
                 IdleCause::LateLaunch => &mut self.idle.late_launch_ns,
                 IdleCause::Synchronization => &mut self.idle.synchronization_ns,
+                IdleCause::NoCore => &mut self.idle.no_core_ns,
                 IdleCause::Queued => &mut self.idle.queued_ns,
                 IdleCause::Unknown => &mut self.idle.unknown_ns,
             } += share.time;

@@ -1,15 +1,20 @@
 //! The threads of the traced processes, and how they pass work to one another.
 
+use rustc_hash::FxHashMap;
+
+use super::sampled::EarlierGaps;
 use super::tables::{BranchId, ROOT, Tree};
-use super::tally::HostActivity;
-use super::thread::{HostThread, Scope, Surroundings};
+use super::tally::{HostActivity, Tally};
+use super::thread::{Hold, HostThread, Scope, Surroundings};
 use crate::event::calls::CallEffect;
 use crate::event::nvtx;
-use crate::event::track_table::TrackTable;
+use crate::event::track_table::{KnownTrack, TrackTable};
+use crate::offline::analysis::SpanCollector;
+use crate::offline::analysis::call_stacks::CallStacks;
 use crate::offline::analysis::inference::{Bystanders, HandOver};
-use crate::offline::analysis::names::{NameId, Purpose, SliceKind, SliceNames};
+use crate::offline::analysis::names::{NameId, Purpose, Seen, SliceKind, SliceNames};
 use crate::offline::analysis::pauses::Pauses;
-use crate::offline::analysis::places::Places;
+use crate::offline::analysis::places::{NOWHERE, Places};
 use crate::offline::analysis::span::Span;
 
 #[derive(Clone, Copy)]
@@ -21,6 +26,8 @@ pub(super) struct HostLaunch {
     pub branch: BranchId,
     /// How often its process had waited for a GPU.
     pub waits: u32,
+    /// When its thread had last done so.
+    pub last_wait_end: u64,
 }
 
 #[derive(Default)]
@@ -39,6 +46,10 @@ pub(super) struct Host<'a> {
     names: &'a SliceNames,
     table: &'a TrackTable,
     pauses: &'a Pauses,
+    stacks: &'a CallStacks,
+    /// By process and tid.
+    thread_tracks: FxHashMap<(usize, u64), usize>,
+    earlier_gaps: EarlierGaps,
     pub places: Places,
     /// By track.
     pub threads: Vec<HostThread>,
@@ -46,8 +57,21 @@ pub(super) struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(names: &'a SliceNames, table: &'a TrackTable, pauses: &'a Pauses) -> Self {
+    pub fn new(trace: &'a SpanCollector) -> Self {
+        let SpanCollector {
+            names,
+            table,
+            pauses,
+            stacks,
+            ..
+        } = trace;
+        let thread = |(index, known): (usize, &KnownTrack)| {
+            Some(((known.process, known.thread_id()?.into()), index))
+        };
         Self {
+            stacks,
+            thread_tracks: table.tracks.iter().enumerate().filter_map(thread).collect(),
+            earlier_gaps: EarlierGaps::default(),
             names,
             table,
             pauses,
@@ -81,12 +105,46 @@ impl<'a> Host<'a> {
         self.threads[track as usize].scope()?.range
     }
 
+    pub fn observe(&mut self, span: &Span, seen: Seen) {
+        if seen == Seen::Sample {
+            let frames = self.stacks.sample_chain(span.detail as usize);
+            let thread = &mut self.threads[span.track as usize];
+            return thread.sample(span.start, frames, &mut self.places, self.names);
+        }
+        let process = self.table.get(span.track).process;
+        let Some(&track) = self.thread_tracks.get(&(process, span.detail)) else {
+            return;
+        };
+        let scheduling = &mut self.threads[track].scheduling;
+        if seen == Seen::Blocked {
+            scheduling.blocked_name = Some(span.name);
+            scheduling.blocked.add(span.start..span.end);
+        } else {
+            scheduling.no_core.add(span.start..span.end);
+        }
+    }
+
+    /// What held a launch's thread since this time, and what else it did.
+    pub fn before_launch(
+        &mut self,
+        launch: &HostLaunch,
+        since: u64,
+        work: NameId,
+    ) -> (Hold, Tally) {
+        let thread = &self.threads[launch.track as usize];
+        let (held, busy, samples) = thread.before_launches(since, launch.start, &self.places);
+        (
+            held,
+            (self.earlier_gaps).refine(busy, &samples, work, (&self.places, self.names)),
+        )
+    }
+
     /// Opens a slice. Returns it as a launch, though it may be none, and its scope.
     pub fn enter(&mut self, span: &Span, tree: Option<&mut Tree>) -> (HostLaunch, Scope) {
         let process = self.table.get(span.track).process;
         let track = span.track as usize;
         let mut scope = Scope::new(span, self.names);
-        let is_call = matches!(scope.kind, SliceKind::Call(_));
+        let is_call = scope.is_call();
         let outer_call = (self.threads[track].last_call)
             .filter(|_| self.threads[track].stack.is_inside_opaque(span.start));
         // A thread that only polls is as good as silent.
@@ -99,6 +157,11 @@ impl<'a> Host<'a> {
         let thread = &mut self.threads[track];
         let around = outer_call.or(thread.scope());
         scope = scope.inside(around, &mut self.places, self.names);
+        if let (frames @ [_, ..], None) = (self.stacks.call_chain(span.stack), outer_call) {
+            let outer = around.map_or(NOWHERE, |around| around.activity.place);
+            let caller = self.places.in_frames(outer, frames, self.names);
+            scope.activity.place = self.places.inside(caller, scope.family, self.names);
+        }
         if let Some(tree) = tree.filter(|_| is_call || scope.kind == SliceKind::Range) {
             let branch = tree.add(around.map_or(ROOT, |around| around.branch), span);
             if !is_call {
@@ -126,6 +189,7 @@ impl<'a> Host<'a> {
             activity: scope.activity,
             branch: scope.branch,
             waits: self.processes[process].waits,
+            last_wait_end: self.threads[track].last_wait_end,
         };
         (launch, scope)
     }
@@ -133,7 +197,7 @@ impl<'a> Host<'a> {
     fn open(&mut self, span: &Span, process: usize, scope: Scope) {
         let thread = &mut self.threads[span.track as usize];
         let process = &mut self.processes[process];
-        let is_call = matches!(scope.kind, SliceKind::Call(_));
+        let is_call = scope.is_call();
         match self.names[span.name].purpose {
             Purpose::HostFunction => process.bystanders.queued_function(span),
             Purpose::Allocation => {}
@@ -202,8 +266,9 @@ impl<'a> Host<'a> {
         if is_main || (is_worker && !nvtx::is_backward_operator(&name.text)) {
             return;
         }
-        if matches!(scope.kind, SliceKind::Call(_)) {
-            scope.activity.place = self.places[scope.activity.place].around;
+        if scope.is_call() {
+            let caller = self.places[scope.activity.place].around;
+            scope.activity.place = self.places[caller].slice;
         }
         self.threads[span.track as usize].employer = Some(scope);
     }

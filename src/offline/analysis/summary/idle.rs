@@ -24,6 +24,8 @@ pub(crate) enum IdleCause {
     Unknown,
     /// The next work had been launched, and did not start.
     Queued,
+    /// The thread was ready to run, and had no core.
+    NoCore,
     /// The thread was busy with something else.
     LateLaunch,
     /// The thread would have launched in time, had it not waited for the GPU.
@@ -50,8 +52,10 @@ pub(crate) struct Reason {
     pub activity: Option<String>,
     /// The range around that.
     pub range: Option<String>,
-    /// For a call or a built-in, the operator or Python function that made it.
+    /// For a call or a built-in, the operator or function that made it.
     pub caller: Option<String>,
+    /// The late thread was asleep there, or waited for input or a lock.
+    pub blocked: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -118,17 +122,25 @@ pub(super) struct Idle {
 }
 
 impl Blame {
-    fn reason(self, text: impl Fn(NameId) -> String, caller: Option<String>) -> Reason {
+    /// `place` is where most of its time was spent.
+    fn reason(
+        self,
+        text: impl Fn(NameId) -> String,
+        place: PlaceId,
+        places: &Places,
+        names: &SliceNames,
+    ) -> Reason {
         Reason {
             cause: self.cause,
             activity: self.activity.name.map(&text),
             range: self.activity.range.map(&text),
-            caller,
+            caller: caller(places.unblocked(place), places, names),
+            blocked: places[place].is_blocked,
         }
     }
 }
 
-/// The operator or Python function behind a call or a built-in, whose own name says little.
+/// The operator or function behind a call or a built-in, whose own name says little.
 fn caller(place: PlaceId, places: &Places, names: &SliceNames) -> Option<String> {
     let name = &names[places[place].name?];
     if !name.is_built_in() && !matches!(name.kind, SliceKind::Call(_)) {
@@ -153,7 +165,7 @@ impl Idle {
         start: u64,
         next: &Span,
         thread: Option<u32>,
-        shares: &[Share; 3],
+        shares: &[Share; 4],
         names: &SliceNames,
     ) {
         for &Share { time, mut blame } in shares.iter().filter(|share| share.time > 0) {
@@ -171,7 +183,7 @@ impl Idle {
             duration: shares.iter().map(|share| share.time).sum(),
             start: Reverse(start),
             device,
-            blame: shares[0].max(shares[1]).max(shares[2]).blame,
+            blame: shares.iter().fold(&shares[0], Ord::max).blame,
             thread,
             next: next.name,
         });
@@ -196,7 +208,7 @@ impl Idle {
                 NOWHERE
             };
             IdleTotal {
-                reason: blame.reason(|name| names.family_text(name), caller(place, places, names)),
+                reason: blame.reason(|name| names.family_text(name), place, places, names),
                 gaps: total.gaps,
                 total_ns: total.time,
             }
@@ -216,7 +228,9 @@ impl Idle {
                 duration_ns: gap.duration,
                 reason: gap.blame.reason(
                     |name| names.text(name),
-                    caller(gap.blame.activity.place, places, names),
+                    gap.blame.activity.place,
+                    places,
+                    names,
                 ),
                 tid: gap.thread.and_then(|track| table.get(track).thread_id()),
                 next_work: names.text(gap.next),

@@ -7,9 +7,11 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::event::name;
+use crate::offline::analysis::call_stacks::CallStackId;
 use crate::offline::analysis::collect::SpanCollector;
 use crate::offline::analysis::names::NameId;
 use crate::offline::analysis::process_name::ProcessName;
+use crate::offline::analysis::site::telling_frame;
 use crate::offline::analysis::span::Span;
 
 /// This many fill a hash table of 2^19 slots.
@@ -39,6 +41,9 @@ pub(crate) struct LeakedAllocation {
     pub bytes: u64,
     pub time_ns: u64,
     pub range: Option<String>,
+    /// Of the call that allocated it: the frame to look at, and all of them.
+    pub frame: Option<String>,
+    pub stack: Option<String>,
 }
 
 struct Live {
@@ -46,6 +51,7 @@ struct Live {
     time: u64,
     agent: NameId,
     range: Option<NameId>,
+    stack: CallStackId,
 }
 
 #[derive(Default)]
@@ -87,6 +93,7 @@ impl MemorySweep {
             time,
             agent,
             range,
+            stack: span.stack,
         };
         self.live.insert((process, address), live);
     }
@@ -109,17 +116,25 @@ impl MemorySweep {
     }
 
     pub fn summaries(&mut self, trace: &SpanCollector) -> Vec<MemorySummary> {
-        let SpanCollector { names, table, .. } = trace;
+        let SpanCollector {
+            names,
+            table,
+            stacks,
+            ..
+        } = trace;
         let mut live: Vec<_> = self.live.iter().collect();
         live.sort_unstable_by_key(|(key, live)| (Reverse(live.bytes), live.time, key.1));
         for (&(process, address), live) in live {
             let pool = self.pools.entry((process, live.agent)).or_default();
             if pool.largest_never_freed.len() < LISTED {
+                let frames = stacks.call_chain(live.stack).iter().rev().copied();
                 pool.largest_never_freed.push(LeakedAllocation {
                     address: format!("{address:#x}"),
                     bytes: live.bytes,
                     time_ns: live.time,
                     range: live.range.map(|range| names.text(range)),
+                    frame: telling_frame(frames, names).map(|frame| names.text(frame)),
+                    stack: stacks.text(live.stack).map(str::to_owned),
                 });
             }
         }

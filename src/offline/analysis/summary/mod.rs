@@ -5,7 +5,10 @@ mod gpu;
 mod host;
 mod idle;
 mod memory;
+mod origins;
 mod ranks;
+mod sampled;
+mod scheduling;
 mod steady;
 mod sweep;
 mod tables;
@@ -28,6 +31,7 @@ pub(crate) use gpu::GpuSummary;
 use idle::{Gap, IdleTotal};
 pub(crate) use idle::{IdleCause, Reason};
 use memory::MemorySummary;
+pub(crate) use origins::{Origin, WeightedStacks};
 use ranks::{Rank, Straggler};
 pub(crate) use steady::{Item, PerStepFigures};
 pub(crate) use steady::{SteadyState, StepSummary, SummaryOptions};
@@ -53,6 +57,11 @@ pub(crate) struct Summary {
     pub straggler: Option<Straggler>,
     pub memory: Vec<MemorySummary>,
     pub failed_calls: Vec<FailedCalls>,
+    pub gpu_time_by_line: Vec<Origin>,
+    pub gpu_time_by_operator: Vec<Origin>,
+    /// Empty unless they were asked for.
+    #[serde(skip)]
+    pub weighted_stacks: WeightedStacks,
     pub tables: Vec<CategoryTable>,
     pub graphs: Vec<GraphSummary>,
     pub graph_nodes: Vec<NodeSummary>,
@@ -91,6 +100,10 @@ fn notes(sweep: &Sweep<'_>, trace: &SpanCollector, steady: &SteadyState) -> Vec<
         (
             trace.graphs.overflowed,
             "there are too many graphs, nodes or layers: the later ones are left out of their tables",
+        ),
+        (
+            trace.stacks.overflowed(),
+            "there are too many stacks: the later ones count as none",
         ),
         (
             trace.names.overflowed,
@@ -161,6 +174,12 @@ impl Summary {
             ranks,
             memory: sweep.memory.summaries(&trace),
             failed_calls: trace.failures.list(),
+            gpu_time_by_line: sweep.origins.by_line(&trace, &sweep.host.places),
+            gpu_time_by_operator: sweep.origins.by_operator(&trace, &sweep.host.places),
+            weighted_stacks: match options.weighted_stacks {
+                true => sweep.origins.weighted_stacks(&trace, &sweep.host.places),
+                false => WeightedStacks::new(),
+            },
             tables: tables::flat(&trace),
             graphs: trace.graphs.summaries(table),
             graph_nodes: trace.graphs.node_summaries(table, names),

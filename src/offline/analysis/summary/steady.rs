@@ -23,6 +23,7 @@ pub(crate) struct SummaryOptions<'a> {
     /// How many of the longest gaps to keep.
     pub gaps: usize,
     pub tree: bool,
+    pub weighted_stacks: bool,
     /// A pattern for the range or call with which each step begins.
     pub step: Option<&'a str>,
     /// Keep what a comparison with another run needs.

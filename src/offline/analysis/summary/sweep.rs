@@ -9,10 +9,11 @@ use super::gpu::GpuSweep;
 use super::host::{Host, HostLaunch};
 use super::idle::Idle;
 use super::memory::MemorySweep;
+use super::origins::Origins;
 use super::tables::{ROOT, Tree};
 use crate::event::calls::CallEffect;
 use crate::offline::analysis::ledger::{HostEntry, Ledger, WorkEntry};
-use crate::offline::analysis::names::{SliceKind, WorkKind};
+use crate::offline::analysis::names::{Seen, SliceKind, WorkKind};
 use crate::offline::analysis::places::NOWHERE;
 use crate::offline::analysis::span::{Span, tier};
 use crate::offline::analysis::{RecentLaunches, SpanCollector};
@@ -43,6 +44,7 @@ pub(super) struct Sweep<'a> {
     pub early_count: usize,
     pub idle: Idle,
     pub memory: MemorySweep,
+    pub origins: Origins,
     pub tree: Option<Tree>,
     pub ledger: Ledger,
 }
@@ -52,7 +54,7 @@ impl<'a> Sweep<'a> {
         let table = &trace.table;
         Self {
             trace,
-            host: Host::new(&trace.names, table, &trace.pauses),
+            host: Host::new(trace),
             gpus: table.devices.iter().map(|_| GpuSweep::default()).collect(),
             collective_ns: vec![0; table.processes.len()],
             launches: RecentLaunches::default(),
@@ -61,9 +63,11 @@ impl<'a> Sweep<'a> {
             early_count: 0,
             idle: Idle::new(gaps),
             memory: MemorySweep::default(),
+            origins: Origins::default(),
             tree: tree.then(Tree::new),
             ledger: Ledger {
                 work_counts: vec![(0, 0); table.tracks.len()],
+                throttled: vec![0; table.processes.len()],
                 ..Ledger::default()
             },
         }
@@ -83,6 +87,11 @@ impl<'a> Sweep<'a> {
                 self.memory.allocate(known.process, span, range);
             }
             (SliceKind::Memory, _) => self.memory.free(known.process, span),
+            (SliceKind::Observed(Seen::Throttled), _) => {
+                let total = &mut self.ledger.throttled[known.process];
+                *total = total.saturating_add(span.duration());
+            }
+            (SliceKind::Observed(seen), _) => self.host.observe(span, seen),
             // Ranges that cross threads overlap at will, so nothing is under them.
             (SliceKind::Range, _) if known.thread_id().is_none() && !span.linked => {
                 if let Some(tree) = &mut self.tree {
@@ -182,10 +191,14 @@ impl<'a> Sweep<'a> {
             let branch = launch.map_or(ROOT, |launch| launch.branch);
             tree.add_work(branch, graphs.layers(work.layers), work);
         }
+        if names[work.name].kind != SliceKind::Work(WorkKind::Untimed) {
+            (self.origins).add(launch.map_or(NOWHERE, |launch| launch.activity.place), work);
+        }
         let ending = launch.map(|launch| {
             let ready = launch.end.max(idle_since.unwrap_or(work.start));
             Ending {
                 launch,
+                work: work.name,
                 is_of_a_graph: launch.is_of_a_graph(names),
                 host_function: self.host.saw_work(launch, work, ready),
             }
@@ -200,7 +213,7 @@ impl<'a> Sweep<'a> {
             return Ok(());
         };
         let process = table.devices[*device].process;
-        let gap = GapParts::new(since..work.start, ending, &self.host, (pauses, process));
+        let gap = GapParts::new(since..work.start, ending, &mut self.host, (pauses, process));
         gap.note(*device, &mut self.ledger)?;
         if *is_first {
             return Ok(());

@@ -57,6 +57,18 @@ impl Tally {
         }
     }
 
+    /// Its activities in their proportions, with no more than this time in all.
+    pub fn cut_to(&self, most: u64) -> impl Iterator<Item = Spent> {
+        let whole = u128::from(self.total().max(most).max(1));
+        let cut = move |&(time, activity): &Spent| {
+            (
+                (u128::from(time) * u128::from(most) / whole) as u64,
+                activity,
+            )
+        };
+        self.0.iter().map(cut).filter(|&(time, _)| time > 0)
+    }
+
     pub fn largest(&self) -> Spent {
         self.0.iter().copied().max().unwrap_or_default()
     }

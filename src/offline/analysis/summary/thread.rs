@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use super::sampled::{Sample, Samples};
+use super::scheduling::Scheduling;
 use super::tables::{BranchId, ROOT};
 use super::tally::{HostActivity, Spent, Tally};
 use crate::event::calls::CallEffect;
@@ -58,6 +60,10 @@ impl Scope {
         self
     }
 
+    pub fn is_call(&self) -> bool {
+        matches!(self.kind, SliceKind::Call(_))
+    }
+
     pub fn blocks(&self) -> bool {
         matches!(self.kind, SliceKind::Call(call) if call.blocks())
     }
@@ -68,8 +74,18 @@ struct Interval {
     end: u64,
     held: Hold,
     busy: Tally,
+    before_wait: BeforeWait,
+    samples: Vec<Sample>,
     /// The launch itself, which delays only the later launches of the same gap.
     call: Spent,
+}
+
+/// What a thread did before its last wait for the GPU. Doing that faster would only have made the
+/// wait longer, so it counts for no more than the time by which it has kept the GPU idle.
+#[derive(Clone, Default)]
+struct BeforeWait {
+    busy: Tally,
+    wait_start: u64,
 }
 
 /// All the time for which a thread was held, and what held it most.
@@ -110,8 +126,13 @@ pub(super) struct HostThread {
     /// Time in waits since the last launch that did not block, and the part that no call shows.
     held: Tally,
     held_unseen: u64,
-    /// All other time since the last launch.
+    /// All other time since the last launch or wait, and that between the two.
     busy: Tally,
+    before_wait: BeforeWait,
+    samples: Samples,
+    pub scheduling: Scheduling,
+    /// When it last went on after a wait for the GPU.
+    pub last_wait_end: u64,
     intervals: VecDeque<Interval>,
     /// The start of the last asynchronous copy that was found to block.
     blocked_copy: Option<u64>,
@@ -142,16 +163,19 @@ impl HostThread {
     #[inline]
     fn spend(&mut self, stretch: Stretch<Scope>, around: &mut Surroundings<'_>) -> bool {
         let Stretch { mut time, frame } = stretch;
+        let start = time.start;
         let scope = frame.map(|frame| frame.data);
         let activity = scope.map(|scope| scope.activity).unwrap_or_default();
         let (pauses, process) = (around.pauses, around.process);
         let length = |time: Range<u64>| time.end - time.start - pauses.total(process, &time);
         match scope {
             Some(call) if call.blocks() => {
-                self.held.add((length(time), activity), around.places);
+                self.held
+                    .add((length(time.clone()), activity), around.places);
+                self.note_wait(time, around.places);
                 return false;
             }
-            Some(call) if call.is_launch && matches!(call.kind, SliceKind::Call(_)) => {
+            Some(call) if call.is_launch && call.is_call() => {
                 return false;
             }
             Some(_) => {}
@@ -166,6 +190,7 @@ impl HostThread {
             self.held_unseen += if query.is_none() { waited } else { 0 };
             let by = query.map_or(activity, |(_, query)| query);
             self.held.add((waited, by), around.places);
+            self.note_wait(time.start..end, around.places);
             time.start = end;
         } else if around.places[activity.place].launches
             && let Some(other) = around.bystanders.awaited_by(around.track, &time)
@@ -178,14 +203,70 @@ impl HostThread {
             );
             time.start = other.end;
         }
-        self.busy.add((length(time), activity), around.places);
+        self.samples.forget(start..time.start);
+        let Scheduling {
+            blocked,
+            blocked_name,
+            no_core,
+            ..
+        } = &self.scheduling;
+        let mut running = length(time.clone()).saturating_sub(no_core.total(&time));
+        if let Some(name) = blocked_name.filter(|_| !scope.is_some_and(|it| it.is_call()))
+            && let blocked @ 1.. = blocked.total(&time).min(running)
+        {
+            let place = around.places.inside(activity.place, name, around.names);
+            self.busy
+                .add((blocked, HostActivity { place, ..activity }), around.places);
+            running -= blocked;
+        }
+        self.busy.add((running, activity), around.places);
         awaited.is_some()
+    }
+
+    fn note_wait(&mut self, time: Range<u64>, places: &Places) {
+        for spent in self.busy.0.drain(..) {
+            self.before_wait.busy.add(spent, places);
+        }
+        (self.before_wait.wait_start, self.last_wait_end) = (time.start, time.end);
+    }
+
+    /// Takes a sample with these frames, the outermost first. A call says enough by itself.
+    pub fn sample(
+        &mut self,
+        time: u64,
+        frames: &[NameId],
+        places: &mut Places,
+        names: &SliceNames,
+    ) {
+        let scope = self.stack.innermost_at(time);
+        if scope.is_some_and(|scope| scope.is_call()) {
+            return;
+        }
+        let around = scope.map_or(NOWHERE, |scope| scope.activity.place);
+        let mut both = [around, places.in_frames(around, frames, names)];
+        if let Some(name) = self.scheduling.blocked_name
+            && self
+                .scheduling
+                .blocked
+                .total(&(time..time.saturating_add(1)))
+                > 0
+        {
+            both = both.map(|place| places.inside(place, name, names));
+        }
+        let [around, place] = both;
+        self.samples.add(Sample {
+            time,
+            around,
+            place,
+        });
     }
 
     /// From this time on it carries on another thread's work, and answers for what that did.
     pub fn take_over(&mut self, other: &Self, time: u64) {
         self.stack.skip_to(time);
         self.busy.clone_from(&other.busy);
+        self.before_wait.clone_from(&other.before_wait);
+        self.samples.clone_from(&other.samples);
         self.held.clone_from(&other.held);
         self.held_unseen = other.held_unseen;
     }
@@ -205,6 +286,8 @@ impl HostThread {
                 is_inferred: self.held_unseen > time / 2,
             },
             busy: std::mem::take(&mut self.busy),
+            before_wait: std::mem::take(&mut self.before_wait),
+            samples: std::mem::take(&mut self.samples).kept,
         });
         if !still_held {
             self.held.0.clear();
@@ -221,10 +304,17 @@ impl HostThread {
         }
     }
 
-    /// What held the thread, and what else it did, before its launches in `(since, until]`.
-    pub fn before_launches(&self, since: u64, until: u64, places: &Places) -> (Hold, Tally) {
+    /// What held the thread, and what else it did and was sampled in, before its launches in
+    /// `(since, until]`.
+    pub fn before_launches(
+        &self,
+        since: u64,
+        until: u64,
+        places: &Places,
+    ) -> (Hold, Tally, Vec<Sample>) {
         let mut held = Hold::default();
         let mut busy = Tally::default();
+        let mut samples = Vec::new();
         let latest_first = self
             .intervals
             .iter()
@@ -232,11 +322,22 @@ impl HostThread {
             .skip_while(|past| past.end > until);
         for past in latest_first.take_while(|past| past.end > since) {
             held = held.max(past.held);
+            let BeforeWait {
+                busy: early,
+                wait_start,
+            } = &past.before_wait;
+            let hidden_until = since.min(*wait_start);
+            samples.extend(
+                past.samples
+                    .iter()
+                    .filter(|sample| sample.time >= hidden_until),
+            );
+            let early = early.cut_to(wait_start.saturating_sub(since));
             let call = Some(past.call).filter(|_| past.end < until);
-            for spent in past.busy.0.iter().copied().chain(call) {
+            for spent in early.chain(past.busy.0.iter().copied()).chain(call) {
                 busy.add(spent, places);
             }
         }
-        (held, busy)
+        (held, busy, samples)
     }
 }

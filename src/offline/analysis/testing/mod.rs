@@ -94,6 +94,22 @@ impl Trace {
         self.host(category::HIP_API, name, span, args.collect())
     }
 
+    /// A state of the current thread.
+    pub fn state(&mut self, name: &str, span: Span) {
+        self.in_process(TrackKind::Thread(self.thread));
+        let (track, tid) = (self.in_process(TrackKind::Other), self.thread.into());
+        self.add(track, category::THREAD_STATE, name, span).args = vec![("tid", tid)];
+    }
+
+    pub fn sample(&mut self, time: u64, stack: &'static str) {
+        self.host(
+            category::CPU_SAMPLE,
+            "",
+            (time, time),
+            vec![("stack", stack.into())],
+        );
+    }
+
     pub fn pause(&mut self, span: Span) {
         let track = self.in_process(TrackKind::Other);
         self.add(track, category::ROCFETTO, category::PAUSED, span);
@@ -175,6 +191,7 @@ impl Trace {
             SummaryOptions {
                 gaps,
                 tree,
+                weighted_stacks: true,
                 step: self.step,
                 for_diff: true,
             },
@@ -210,11 +227,23 @@ impl Trace {
         ];
         let mut trace = Self::default();
         let mut flow = None;
+        let mut observed = fastrand::Rng::with_seed(!seed);
         for _ in 0..random.usize(..120) {
             let start = random.u64(..170);
             let span = (start, start + (random.u64(..30) >> random.u32(..4)));
             let span = (span.0 * scale, span.1 * scale);
             let args = [("stream", random.u64(..3)), ("event", random.u64(..2))];
+            match observed.u32(..10) {
+                0 => trace.state(
+                    ["Blocked", "Preempted", "Throttled"][observed.usize(..3)],
+                    span,
+                ),
+                1 => trace.sample(
+                    span.1,
+                    ["f at /a.py:1\ng at /a.py:5", "0x1 in /lib/libc.so"][observed.usize(..2)],
+                ),
+                _ => {}
+            }
             match random.u32(..12) {
                 0 => trace.rank(random.u32(..2)),
                 1 if scale > 1 && random.bool() => trace.pause(span),

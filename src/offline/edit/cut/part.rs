@@ -157,7 +157,7 @@ impl KeptPart {
         match (role, slice.category) {
             (SliceRole::Overlay, _) | (_, category::ROCFETTO) => {}
             (SliceRole::Host, _) => {
-                report.host_slices += 1;
+                report.count_on_host(slice.category);
                 let unfinished = slice.arg(argument::UNFINISHED) == Some(Value::Bool(true));
                 report.unfinished += u64::from(unfinished);
             }
@@ -183,6 +183,8 @@ impl KeptPart {
             return;
         }
         report.lost = whole.lost;
+        report.lost_cpu_events = whole.lost_cpu_events;
+        report.unwatched_threads = whole.unwatched_threads;
         report.shifted = (whole.shifted).min(report.kernels + report.copies + report.barriers);
         if report.shifted > 0 {
             report.max_shift_ns = whole.max_shift_ns;

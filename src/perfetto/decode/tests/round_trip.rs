@@ -5,7 +5,8 @@ use prost::Message;
 
 use super::random::{Log, random_trace};
 use super::script::{slice, trace};
-use crate::event::{Event, Process, Report, TrackKind};
+use crate::event::frame::FrameText;
+use crate::event::{Argument, Event, Process, Report, Slice, TrackKind};
 use crate::perfetto::decode::{ReadOutcome, read};
 use crate::perfetto::proto::{InternedData, TracePacket};
 use crate::perfetto::wire::{FieldValue, take_field};
@@ -114,4 +115,38 @@ fn files_joined_by_cat_read_as_one() {
     read(&mut first.as_slice().chain(&second[..]), &mut log).unwrap();
     let both = one.lines.into_iter().chain(other.lines).collect();
     assert!(log.lines == both);
+}
+
+#[test]
+fn cpu_samples_come_back_on_their_own_threads_though_two_processes_have_one_pid() {
+    let stacks = [
+        "f at /a.py:7\ng in /lib/b.so\n(more frames)",
+        "f at /a.py:8",
+        "",
+        "a in \n at :0",
+    ];
+    let mut written = Vec::new();
+    let file = trace(|script| {
+        let threads = [(); 2].map(|()| {
+            let process = script.process("twin", Process::default());
+            script.track(process, "main", TrackKind::Thread(5))
+        });
+        for (time, stack) in (10..).zip(stacks.iter().cycle().take(12)) {
+            let thread = threads[time as usize % 3 % 2];
+            let name = FrameText::innermost_function(stack);
+            script.event(Event::Instant(&Slice {
+                args: &[Argument::new("stack", *stack)],
+                ..slice(thread, "cpu_sample", name, time, time)
+            }));
+            written.push((thread, time, stack.to_string()));
+        }
+    });
+    let mut found = Vec::new();
+    let mut note = |event: Event<'_>| {
+        if let Event::Instant(it) = event {
+            found.push((it.track, it.start, it.args[0].value.to_string()));
+        }
+    };
+    read(&mut &file[..], &mut note).unwrap();
+    assert_eq!(found, written);
 }

@@ -1,0 +1,137 @@
+//! What the launcher watches from outside: the scheduling of the threads that use a GPU, and their
+//! stacks. It sends no signal and stops no thread.
+//!
+//! Each process lists those threads in its spool, and gets the observations back through it. So its
+//! own writer puts them in the trace, with its pauses, its rotation and its recovery.
+
+mod cgroup;
+mod perf;
+mod process;
+mod sampler;
+mod states;
+mod task;
+mod thread;
+
+use std::collections::HashMap;
+use std::io::{self, PipeReader};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+
+use crate::capture::options::Content;
+use crate::event::category;
+use crate::perfetto::chunk::TraceId;
+use crate::spool::directory::{SPOOL_EXTENSION, SpoolFolders};
+use crate::sys;
+use crate::sys::clock::boottime;
+use process::WatchedProcess;
+use thread::Wanted;
+
+/// How often the threads' states are read. A process that ends lacks those since the last look.
+const LOOK_NANOS: u64 = 20_000_000;
+/// A blocked thread is sampled no more often.
+const MIN_LOOK_NANOS: u64 = 1_000_000;
+/// How often further processes are searched for, once there is one.
+const SEARCH_NANOS: u64 = 200_000_000;
+
+/// The watch over one run.
+pub(crate) struct Monitor {
+    wanted: Wanted,
+    folders: SpoolFolders,
+    trace: TraceId,
+}
+
+/// By their spools. `None` is one that cannot be watched.
+type Processes = HashMap<PathBuf, Option<WatchedProcess>>;
+
+/// Whether this user gets perf events here.
+pub(crate) fn try_perf_events() -> io::Result<()> {
+    perf::Events::open(sys::thread_id(), None).map(drop)
+}
+
+impl Monitor {
+    /// `None` if the options leave nothing to watch.
+    pub(crate) fn new(content: &Content, folders: SpoolFolders, trace: TraceId) -> Option<Self> {
+        content.watches_threads().then(|| Self {
+            wanted: Wanted {
+                states: content.categories.admits(category::THREAD_STATE),
+                sample_nanos: (content.samples_a_second())
+                    .map(|hertz| 1_000_000_000 / u64::from(hertz)),
+            },
+            folders,
+            trace,
+        })
+    }
+
+    /// Watches until the pipe is closed, and looks once more.
+    pub(crate) fn run(self, until: &PipeReader) {
+        let period = (self.wanted.sample_nanos)
+            .map_or(LOOK_NANOS, |it| it.clamp(MIN_LOOK_NANOS, LOOK_NANOS));
+        let (mut next_look, mut next_search) = (boottime(), 0);
+        let mut processes = Processes::new();
+        loop {
+            let has_ended = wait(&processes, until, next_look);
+            processes
+                .values_mut()
+                .flatten()
+                .for_each(WatchedProcess::read_events);
+            let now = boottime();
+            if now >= next_look || has_ended {
+                if now >= next_search || processes.is_empty() {
+                    self.search(&mut processes);
+                    next_search = now + SEARCH_NANOS;
+                }
+                processes
+                    .values_mut()
+                    .flatten()
+                    .for_each(WatchedProcess::look);
+                next_look = (next_look + period).max(now + period / 2);
+            }
+            if has_ended {
+                return;
+            }
+        }
+    }
+
+    fn search(&self, processes: &mut Processes) {
+        let mut known = std::mem::take(processes);
+        for entry in self.folders.list_of(self.trace, SPOOL_EXTENSION) {
+            let process = match known.remove(&entry.path) {
+                Some(process) => process,
+                None => match WatchedProcess::open(&entry, self.wanted) {
+                    Ok(Some(process)) => Some(process),
+                    // Its spool is still being made.
+                    Ok(None) => continue,
+                    Err(_) => None,
+                },
+            };
+            processes.insert(entry.path, process);
+        }
+    }
+}
+
+/// Returns at the deadline, or with a sample that cannot wait. True if the pipe is closed.
+fn wait(processes: &Processes, until: &PipeReader, deadline: u64) -> bool {
+    let urgent = processes
+        .values()
+        .flatten()
+        .flat_map(WatchedProcess::urgent_events);
+    let files = [until.as_fd()].into_iter().chain(urgent);
+    let mut files: Vec<_> = files
+        .map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN))
+        .collect();
+    let timeout = Duration::from_nanos(deadline.saturating_sub(boottime()));
+    if poll(&mut files, timeout.try_into().ok().as_ref()).is_err() {
+        std::thread::sleep(timeout);
+    }
+    // The events of a thread that has ended are always ready, until the next look.
+    if files[1..]
+        .iter()
+        .any(|file| file.revents().contains(PollFlags::HUP))
+    {
+        std::thread::sleep(Duration::from_nanos(MIN_LOOK_NANOS));
+    }
+    !files[0].revents().is_empty()
+}

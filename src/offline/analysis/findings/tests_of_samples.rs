@@ -1,0 +1,84 @@
+//! What findings make of samples and thread states. Each step takes 10 ms.
+
+use super::{Finding, FindingKind};
+use crate::offline::analysis::testing::{Trace, US};
+
+const HIDDEN: &str = "hidden at /app/main.py:5\nmain at /app/main.py:20";
+const LOAD: &str = "read in /usr/lib/libc.so.6\nload at /app/main.py:9\nmain at /app/main.py:18";
+
+/// 100 steps, each with a kernel from 3,010 to 10,000 µs, which `body` gets the start of.
+fn findings(mut body: impl FnMut(&mut Trace, u64, u64)) -> Vec<Finding> {
+    let mut trace = Trace::default();
+    for step in 0..100 {
+        let start = step * 10_000;
+        trace.kernel(start + 3000, "gemm", 0, (start + 3010, start + 10_000));
+        trace.call("hipDeviceSynchronize", (start + 9900, start + 10_001), &[]);
+        body(&mut trace, step, start);
+    }
+    trace.summary().steady.findings
+}
+
+fn of_kind(findings: &[Finding], kind: FindingKind) -> Vec<(&str, u64)> {
+    let own = findings.iter().filter(|finding| finding.kind == kind);
+    own.map(|finding| (&*finding.text, finding.cost_ns / US / 1000))
+        .collect()
+}
+
+#[test]
+fn rare_samples_name_all_gaps_like_theirs_and_not_what_the_gpu_hides() {
+    let findings = findings(|trace, step, start| match step % 3 {
+        0 => trace.sample(start + 1500, LOAD),
+        _ => trace.sample(start + 6000, HIDDEN),
+    });
+    let [(text, millis)] = of_kind(&findings, FindingKind::HostWork)[..] else {
+        panic!("{findings:#?}");
+    };
+    let expected = "The GPU waits for the host, which is busy in load at main.py:9, mostly in read in \
+                    libc.so.6, called from main at main.py:18.";
+    assert_eq!(text, expected);
+    // 3 ms in each steady step, less the 0.1 ms of the wait.
+    assert!((275..=290).contains(&millis), "{millis}");
+}
+
+#[test]
+fn a_range_before_a_wait_is_not_blamed_for_the_gap_after_it() {
+    let findings = findings(|trace, _, start| {
+        trace.range("load", (start + 1, start + 3000));
+        trace.range("hidden", (start + 3010, start + 9900));
+    });
+    let blamed = of_kind(&findings, FindingKind::HostWork);
+    assert!(
+        matches!(blamed[..], [(text, _)] if text.ends_with("busy in load.")),
+        "{blamed:?}"
+    );
+}
+
+#[test]
+fn time_without_a_core_is_taken_from_the_hosts_work() {
+    let findings = findings(|trace, _, start| {
+        trace.state("Preempted", (start + 500, start + 2500));
+        // It would only have waited longer.
+        trace.state("Preempted", (start + 4000, start + 9000));
+    });
+    assert_eq!(findings[0].kind, FindingKind::NoCore);
+    // 2 ms in each of the 99 steps between the first kernel and the last.
+    assert_eq!(findings[0].cost_ns.div_ceil(1000 * US), 198);
+    assert!(findings[0].advice.starts_with("Other threads"));
+}
+
+#[test]
+fn a_throttled_or_blocked_thread_is_called_so() {
+    let throttled = findings(|trace, _, start| {
+        trace.state("Preempted", (start + 100, start + 2900));
+        trace.state("Throttled", (start + 500, start + 3300));
+    });
+    assert!(throttled[0].advice.contains("CPU quota"), "{throttled:#?}");
+    let blocked = findings(|trace, _, start| {
+        trace.state("Blocked", (start + 100, start + 2900));
+        trace.sample(start + 1500, LOAD);
+    });
+    assert!(
+        blocked[0].text.contains("is blocked in load at main.py:9"),
+        "{blocked:#?}"
+    );
+}
