@@ -309,7 +309,7 @@ fn no_trace_gets_findings_that_cost_more_than_its_time() {
         for gpu in &summary.gpus {
             let by = &gpu.idle_by_cause;
             let on_host = by.late_launch_ns + by.synchronization_ns + by.no_core_ns;
-let blamed = on_host + by.queued_ns + by.unknown_ns;
+            let blamed = on_host + by.queued_ns + by.unknown_ns;
             assert_eq!(blamed, gpu.idle_ns, "seed {seed}");
         }
         let layout = TextLayout {

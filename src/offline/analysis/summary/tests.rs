@@ -39,7 +39,7 @@ fn the_time_split_equals_a_count_of_each_microsecond() {
             assert_eq!([gpu.compute_ns, communication, copy, gpu.idle_ns], counted);
             let by = &gpu.idle_by_cause;
             let on_host = by.late_launch_ns + by.synchronization_ns + by.no_core_ns;
-let blamed = on_host + by.queued_ns + by.unknown_ns;
+            let blamed = on_host + by.queued_ns + by.unknown_ns;
             assert_eq!(blamed, gpu.idle_ns, "seed {seed}");
         }
         let columns = 80;
