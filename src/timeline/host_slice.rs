@@ -86,7 +86,7 @@ impl HostSlice {
                 common.projections.helper_launched(start);
             }
             self.launch = Some(common.launches.add(launch));
-            (common.projections).launched(ranges, links.launches == Launches::Surely);
+            (common.projections).launched(ranges, links.launches);
             while let Some((ranges, was_promised)) = common.launches.abandoned.pop() {
                 common.projections.settled(&ranges, was_promised);
             }
@@ -133,7 +133,7 @@ impl HostSlice {
             .and_then(|serial| common.launches.withdraw(serial))
         {
             common.projections.settled(&ranges, true);
-            common.projections.launched(&ranges, false);
+            common.projections.launched(&ranges, Launches::Perhaps);
         }
     }
 

@@ -111,3 +111,16 @@ fn events_behind_an_untimed_replay_end_when_it_does() {
         }
     }
 }
+
+#[test]
+fn a_timed_replay_whose_kernels_never_come_is_listed_as_missing() {
+    for setup in setups() {
+        for (sample, missing) in [("1", "3 launches"), ("2", "1 launch")] {
+            let run = Run::new();
+            let output = launcher(&run, setup, &["--graph-sample", sample], &["blocked"]).output();
+            output.assert_says(&format!(
+                "no record: {missing} of hipGraphLaunch on stream 1"
+            ));
+        }
+    }
+}

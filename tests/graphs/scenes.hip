@@ -9,6 +9,7 @@
 #include <signal.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <map>
@@ -337,6 +338,22 @@ static void killed() {
   raise(SIGKILL);
 }
 
+// One replay ends. Three wait behind a host function, which kills the program.
+static void blocked() {
+  hipGraphExec_t executable = instantiate(chain_of(0, 5));
+  CHECK(hipGraphLaunch(executable, stream));
+  CHECK(hipStreamSynchronize(stream));
+  static std::atomic<bool> are_launched;
+  const auto kill_once_launched = [](void*) {
+    while (!are_launched) std::this_thread::yield();
+    raise(SIGKILL);
+  };
+  CHECK(hipLaunchHostFunc(stream, kill_once_launched, nullptr));
+  for (int replay = 0; replay < 3; replay++) CHECK(hipGraphLaunch(executable, stream));
+  are_launched = true;
+  pause();
+}
+
 // Threads replay graphs of their own through queues that they share.
 static void threads() {
   std::vector<std::thread> all;
@@ -359,7 +376,7 @@ int main(int argc, char** argv) {
       {"updates", updates}, {"children", children},       {"forked", forked},
       {"tangles", tangles}, {"layers", layers},           {"steps", steps},
       {"backlog", backlog}, {"events", events},           {"killed", killed},
-      {"threads", threads},
+      {"threads", threads}, {"blocked", blocked},
   };
   argument = argc > 2 ? argv[2] : "";
   CHECK(hipStreamCreate(&stream));

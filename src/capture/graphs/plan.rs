@@ -215,6 +215,10 @@ impl Plan {
         plan
     }
 
+    pub(crate) fn has_kernels(&self) -> bool {
+        (self.by_key.keys()).any(|key| matches!(key, ClassKey::Kernel(..)))
+    }
+
     /// HIP waits for the stream before such a copy, inside the launch.
     pub(crate) fn has_host_copy(&self) -> bool {
         (self.class_of(ClassKey::Copy)).is_some_and(|index| self.classes[index].has_host_copy)

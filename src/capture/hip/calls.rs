@@ -148,12 +148,16 @@ pub(super) fn begin(
     }
     let stream = arguments.stream(function);
     let owes_nothing = || !session.kernels.is_admitted() || hip.may_be_captured(state, stream);
+    let launches = match replay {
+        Some(replay) if replay.brings_kernels => Launches::AtLeastOnce,
+        _ => function.launches,
+    };
     let links = Links {
         correlation: Some(id.get()),
-        launches: if function.launches == Launches::Surely && owes_nothing() {
+        launches: if launches.is_promise() && owes_nothing() {
             Launches::Perhaps
         } else {
-            function.launches
+            launches
         },
         stream: stream.and_then(|handle| state.stream_key(handle)),
         sync: sync_of(state, function, arguments),

@@ -97,6 +97,14 @@ pub(crate) enum Launches {
     Perhaps,
     /// If no work comes, the report says so.
     Surely,
+    /// The same, for a launch that may bring many pieces of work.
+    AtLeastOnce,
+}
+
+impl Launches {
+    pub(crate) fn is_promise(self) -> bool {
+        matches!(self, Self::Surely | Self::AtLeastOnce)
+    }
 }
 
 /// How a call relates to device work that may have been launched before it.

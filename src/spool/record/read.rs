@@ -459,7 +459,8 @@ fn read_links(header: u64, words: &mut Words<'_>) -> Option<Links> {
         launches: match header & (code::MAY_LAUNCH | code::WILL_LAUNCH) {
             0 => Launches::Nothing,
             code::MAY_LAUNCH => Launches::Perhaps,
-            _ => Launches::Surely,
+            code::WILL_LAUNCH => Launches::Surely,
+            _ => Launches::AtLeastOnce,
         },
         projected: header & code::PROJECTED != 0,
     })

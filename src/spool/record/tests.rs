@@ -46,7 +46,12 @@ fn any_kind(rng: &mut Rng) -> RecordKind {
     let maybe = |rng: &mut Rng| rng.bool().then(|| rng.u64(..));
     let links = Links {
         correlation: maybe(rng),
-        launches: [Launches::Nothing, Launches::Perhaps, Launches::Surely][rng.usize(..3)],
+        launches: [
+            Launches::Nothing,
+            Launches::Perhaps,
+            Launches::Surely,
+            Launches::AtLeastOnce,
+        ][rng.usize(..4)],
         stream: maybe(rng).map(StreamKey),
         sync: syncs.get(rng.usize(..8)).copied(),
         external: maybe(rng),

@@ -243,6 +243,7 @@ fn write_links(links: &Links, out: &mut impl WordSink) -> u64 {
         Launches::Nothing => 0,
         Launches::Perhaps => code::MAY_LAUNCH,
         Launches::Surely => code::WILL_LAUNCH,
+        Launches::AtLeastOnce => code::WILL_LAUNCH | code::MAY_LAUNCH,
     };
     flags | if links.projected { code::PROJECTED } else { 0 }
 }

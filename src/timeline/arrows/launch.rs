@@ -38,6 +38,7 @@ const WAITS_FOR_OWN_WORK: u64 = 1 << 3;
 const PROMISES_WORK: u64 = 1 << 4;
 /// The launch's own slice is known to be absent from the trace.
 const LEFT_TRACE: u64 = 1 << 5;
+const BRINGS_ONE_PIECE: u64 = 1 << 6;
 const RANGES_SHIFT: u32 = 8;
 const STREAM_SHIFT: u32 = 16;
 const HELD_SHIFT: u32 = 32;
@@ -69,7 +70,8 @@ impl NewLaunch<'_> {
                 WAITS_FOR_OWN_WORK,
                 links.sync == Some(Synchronization::WaitsForOwnWork),
             )
-            | flag(PROMISES_WORK, links.launches == Launches::Surely)
+            | flag(PROMISES_WORK, links.launches.is_promise())
+            | flag(BRINGS_ONE_PIECE, links.launches == Launches::Surely)
             | (self.ranges.len() as u64) << RANGES_SHIFT
             | u64::from(self.stream_number.unwrap_or(0) as u16) << STREAM_SHIFT;
         words.extend([serial, self.correlation, self.began, 0, 0, state, 0]);
@@ -143,6 +145,11 @@ impl<'a> Launch<'a> {
 
     pub(in crate::timeline) fn promises_work(self) -> bool {
         self.has(PROMISES_WORK)
+    }
+
+    /// More work may follow the first.
+    pub(in crate::timeline) fn is_open_ended(self) -> bool {
+        !self.has(BRINGS_ONE_PIECE)
     }
 
     /// It promised work, and has had none.
@@ -220,7 +227,7 @@ impl<'a> LaunchMut<'a> {
     }
 
     pub(super) fn withdraw(&mut self) {
-        self.0[at::STATE] &= !(PROMISES_WORK | WAITS_FOR_OWN_WORK);
+        self.0[at::STATE] &= !(PROMISES_WORK | BRINGS_ONE_PIECE | WAITS_FOR_OWN_WORK);
     }
 
     pub(super) fn release_work(&mut self) {

@@ -20,8 +20,8 @@ use queue::{LaunchQueue, PAGE_LAUNCHES};
 /// Every launch is kept this many launches long, and as long again after its last work, since a
 /// graph may bring more.
 const RECENT: usize = 8192;
-/// Older ones are first sifted when this many wait for work that they promised, or this many for
-/// other work. The second is also how many are kept of those that no longer expect any.
+/// Older ones are first sifted when this many wait for the one piece that they promised, or this many
+/// for other work. The second is also how many are kept of those that no longer expect any.
 const FIRST_SIFT: [usize; 2] = [12 << 10, 8 << 10];
 /// What the older ones may take. Past it, the oldest are evicted.
 const MAX_OVERDUE_BYTES: usize = 128 << 20;
@@ -198,7 +198,7 @@ impl LaunchTable {
 
     #[inline(always)]
     fn is_done_with(&self, launch: Launch<'_>) -> bool {
-        let grace = if launch.promises_work() { 0 } else { RECENT };
+        let grace = if launch.is_open_ended() { RECENT } else { 0 };
         (launch.last_work()).is_some_and(|then| self.serial.wrapping_sub(then) >= grace as u64)
             && !launch.is_held()
             && launch.returned().is_some()
@@ -208,7 +208,8 @@ impl LaunchTable {
     fn expects_work(&self, launch: Launch<'_>) -> bool {
         let last_claimed = (launch.stream_number())
             .and_then(|stream| self.last_claimed.get(stream as usize).copied());
-        launch.promises_work()
+        launch.owes_work()
+            || !launch.is_open_ended()
             || launch.is_held()
             || last_claimed.is_some_and(|last| (1..=launch.serial()).contains(&last))
     }
@@ -233,7 +234,7 @@ impl LaunchTable {
             if self.is_done_with(launch) {
                 self.forget(launch);
             } else {
-                let queue = &mut self.overdue[usize::from(!launch.promises_work())].queue;
+                let queue = &mut self.overdue[usize::from(launch.is_open_ended())].queue;
                 launch.append_to(queue.push(launch.serial()));
             }
         }

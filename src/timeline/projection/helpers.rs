@@ -146,7 +146,7 @@ impl Helpers {
             launched: launch.began(),
             thread: thread.get(),
             span,
-            is_open_ended: !launch.promises_work(),
+            is_open_ended: launch.is_open_ended(),
             ranges: launch.ranges(),
         }));
         self.work.len() >= MAX_BATCH

@@ -15,7 +15,7 @@ use super::tracks::{TrackKey, Tracks};
 use super::{Emit, EventOutput};
 use crate::event::nvtx::{self, SuffixArguments};
 use crate::event::{Argument, Event, Slice, category};
-use crate::spool::record::{MAX_PROJECTED_DEPTH, Names, RawLabel, StoredLabel};
+use crate::spool::record::{Launches, MAX_PROJECTED_DEPTH, Names, RawLabel, StoredLabel};
 
 /// A range that has closed waits this long for more of a graph's kernels.
 const QUIET_NANOS: u64 = 1_000_000_000;
@@ -106,7 +106,7 @@ struct Projection {
     awaited: u32,
     /// Launches that promised nothing, and have had no work yet.
     hoped_for: u32,
-    /// It has a launch that promised nothing, and such a one may bring many pieces of work.
+    /// It has a launch that may bring many pieces of work.
     is_open_ended: bool,
     last_news: u64,
     extent: Extent,
@@ -248,11 +248,12 @@ impl Projections {
     }
 
     #[inline(always)]
-    pub(super) fn launched(&mut self, ids: &[u32], is_promised: bool) {
+    pub(super) fn launched(&mut self, ids: &[u32], launches: Launches) {
+        let is_promised = launches.is_promise();
         self.update(ids, |range| {
             range.awaited += u32::from(is_promised);
             range.hoped_for += u32::from(!is_promised);
-            range.is_open_ended |= !is_promised;
+            range.is_open_ended |= launches != Launches::Surely;
         });
     }
 

@@ -10,8 +10,9 @@ static int fences = 0;
 
 int main(int count, char** words) {
   Kokkos::ScopeGuard kokkos(count, words);
-  Kokkos::Tools::Experimental::set_begin_fence_callback(
-      [](const char* name, uint32_t, uint64_t*) { fences += std::strstr(name, "Tool") != nullptr; });
+  Kokkos::Tools::Experimental::set_begin_fence_callback([](const char* name, uint32_t, uint64_t*) {
+    fences += std::strstr(name, "Tool") != nullptr;
+  });
   const Kokkos::RangePolicy<Kokkos::DefaultHostExecutionSpace> once(0, 1);
   Kokkos::Profiling::pushRegion("solve");
   Kokkos::parallel_for("axpy", once, [](int) { launch(1); });

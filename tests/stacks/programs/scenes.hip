@@ -84,7 +84,9 @@ NOINLINE void graph() {
   CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
   // HIP does not support this call, but a tracer hears it.
   (void)hipProfilerStart();
-  for (int replay = 0; replay < 2; ++replay) CHECK(hipGraphLaunch(executable, stream));  // at: replay
+  for (int replay = 0; replay < 2; ++replay) {
+    CHECK(hipGraphLaunch(executable, stream));  // at: replay
+  }
   CHECK(hipStreamSynchronize(stream));
   (void)hipProfilerStop();
   CHECK(hipGraphLaunch(executable, stream));

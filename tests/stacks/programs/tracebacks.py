@@ -31,7 +31,7 @@ class Model:
 
     def 层(self):
         yield launch()
-        yield from map(lambda _: launch(), range(2))
+        yield from map(lambda _: launch(), range(2))  # noqa: C417
 
 
 async def serve():
@@ -63,7 +63,7 @@ gpu.call_back(called_back)
 # The interpreter specialises a call that repeats.
 for _ in range(40):
     model = Model()
-model.größe
+sizes = model.größe
 list(model.层())
 asyncio.run(serve())
 recurse(100)
@@ -75,6 +75,6 @@ churner.join()
 # This code is freed, and the next gets its addresses.
 for number in range(10, 40):
     source = "\n" * (number % 7 * 50) + f"def made_{number}():\n launch()\nmade_{number}()"
-    exec(compile(source, f"<generated {number % 3}>", "exec"), {"launch": launch})
+    exec(compile(source, f"<generated {number % 3}>", "exec"), {"launch": launch})  # noqa: S102
 gpu.wait_for_gpu()
 print(json.dumps(tracebacks))

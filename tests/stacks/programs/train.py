@@ -8,7 +8,7 @@ gpu = ctypes.CDLL(sys.argv[1])
 if sys.argv[2] == "late":
     gpu.wait_for_gpu()
 
-import torch  # noqa: E402
+import torch
 
 
 @torch.library.custom_op("demo::scale", mutates_args=())

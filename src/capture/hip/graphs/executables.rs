@@ -82,6 +82,8 @@ impl Executables {
 pub(in crate::capture::hip) struct Launch {
     pub(in crate::capture::hip) graph_id: u32,
     pub(in crate::capture::hip) is_timed: bool,
+    /// It is timed, and we know of a kernel in the graph.
+    pub(in crate::capture::hip) brings_kernels: bool,
 }
 
 impl Hip {
@@ -126,6 +128,7 @@ impl Hip {
         };
         let graph_id = executable.id;
         drop(executables);
+        let brings_kernels = is_timed && plan.has_kernels();
         let replay = Replay::new(graph_id, plan, is_timed);
         match source {
             DeviceSource::Hsa => submitted::begin_launch(replay),
@@ -135,7 +138,11 @@ impl Hip {
         if hip_times_it && may_keep_signals && !is_timed {
             say_that_sampling_saves_little();
         }
-        Some(Launch { graph_id, is_timed })
+        Some(Launch {
+            graph_id,
+            is_timed,
+            brings_kernels,
+        })
     }
 
     pub(in crate::capture::hip) fn end_replay(&self, state: &ThreadState) {
