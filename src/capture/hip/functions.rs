@@ -5,7 +5,7 @@ use std::ffi::CStr;
 
 use roctracer_sys::hip::{self as sys, Class, Parameter, hipApiName_fn};
 
-use super::graphs::{GraphEffect, NodeSignature};
+use super::graph_signatures::{GraphEffect, NodeSignature};
 use crate::capture::Session;
 use crate::event::argument;
 use crate::event::calls::CallEffect;

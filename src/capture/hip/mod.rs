@@ -14,6 +14,7 @@ mod copies;
 mod copy_times;
 pub(crate) mod embed;
 mod functions;
+mod graph_signatures;
 mod graphs;
 mod late_start;
 mod launched_kernels;

@@ -74,9 +74,9 @@ pub(crate) struct NodeSummary {
     pub process: ProcessName,
     pub graph_id: u64,
     pub graph_node: u64,
-    #[serde(serialize_with = "super::summary::as_text")]
+    #[serde(serialize_with = "super::names::as_text")]
     pub name: Rc<str>,
-    #[serde(serialize_with = "super::summary::as_text")]
+    #[serde(serialize_with = "super::names::as_text")]
     pub category: Rc<str>,
     pub layers: Vec<String>,
     #[serde(flatten)]

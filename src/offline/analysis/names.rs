@@ -335,3 +335,10 @@ impl Index<NameId> for SliceNames {
         &self.names[usize::from(id.0)]
     }
 }
+
+pub(super) fn as_text<S: serde::Serializer>(
+    text: &Rc<str>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(text)
+}

@@ -1,6 +1,5 @@
 //! Follows the calls that make, change and launch graphs.
 
-mod effect;
 mod executables;
 mod notes;
 mod parameters;
@@ -8,17 +7,17 @@ mod read;
 
 use std::sync::{Mutex, MutexGuard};
 
-pub(super) use effect::GraphEffect;
 use executables::Executables;
 pub(super) use executables::has_timed_kept_packets;
 use notes::Notes;
 use parameters::NodeParameters;
-pub(super) use parameters::{KernelParameters, NodeSignature, at};
+pub(super) use parameters::{KernelParameters, at};
 use read::{GraphFunctions, Reader};
 
 use super::Hip;
 use super::arguments::Arguments;
 use super::functions::Function;
+use super::graph_signatures::GraphEffect;
 use super::results::{Failure, Results};
 use super::thread_state::{PER_THREAD_STREAM, ThreadState};
 use crate::capture::graphs::Graph;

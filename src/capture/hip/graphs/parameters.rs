@@ -2,12 +2,11 @@
 
 use std::ffi::c_int;
 
-use roctracer_sys::hip::{self as sys, Class, Parameter};
-
 use crate::capture::graphs::{NodeWork, Shape};
 use crate::capture::hip::Hip;
 use crate::capture::hip::arguments::Arguments;
 use crate::capture::hip::functions::Function;
+use crate::capture::hip::graph_signatures::{NodeSignature, PlainCopy};
 use crate::capture::hip::thread_state::ThreadState;
 use crate::capture::pointers::Direction;
 
@@ -117,69 +116,7 @@ pub(super) enum NodeParameters {
     Child(u64),
 }
 
-/// Where a function's arguments say what a node does.
-#[derive(Clone, Copy)]
-pub(in crate::capture::hip) enum NodeSignature {
-    /// These point to parameters of that type.
-    Kernel(Parameter),
-    Fill(Parameter),
-    Copy(Parameter),
-    Any(Parameter),
-    Child(Parameter),
-    PlainCopy(PlainCopy),
-    /// Its parameters are in a form that we do not read.
-    Unread(NodeWork),
-}
-
-/// A copy whose arguments are addresses and sizes.
-#[derive(Clone, Copy)]
-pub(in crate::capture::hip) struct PlainCopy {
-    /// A symbol or an array, which is on the device, has none.
-    addresses: [Option<Parameter>; 2],
-    width: Parameter,
-    height: Option<Parameter>,
-    kind: Option<Parameter>,
-    /// That of a function which takes none.
-    implied_kind: u32,
-}
-
 impl NodeSignature {
-    /// `None` if the function's nodes give the device no kernel, copy or fill.
-    pub(in crate::capture::hip) fn of(name: &str, parameters: &[Parameter]) -> Option<Self> {
-        let named = |names: &[&str]| {
-            let mut all = parameters.iter().copied();
-            all.find(|parameter| names.contains(&parameter.name))
-        };
-        let pointer = named(&["pNodeParams", "pCopyParams", "pMemsetParams", "p"]);
-        if name.contains("Memcpy") {
-            let width = named(&["sizeBytes", "count", "ByteCount", "width"]);
-            let plain = width
-                .filter(|_| !name.contains("Batch"))
-                .map(|width| PlainCopy {
-                    addresses: [
-                        named(&["src", "srcHost"]).filter(|it| it.class == Class::Pointer),
-                        named(&["dst", "dstHost"]).filter(|it| it.class == Class::Pointer),
-                    ],
-                    width,
-                    height: named(&["height"]),
-                    kind: named(&["kind"]),
-                    implied_kind: implied_kind(name),
-                });
-            let pointer = pointer.filter(|_| !name.contains("Peer"));
-            let known = plain.map(Self::PlainCopy).or(pointer.map(Self::Copy));
-            Some(known.unwrap_or(Self::Unread(NodeWork::UNKNOWN_COPY)))
-        } else if name.contains("Memset") {
-            Some(pointer.map_or(Self::Unread(NodeWork::Fill { bytes: None }), Self::Fill))
-        } else if name.contains("KernelNode") {
-            pointer.map(Self::Kernel)
-        } else if name.contains("ChildGraph") {
-            named(&["childGraph"]).map(Self::Child)
-        } else {
-            let is_general = ["AddNode", "NodeSetParams", "ExecNodeSetParams"].contains(&name);
-            named(&["nodeParams"]).filter(|_| is_general).map(Self::Any)
-        }
-    }
-
     /// Of a copy that is about to run.
     pub(in crate::capture::hip) fn direction(
         self,
@@ -235,16 +172,6 @@ impl NodeSignature {
 pub(in crate::capture::hip) unsafe fn at<T: Copy>(address: u64) -> Option<T> {
     // SAFETY: the caller vouches for it.
     unsafe { (address as *const T).as_ref() }.copied()
-}
-
-fn implied_kind(name: &str) -> u32 {
-    if name.contains("Hto") {
-        sys::hipMemcpyHostToDevice
-    } else if name.contains("toH") {
-        sys::hipMemcpyDeviceToHost
-    } else {
-        sys::hipMemcpyDeviceToDevice
-    }
 }
 
 impl PlainCopy {

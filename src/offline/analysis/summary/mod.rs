@@ -36,7 +36,7 @@ use ranks::{Rank, Straggler};
 pub(crate) use steady::{Item, PerStepFigures};
 pub(crate) use steady::{SteadyState, StepSummary, SummaryOptions};
 use sweep::Sweep;
-pub(crate) use tables::{Branch, CategoryTable, as_text};
+pub(crate) use tables::{Branch, CategoryTable};
 
 /// Its fields are the keys of the JSON output.
 #[derive(Serialize)]

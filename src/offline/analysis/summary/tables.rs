@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::event::category;
 use crate::offline::analysis::collect::{Moved, SpanCollector};
 use crate::offline::analysis::distribution::{Distribution, Statistics};
-use crate::offline::analysis::names::{NameId, SliceNames};
+use crate::offline::analysis::names::{NameId, SliceNames, as_text};
 use crate::offline::analysis::span::Span;
 
 const MAX_BRANCHES: usize = 30_000;
@@ -100,10 +100,6 @@ pub(crate) struct Branch {
     /// The total of the device work that it is, or that was launched inside it.
     pub device_ns: u64,
     pub children: Vec<Branch>,
-}
-
-pub(crate) fn as_text<S: Serializer>(text: &Rc<str>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(text)
 }
 
 #[derive(Clone, Default)]
