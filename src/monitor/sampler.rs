@@ -19,7 +19,7 @@ const MAX_DELAY_NANOS: u64 = 300_000;
 const REFRESH_NANOS: u64 = 100_000_000;
 const BLOCKED_STACK_BYTES: usize = 128 << 10;
 /// Another thread's frames may change while they are read.
-const PYTHON_TRIES: usize = 3;
+const PYTHON_TRIES: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) struct Subject {

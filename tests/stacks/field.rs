@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use testbed::{Run, TRACE};
 
-use crate::python::{assert_samples_name_the_planted_function, assert_stacks_are_tracebacks};
+use crate::python::{
+    assert_samples_name_the_planted_function, assert_samples_of_a_generator_are_whole,
+    assert_stacks_are_tracebacks,
+};
 use crate::{PerfEvents, ROCFETTO, ROCM, Traced, launcher_library, script, source};
 
 fn python(name: &str, packages: &[&str]) -> PathBuf {
@@ -32,6 +35,7 @@ fn every_python_from_3_10_to_3_14_is_read_from_inside_and_outside() {
         );
         assert_stacks_are_tracebacks(&python);
         assert_samples_name_the_planted_function(&python, PerfEvents::Allowed);
+        assert_samples_of_a_generator_are_whole(&python);
     }
 }
 

@@ -25,6 +25,21 @@ pub(crate) fn assert_stacks_are_tracebacks(python: &Path) {
     }
 }
 
+/// A generator's frame loses its caller at each `yield`, and so while it is read.
+pub(crate) fn assert_samples_of_a_generator_are_whole(python: &Path) {
+    let program = script(python, "slow_loader.py", "planted_generator");
+    let traced = Traced::new(&["--cpu-sampling=500"], &program);
+    let mut samples = samples(&traced.trace);
+    samples.sort_by_key(|sample| sample.split(' ').next().unwrap().parse::<i64>().unwrap());
+    let is_planted = |sample: &String| sample.contains(" <module>;planted_generator");
+    let first = samples.iter().position(is_planted).unwrap();
+    let last = samples.iter().rposition(is_planted).unwrap();
+    assert!(last - first > 20, "{samples:#?}");
+    for sample in &samples[first..last] {
+        assert!(sample.contains(" <module>"), "{python:?}: {sample}");
+    }
+}
+
 pub(crate) fn assert_samples_name_the_planted_function(python: &Path, perf: PerfEvents) {
     let program = script(python, "slow_loader.py", "planted_loader");
     let traced = Traced::timed(perf, 500, &["--cpu-sampling", "--call-stacks"], &program);
@@ -65,4 +80,9 @@ fn a_sleep_is_put_down_to_its_line() {
     traced.assert_blames(&[&format!(
         "blocked in planted_nap at slow_loader.py:{number}"
     )]);
+}
+
+#[test]
+fn a_generator_that_yields_under_the_reader_leaves_no_half_stack() {
+    assert_samples_of_a_generator_are_whole(&system_python());
 }

@@ -44,6 +44,8 @@ pub(super) const TYPE: u64 = 8;
 pub(super) const LENGTH: u64 = 16;
 pub(super) const STRING_STATE: u64 = 32;
 pub(super) const BYTES_DATA: u64 = 32;
+/// In a code object.
+pub(super) const FLAGS_IN_3_10: u64 = 36;
 
 const V3_10: Layout = Layout {
     minor_version: 10,

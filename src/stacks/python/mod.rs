@@ -9,13 +9,15 @@ mod lines;
 use super::memory::Memory;
 use crate::spool::record::MAX_FRAMES;
 use crate::spool::stacks::FrameSource;
-use layout::{BYTES_DATA, Chain, LAYOUTS, LENGTH, Layout, STRING_STATE, TYPE};
+use layout::{BYTES_DATA, Chain, FLAGS_IN_3_10, LAYOUTS, LENGTH, Layout, STRING_STATE, TYPE};
 
 /// Longer names and paths are cut.
 const MAX_CHARACTERS: u64 = 1024;
 const MAX_LINE_TABLE_BYTES: u64 = 16 << 20;
 /// A frame with this owner or a later one only marks a call of the interpreter's loop.
 const OWNED_BY_C_STACK: u8 = 3;
+/// `CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR`.
+const CAN_YIELD: u64 = 0x2a0;
 /// From 3.14 on, the low bits of a reference are flags.
 const REFERENCE_FLAGS: u64 = 3;
 
@@ -54,7 +56,7 @@ impl Interpreter {
     }
 
     /// Adds the frames of the thread with this `PyThreadState`, the innermost first. `None` if they
-    /// make no sense.
+    /// make no sense, or end early: a generator's frame loses its caller when it yields.
     #[inline]
     pub(crate) fn walk(
         self,
@@ -76,7 +78,15 @@ impl Interpreter {
         // Entry frames count too, so that a circle of them ends.
         for _ in 0..2 * MAX_FRAMES {
             if frame == 0 {
-                break;
+                let is_whole = match layout.chain {
+                    Chain::CallForEach => match frames.last() {
+                        Some(outermost) => word(outermost.code, FLAGS_IN_3_10)? & CAN_YIELD == 0,
+                        None => true,
+                    },
+                    Chain::MarkedEntries => cframe == 0 || word(cframe, layout.current_frame)? == 0,
+                    _ => anchored == frames.len(),
+                };
+                return is_whole.then_some(());
             }
             let mark = memory.read::<u8>(frame.wrapping_add(layout.entry_mark))?;
             match layout.chain {

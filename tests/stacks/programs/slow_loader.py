@@ -13,6 +13,10 @@ def planted_loader():
         sum(range(2000))  # at: loader
 
 
+def planted_generator():
+    sum(number * number for number in range(100_000))
+
+
 def planted_nap():
     time.sleep(0.015)  # at: nap
 

@@ -6,9 +6,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::evidence::Evidence;
+use crate::offline::analysis::places::PlaceId;
 use crate::offline::analysis::profile::{Cause, Excess};
 
 const MAX_DIFFERENCES: usize = 3;
+/// Three periods at the default rate. With fewer samples, chance decides which function they find.
+const MIN_SAMPLED_NANOS: i128 = 30_000_000;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Difference {
@@ -33,16 +36,12 @@ pub(in crate::offline::analysis) fn differences(
             });
         }
     };
-    let mut idle = BTreeMap::<Cause, (i128, Vec<_>)>::new();
+    let mut idle = BTreeMap::<Cause, Vec<(PlaceId, i128)>>::new();
     // A larger batch makes every kernel a little longer, and none stands out.
     let mut spread = 0;
     for (what, time) in evidence.profile.excesses(step, evidence.names) {
         match what {
-            Excess::Idle(cause, place) => {
-                let (net, parts) = idle.entry(cause).or_default();
-                *net += time;
-                parts.extend(u64::try_from(time).map(|time| (cause, place, time)));
-            }
+            Excess::Idle(cause, place) => idle.entry(cause).or_default().push((place, time)),
             Excess::Work(name) if is_notable(time) => {
                 add(time, format!("in {}", evidence.short(name)))
             }
@@ -50,12 +49,44 @@ pub(in crate::offline::analysis) fn differences(
         }
     }
     add(spread, "spread over many kernels".to_owned());
-    for (net, parts) in idle.into_values() {
-        if let Some((cause, place)) = evidence.main_cause(&parts) {
-            add(net, format!("idle, as {}", evidence.because(cause, place)));
+    for (cause, parts) in idle {
+        let net = parts.iter().map(|&(_, time)| time).sum();
+        if let Some(reason) = reason_for_idling(evidence, cause, &parts, net) {
+            add(net, format!("idle, as {reason}"));
         }
     }
     differences.sort_by_key(|difference| Reverse(difference.extra_ns));
     differences.truncate(MAX_DIFFERENCES);
     differences
+}
+
+/// `parts` are what each place took beyond its usual time, and `net` is their sum.
+fn reason_for_idling(
+    evidence: Evidence<'_>,
+    cause: Cause,
+    parts: &[(PlaceId, i128)],
+    net: i128,
+) -> Option<String> {
+    let slice_of = |place: PlaceId| evidence.places[place].slice;
+    let has_too_few_samples = cause == Cause::HostWork
+        && net < MIN_SAMPLED_NANOS
+        && parts.iter().any(|&(place, _)| slice_of(place) != place);
+    let mut by_place = BTreeMap::<PlaceId, i128>::new();
+    for &(place, time) in parts {
+        let place = if has_too_few_samples {
+            slice_of(place)
+        } else {
+            place
+        };
+        *by_place.entry(place).or_default() += time;
+    }
+    let longer: Vec<_> = (by_place.into_iter())
+        .filter_map(|(place, time)| Some((cause, place, u64::try_from(time).ok()?)))
+        .collect();
+    let (_, place) = evidence.main_cause(&longer)?;
+    Some(if has_too_few_samples {
+        format!("the host is {}", evidence.doing(place))
+    } else {
+        evidence.because(cause, place)
+    })
 }

@@ -82,3 +82,27 @@ fn a_throttled_or_blocked_thread_is_called_so() {
         "{blocked:#?}"
     );
 }
+
+#[test]
+fn a_slow_step_is_put_down_to_a_function_only_if_it_is_slower_by_several_samples() {
+    for (extra, expected) in [
+        (4_000, "idle, as the host is outside any range or call"),
+        (60_000, "idle, as the host is busy in hidden at main.py:5"),
+    ] {
+        let mut trace = Trace::default();
+        let mut start = 0;
+        for step in 0..100 {
+            let launch = start + 3000 + if step == 50 { extra } else { 0 };
+            trace.kernel(launch, "gemm", 0, (launch + 10, launch + 7000));
+            trace.call("hipDeviceSynchronize", (launch + 6900, launch + 7001), &[]);
+            for time in (start + 1500..launch).step_by(10_000) {
+                trace.sample(time, if step == 50 { HIDDEN } else { LOAD });
+            }
+            start = launch + 7000;
+        }
+        let slow = trace.summary().steady.steps.unwrap().slow;
+        assert_eq!(slow.len(), 1);
+        let text = &slow[0].differences[0].text;
+        assert!(text.starts_with(expected), "{text}");
+    }
+}
