@@ -119,19 +119,21 @@ impl Sampler {
             return Some(Vec::new());
         };
         let bounds = self.spool.stack_bounds(subject.slot);
-        (0..PYTHON_TRIES).find_map(|_| {
+        let mut found = None;
+        for _ in 0..PYTHON_TRIES {
             let mut frames = Vec::new();
             memory.forget();
-            interpreter.walk(state, memory, &mut frames)?;
-            // The state may have been freed, and given to another thread.
-            if frames
-                .first()
-                .is_some_and(|frame| !bounds.contains(&frame.anchor))
-            {
-                frames.clear();
+            if interpreter.walk(state, memory, &mut frames).is_none() {
+                continue;
             }
-            Some(frames)
-        })
+            // The state may have been freed, and given to another thread.
+            if (frames.first()).is_some_and(|frame| bounds.contains(&frame.anchor)) {
+                return Some(frames);
+            }
+            // A read during a return can look like that too, so it is only the last resort.
+            found = Some(Vec::new());
+        }
+        found
     }
 }
 

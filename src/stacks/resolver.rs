@@ -94,6 +94,12 @@ impl Resolver {
         }
         let lines = frames.iter().flat_map(|frame| &known[frame]);
         let mut lines: Vec<&str> = lines.map(String::as_str).collect();
+        // In a stripped program, `_start` has no name.
+        if let [.., called, _] = lines[..]
+            && FrameText::parse(called).function == "__libc_start_main"
+        {
+            lines.pop();
+        }
         while lines.len() > 1 && lines.pop_if(|line| is_start_up(line)).is_some() {}
         lines.join("\n")
     }

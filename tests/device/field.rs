@@ -43,10 +43,9 @@ fn llama_cpp_shows_every_kernel_and_a_step_for_each_token() {
             let is_replayed = kernel.text("origin") == "hipGraphLaunch";
             assert_eq!(kernel.is_null("graph_node"), !is_replayed, "{kernel:?}");
             if config == "everything" {
-                assert!(
-                    kernel.text("stack").contains("llama_decode in "),
-                    "{kernel:?}"
-                );
+                let stack = kernel.text("stack");
+                assert!(stack.contains("llama_context::decode in "), "{stack}");
+                assert!(!stack.contains("__libc_start_main"), "{stack}");
             }
             replayed += usize::from(is_replayed);
         }

@@ -95,9 +95,10 @@ impl SpanCollector {
         progress: &mut dyn FnMut(u64, u64),
         mut visit: impl FnMut(&Span) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Some(mut untimed) = UntimedReplays::of(self) else {
+        let Some(name) = self.untimed_name else {
             return spans.sweep(progress, visit);
         };
+        let mut untimed = UntimedReplays::new(name, &self.table, &self.names, &self.graphs);
         spans.sweep(progress, |span| untimed.visit(span, &mut visit))?;
         untimed.finish(&mut visit)
     }

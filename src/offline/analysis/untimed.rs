@@ -10,11 +10,12 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::RecentLaunches;
-use super::collect::SpanCollector;
-use super::names::{NameId, SliceKind};
+use super::graphs::Graphs;
+use super::names::{NameId, SliceKind, SliceNames};
 use super::span::{Span, tier};
 use crate::event::TrackKind;
 use crate::event::calls::CallEffect;
+use crate::event::track_table::TrackTable;
 
 /// Past this many on one stream, a launch is taken for part of the one before.
 const MAX_LAUNCHES: usize = 1 << 16;
@@ -77,7 +78,10 @@ impl Backlog {
 }
 
 pub(super) struct UntimedReplays<'a> {
-    trace: &'a SpanCollector,
+    table: &'a TrackTable,
+    names: &'a SliceNames,
+    graphs: &'a Graphs,
+    /// That of the stand-ins.
     name: NameId,
     backlogs: Vec<Backlog>,
     /// By flow, when its launch began.
@@ -88,16 +92,22 @@ pub(super) struct UntimedReplays<'a> {
 }
 
 impl<'a> UntimedReplays<'a> {
-    /// `None` if the trace has none.
-    pub fn of(trace: &'a SpanCollector) -> Option<Self> {
-        Some(Self {
-            trace,
-            name: trace.untimed_name?,
+    pub fn new(
+        name: NameId,
+        table: &'a TrackTable,
+        names: &'a SliceNames,
+        graphs: &'a Graphs,
+    ) -> Self {
+        Self {
+            table,
+            names,
+            graphs,
+            name,
             backlogs: Vec::new(),
             launches: RecentLaunches::default(),
             events: FxHashMap::default(),
             last_end: 0,
-        })
+        }
     }
 
     /// Visits the span, after the stand-ins that it shows to be over.
@@ -105,13 +115,13 @@ impl<'a> UntimedReplays<'a> {
         if span.tier == tier::OBSERVED {
             return visit(span);
         }
-        let process = self.trace.table.get(span.track).process;
+        let process = self.table.get(span.track).process;
         self.last_end = self.last_end.max(span.end);
         for backlog in &mut self.backlogs {
             let is_over = |end: &u64| *end <= span.start;
             backlog.end_launches(|it| it.waited_for.filter(is_over), self.name, visit)?;
         }
-        match span.kind(&self.trace.names) {
+        match span.kind(self.names) {
             SliceKind::Work(_) => self.before_work(span, process, visit)?,
             SliceKind::Call(call) => self.note_call(span, process, call),
             _ => {}
@@ -122,7 +132,7 @@ impl<'a> UntimedReplays<'a> {
 
     fn before_work(&mut self, work: &Span, process: usize, visit: Visit<'_>) -> io::Result<()> {
         let launched = work.flow().and_then(|flow| self.launches.get(flow));
-        let device = |track| self.trace.table.get(track).device;
+        let device = |track| self.table.get(track).device;
         let on_its_gpu =
             |it: &&mut Backlog| it.process == process && device(it.track) == device(work.track);
         for backlog in self.backlogs.iter_mut().filter(on_its_gpu) {
@@ -204,7 +214,7 @@ impl<'a> UntimedReplays<'a> {
 
     /// That of the launch's stream, on the GPU on which its graph has run if that is known.
     fn track_for(&self, launch: &Span, process: usize) -> Option<u32> {
-        let SpanCollector { table, graphs, .. } = self.trace;
+        let Self { table, graphs, .. } = self;
         let of_graph = graphs.track_of((process, launch.event_or_queue()?.into()));
         let is_of_stream = |&track: &u32| {
             let known = table.get(track);
