@@ -3,38 +3,22 @@
 use std::fs;
 use std::time::Duration;
 
+use crate::sys::stat::Stat;
+
 /// The kernel can take seconds to free a killed process's memory, and the spool's lock with it.
 pub(super) const MAX_DYING: Duration = Duration::from_secs(10);
 
-/// The fields of /proc/PID/stat.
-struct Stat(String);
-
-impl Stat {
-    fn of(pid: u32) -> Option<Self> {
-        let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        Some(Self(String::from_utf8_lossy(&bytes).into()))
-    }
-
-    /// They count from 1, as in proc(5).
-    fn field(&self, number: usize) -> u64 {
-        // The second field is the name, which may hold anything.
-        let after_name = self.0.rsplit(')').next().unwrap_or_default();
-        let text = after_name.split_whitespace().nth(number - 3);
-        text.and_then(|text| text.parse().ok()).unwrap_or(0)
-    }
-
-    fn shows_death(&self) -> bool {
-        // The kernel's PF_EXITING, PF_DUMPCORE and PF_SIGNALED.
-        const ENDING: u64 = 0x4 | 0x200 | 0x400;
-        // Any fatal signal shows as SIGKILL until the thread has woken up.
-        const KILLED: u64 = 1 << (libc::SIGKILL - 1);
-        self.field(9) & ENDING != 0 || self.field(31) & KILLED != 0
-    }
+fn shows_death(stat: &Stat) -> bool {
+    // The kernel's PF_EXITING, PF_DUMPCORE and PF_SIGNALED.
+    const ENDING: u64 = 0x4 | 0x200 | 0x400;
+    // Any fatal signal shows as SIGKILL until the thread has woken up.
+    const KILLED: u64 = 1 << (libc::SIGKILL - 1);
+    stat.field(9) & ENDING != 0 || stat.field(31) & KILLED != 0
 }
 
 /// Whether the process is gone, or is being killed.
 pub(super) fn is_dying(pid: u32) -> bool {
-    Stat::of(pid).is_none_or(|stat| stat.shows_death())
+    Stat::of(pid).is_none_or(|stat| shows_death(&stat))
 }
 
 pub(super) fn parent_of(pid: u32) -> Option<u32> {
@@ -63,6 +47,8 @@ mod tests {
         }
         child.wait().unwrap();
         assert!(is_dying(child.id()));
-        assert!(Stat("7 (a) S 1 (b) R 1 7 7 0 -1 4194308 0".into()).shows_death());
+        assert!(shows_death(&Stat(
+            "7 (a) S 1 (b) R 1 7 7 0 -1 4194308 0".into()
+        )));
     }
 }

@@ -70,7 +70,11 @@ impl WatchedProcess {
     pub(super) fn look(&mut self) {
         let has_python = self.sampler.as_ref().is_some_and(Sampler::has_python);
         for (slot, tid) in self.spool.watched_threads() {
-            if self.threads.iter().all(|thread| thread.slot != slot) {
+            if self
+                .threads
+                .iter()
+                .all(|thread| thread.subject.slot != slot)
+            {
                 let thread = WatchedThread::new(self.pid, tid, slot, self.wanted, has_python);
                 self.threads.push(thread);
             }
@@ -79,8 +83,10 @@ impl WatchedProcess {
         self.threads.retain_mut(|thread| {
             let lives = thread.look(is_recording, self.sampler.as_mut(), &mut self.observer);
             if !lives {
-                self.observer.record(Observation::Gone { tid: thread.tid });
-                self.spool.free_slot(thread.slot);
+                self.observer.record(Observation::Gone {
+                    tid: thread.subject.tid,
+                });
+                self.spool.free_slot(thread.subject.slot);
             }
             lives
         });

@@ -3,6 +3,7 @@
 use std::fs;
 
 use crate::stacks::Registers;
+use crate::sys::stat::Stat;
 
 /// The kernel's totals for a thread. It adds a wait when that ends, and a run at each of its ticks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,16 +25,14 @@ impl Task {
     }
 
     fn read(&self, file: &str) -> Option<String> {
-        let bytes = fs::read(format!("{}/{file}", self.folder)).ok()?;
-        Some(String::from_utf8_lossy(&bytes).into())
+        fs::read_to_string(format!("{}/{file}", self.folder)).ok()
     }
 
     /// Whether it runs or waits for a core. `None` once it has ended.
     pub(super) fn is_runnable(&self) -> Option<bool> {
-        // The state follows the name, which may hold anything.
-        match self.read("stat")?.rsplit_once(") ")?.1.chars().next()? {
-            'Z' | 'X' => None,
-            state => Some(state == 'R'),
+        match Stat::in_folder(&self.folder)?.text(3)? {
+            "Z" | "X" => None,
+            state => Some(state == "R"),
         }
     }
 

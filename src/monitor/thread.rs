@@ -32,8 +32,7 @@ struct BlockedAt {
 }
 
 pub(super) struct WatchedThread {
-    pub(super) tid: u32,
-    pub(super) slot: Slot,
+    pub(super) subject: Subject,
     task: Task,
     wanted: Wanted,
     has_python: bool,
@@ -46,8 +45,7 @@ pub(super) struct WatchedThread {
 impl WatchedThread {
     pub(super) fn new(pid: u32, tid: u32, slot: Slot, wanted: Wanted, has_python: bool) -> Self {
         Self {
-            tid,
-            slot,
+            subject: Subject { tid, slot },
             task: Task::new(pid, tid),
             wanted,
             has_python,
@@ -64,7 +62,7 @@ impl WatchedThread {
             // Python's frames are not on the stack that a sample copies.
             is_urgent: self.has_python,
         });
-        let events = Events::open(self.tid, sampling);
+        let events = Events::open(self.subject.tid, sampling);
         let (now, schedule) = (boottime(), self.task.schedule());
         match events {
             Ok(events) => {
@@ -96,10 +94,7 @@ impl WatchedThread {
         let Some(Source::Perf(events, switches)) = &mut self.source else {
             return;
         };
-        let subject = Subject {
-            tid: self.tid,
-            slot: self.slot,
-        };
+        let subject = self.subject;
         let mut newest = None;
         while let Some(record) = events.next() {
             match (record, &mut sampler) {
@@ -150,7 +145,7 @@ impl WatchedThread {
         };
         for span in spans.into_iter().filter(|_| self.wanted.states) {
             out.record(Observation::State {
-                tid: self.tid,
+                tid: self.subject.tid,
                 span,
             });
         }
@@ -173,10 +168,7 @@ impl WatchedThread {
         sampler: &mut Sampler,
         out: &mut Observer,
     ) {
-        let subject = Subject {
-            tid: self.tid,
-            slot: self.slot,
-        };
+        let subject = self.subject;
         if is_runnable {
             if let Some(Source::Proc(_)) = self.source {
                 sampler.running(subject, None, out);
@@ -202,7 +194,7 @@ impl WatchedThread {
                 .map(|frames| BlockedAt { place, frames });
         }
         if let Some(BlockedAt { frames, .. }) = &self.blocked_at {
-            let tid = self.tid;
+            let tid = self.subject.tid;
             out.record(Observation::Sample { tid, time, frames });
         }
     }

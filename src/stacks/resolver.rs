@@ -35,10 +35,18 @@ const START_UP_FUNCTIONS: [&str; 7] = [
 /// The compiler makes such a function for each kernel, and `<<<>>>` calls it.
 const KERNEL_STUB: &str = "__device_stub__";
 
-#[derive(Default)]
 struct Binaries {
     by_file: FxHashMap<FileStamp, Option<Binary>>,
-    debug_info_bytes: u64,
+    debug_info_room: u64,
+}
+
+impl Default for Binaries {
+    fn default() -> Self {
+        Self {
+            by_file: FxHashMap::default(),
+            debug_info_room: MAX_DEBUG_INFO_BYTES,
+        }
+    }
 }
 
 pub(crate) struct Resolver {
@@ -126,15 +134,10 @@ impl Resolver {
     fn native_lines(&self, path: &OsStr, stamp: Option<FileStamp>, address: u64) -> Vec<String> {
         let Binaries {
             by_file,
-            debug_info_bytes,
+            debug_info_room,
         } = &mut *self.binaries.borrow_mut();
         let binary = stamp.and_then(|stamp| {
-            let read = || {
-                let mut room = MAX_DEBUG_INFO_BYTES - *debug_info_bytes;
-                let binary = Binary::read(Path::new(path), stamp, &mut room);
-                *debug_info_bytes = MAX_DEBUG_INFO_BYTES - room;
-                binary
-            };
+            let read = || Binary::read(Path::new(path), stamp, debug_info_room);
             by_file.entry(stamp).or_insert_with(read).as_ref()
         });
         let (path, unnamed) = (path.to_string_lossy(), format!("{address:#x}"));

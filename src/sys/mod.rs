@@ -6,6 +6,8 @@ pub(crate) mod library;
 mod lock;
 mod quiet;
 pub(crate) mod signals;
+#[cfg(feature = "cli")]
+pub(crate) mod stat;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};

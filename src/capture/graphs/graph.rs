@@ -7,8 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Layers;
 use crate::capture::pointers::Direction;
-use crate::spool::record::Name;
-use crate::spool::record::StackId;
+use crate::spool::record::{Name, StackId};
 
 /// In work-items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

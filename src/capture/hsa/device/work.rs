@@ -67,22 +67,20 @@ fn submission<'s>(
         ..Links::default()
     };
     let (category, urgency) = (&timer.vocabulary.submissions, event_thread::urgency());
-    let mut args = Args::from_iter(args.iter().copied());
+    let mut stack = None;
     if urgency == Urgency::CanWait {
         timer.session.watch_this_thread();
-        let stack = category
-            .is_enabled()
-            .then(|| timer.session.stack_arg())
-            .flatten();
-        args.extend(
-            stack
-                .into_iter()
-                .flat_map(|it| [it, it.meant_for(Audience::Work)]),
-        );
+        if category.is_enabled() {
+            stack = timer.session.stack_arg();
+        }
     }
+    let with_stack = stack.map(|stack| {
+        let both = [stack, stack.meant_for(Audience::Work)];
+        Args::from_iter(args.iter().copied().chain(both))
+    });
     let slice = category
         .slice(name)
-        .args(&args)
+        .args(with_stack.as_deref().unwrap_or(args))
         .links(links)
         .urgency(urgency);
     (id, slice.enter())
