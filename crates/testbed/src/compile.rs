@@ -86,6 +86,8 @@ impl Rocm {
         options.push(joined("-isystem", self.include()));
         let name = Path::new(source.file_name().expect("a source has a name"));
         let key = cache::digest((
+            // Debug information names the checkout, and checkouts share the cache.
+            workspace(),
             driver,
             COMMON,
             &options,
