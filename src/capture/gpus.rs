@@ -10,14 +10,21 @@ use hsa_sys::{hsa_agent_get_info_fn, hsa_agent_t, hsa_iterate_agents_fn};
 use super::lock;
 use super::tables::push_item;
 use crate::spool::record::Subject;
+use crate::spool::watch::{MAX_GPUS, PciAddress};
 use crate::tracer::Recorder;
 
-const MAX_GPUS: usize = 128;
+/// How the driver knows a GPU.
+#[derive(Clone, Copy)]
+pub(crate) struct DriverIds {
+    pub(crate) address: PciAddress,
+    pub(crate) kfd_id: u32,
+}
 
 /// A GPU's number is its HIP ordinal. Those that are hidden from HIP come after.
 pub(crate) struct Gpus {
     agents: [AtomicU64; MAX_GPUS],
     nodes: [AtomicU32; MAX_GPUS],
+    driver_ids: Mutex<Vec<DriverIds>>,
     count: AtomicU16,
     visible_to_hip: AtomicU16,
     /// The list of visible devices that the numbers come from.
@@ -30,6 +37,7 @@ impl Default for Gpus {
         Self {
             agents: [const { AtomicU64::new(0) }; MAX_GPUS],
             nodes: [const { AtomicU32::new(0) }; MAX_GPUS],
+            driver_ids: Mutex::default(),
             count: AtomicU16::new(0),
             visible_to_hip: AtomicU16::new(0),
             list: Mutex::new(None),
@@ -80,6 +88,7 @@ impl Gpus {
         let visible = visible_to_hip(list.as_deref(), &uuids);
         *lock(&self.list) = list;
         let hidden = (0..gpus.len()).filter(|index| !visible.contains(index));
+        let mut driver_ids = Vec::new();
         for (ordinal, index) in visible.iter().copied().chain(hidden).enumerate() {
             let agent = gpus[index];
             self.agents[ordinal].store(agent.handle, Relaxed);
@@ -87,6 +96,13 @@ impl Gpus {
                 number(agent, hsa_sys::HSA_AMD_AGENT_INFO_DRIVER_NODE_ID),
                 Relaxed,
             );
+            driver_ids.push(DriverIds {
+                address: PciAddress {
+                    domain: number(agent, hsa_sys::HSA_AMD_AGENT_INFO_DOMAIN),
+                    location: number(agent, hsa_sys::HSA_AMD_AGENT_INFO_BDFID) as u16,
+                },
+                kfd_id: number(agent, hsa_sys::HSA_AMD_AGENT_INFO_DRIVER_UID),
+            });
             let product = text(agent, hsa_sys::HSA_AMD_AGENT_INFO_PRODUCT_NAME);
             let target = text(agent, hsa_sys::HSA_AGENT_INFO_NAME);
             let model = if product.is_empty() {
@@ -104,6 +120,7 @@ impl Gpus {
                 &format!("GPU {ordinal}: {model}{remark}"),
             );
         }
+        *lock(&self.driver_ids) = driver_ids;
         self.count.store(gpus.len() as u16, Relaxed);
         self.visible_to_hip.store(visible.len() as u16, Relaxed);
     }
@@ -132,6 +149,10 @@ impl Gpus {
     pub(crate) fn of_agent(&self, agent: hsa_agent_t) -> Option<u16> {
         (0..self.count.load(Relaxed))
             .find(|&gpu| self.agents[usize::from(gpu)].load(Relaxed) == agent.handle)
+    }
+
+    pub(crate) fn driver_ids(&self, gpu: u16) -> Option<DriverIds> {
+        lock(&self.driver_ids).get(usize::from(gpu)).copied()
     }
 
     /// How many devices HIP has.

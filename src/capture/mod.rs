@@ -1,6 +1,7 @@
 //! All that runs inside a traced ROCm process. docs/architecture.md has a map.
 
 mod cache;
+mod driver;
 mod global;
 mod gpus;
 mod graphs;
@@ -11,6 +12,7 @@ mod open_ranges;
 pub(crate) mod options;
 pub(crate) mod pointers;
 mod preload;
+mod rccl;
 mod roctx;
 pub(crate) mod runtime;
 mod session;

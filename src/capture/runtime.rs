@@ -30,3 +30,6 @@ pub(super) fn meets(value: i64, condition: hsa_sys::hsa_signal_condition_t, want
         _ => value >= wanted,
     }
 }
+
+/// RCCL loads the library that this names as its profiler plugin.
+pub(crate) const RCCL_PLUGIN_VARIABLE: &str = "NCCL_PROFILER_PLUGIN";

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::driver::Driver;
 use super::gpus::Gpus;
 use super::graphs::LayerNames;
 use super::kernels::args::KernelKeys;
@@ -37,6 +38,9 @@ pub(crate) struct Session {
     pub(super) stacks: Option<CallStacks>,
     /// Set if a launcher watches the threads.
     watch: Option<Watch>,
+    /// Set if the driver's word on each GPU in use is wanted.
+    driver: Option<Arc<Driver>>,
+    pub(super) traces_rccl: bool,
     /// Called at HIP's calls, for a source that waits for its library to be loaded.
     pub(super) on_hip_call: OnceLock<fn()>,
     tables: Mutex<Tables>,
@@ -64,6 +68,8 @@ impl Session {
                 is_sampled,
                 python,
             }),
+            driver: content.readings_a_second().map(|_| Driver::new(spool)),
+            traces_rccl: content.categories.admits(category::RCCL_API),
             on_hip_call: OnceLock::new(),
             process: ForkGuard::for_this_process(),
             kernels: recorder.category(category::KERNEL_DISPATCH),
@@ -112,6 +118,14 @@ impl Session {
     pub(super) fn watch_this_thread(&self) {
         if let Some(watch) = &self.watch {
             watch.this_thread();
+        }
+    }
+
+    /// Says that this GPU has work of the program's.
+    #[inline(always)]
+    pub(super) fn watch_gpu(&self, gpu: u16) {
+        if let Some(driver) = &self.driver {
+            driver.watch(gpu, &self.gpus);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Session, catch_panic, hip, hsa, roctx, torch};
+use super::{Session, catch_panic, hip, hsa, rccl, roctx, torch};
 use crate::tracer::Source;
 
 /// They start in this order, and settle and stop in the opposite one. A later hook wraps an
@@ -19,6 +19,7 @@ const SOURCES: &[fn(&'static Arc<Session>) -> &'static dyn Source] = &[
     hsa::signal_waits::source,
     roctx::source,
     torch::source,
+    rccl::source,
 ];
 
 /// All sources of one process, as one.

@@ -10,7 +10,7 @@ use anyhow::Context;
 use super::progress::Progress;
 use crate::event::{Sink, TrackKind};
 use crate::offline::edit::Rereadable;
-use crate::offline::edit::merge::{Merged, merge};
+use crate::offline::edit::merge::{CheckedClock, ClockName, Merged, merge};
 use crate::offline::formats::{self, CsvName, Omissions, Unpacked};
 use crate::perfetto::TraceWriter;
 use crate::perfetto::chunk::TraceId;
@@ -43,7 +43,50 @@ pub(super) fn join(paths: &[PathBuf], sink: &mut dyn Sink) -> anyhow::Result<Mer
             runs[index][0].display()
         ));
     }
+    report_clocks(&merged.checked, &runs);
     Ok(merged)
+}
+
+/// Those that were moved furthest come first.
+fn report_clocks(checked: &[CheckedClock], runs: &[Vec<&Path>]) {
+    const MAX_LINES: usize = 8;
+    let name = |clock: &ClockName| match clock {
+        ClockName::Host(host) => host.escape_debug().to_string(),
+        ClockName::Input(index) => runs[*index][0].display().to_string(),
+    };
+    let milliseconds = |nanos: i64| format!("{:+.3} ms", nanos as f64 / 1e6);
+    let mut checked: Vec<_> = checked.iter().collect();
+    checked.sort_by_key(|it| std::cmp::Reverse(it.correction.nanos.unsigned_abs()));
+    for CheckedClock {
+        clock,
+        against,
+        correction,
+    } in checked.iter().take(MAX_LINES)
+    {
+        let (clock, against, count) = (name(clock), name(against), correction.collectives);
+        let done = match correction.nanos {
+            0 => format!("the clock of {clock} agrees with that of {against}"),
+            nanos => format!(
+                "moved {clock} by {} to agree with {against}",
+                milliseconds(nanos)
+            ),
+        };
+        sys::say(&match correction.bounds {
+            Some((least, most)) => format!(
+                "{done}; {count} collectives put the offset between {} and {}",
+                milliseconds(least),
+                milliseconds(most)
+            ),
+            None => format!(
+                "warning: {done} on average, but no one offset fits all {count} collectives: the clocks drift"
+            ),
+        });
+    }
+    if let rest @ 1.. = checked.len().saturating_sub(MAX_LINES) {
+        sys::say(&format!(
+            "{rest} more clocks were checked, and moved no further than these"
+        ));
+    }
 }
 
 /// Groups the parts of each rotated run, and lets one CSV file stand for the others of its run, which

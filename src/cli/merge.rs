@@ -7,7 +7,7 @@ use crate::sys;
 
 /// Join the traces of several ranks or hosts on one timeline
 ///
-/// Hosts are aligned by their wall clocks, so they agree as closely as NTP or PTP keeps those.
+/// Hosts are aligned by their wall clocks, and then by their collectives if RCCL was traced.
 /// Traces from one boot of one host keep their exact distance. Processes stay apart, and are named
 /// by host and rank. An input that was cut off gives what it has. The parts of a rotated run
 /// are one input, and so are the CSV files of one run of rocprofv3.

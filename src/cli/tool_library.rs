@@ -13,7 +13,7 @@ use std::process::Command;
 use anyhow::Context;
 use rustix::fs::StatVfsMountFlags;
 
-use crate::capture::runtime::is_tool_library;
+use crate::capture::runtime::{RCCL_PLUGIN_VARIABLE, is_tool_library};
 use crate::spool::directory::SpoolFolders;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librocfetto.so"));
@@ -105,14 +105,32 @@ pub(super) fn load_into(command: &mut Command, library: &Path) {
     command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
 }
 
+fn names_another_tool(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|tool| !tool.is_empty() && !is_tool_library(tool.as_bytes()))
+}
+
+/// RCCL takes one profiler plugin: the one that its variable names, or else one with this file name.
+pub(super) fn offer_to_rccl(command: &mut Command, library: &Path) {
+    let folders = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let mut by_default = env::split_paths(&folders).map(|it| it.join("librccl-profiler.so"));
+    let other = match names_another_tool(RCCL_PLUGIN_VARIABLE) {
+        true => Some(format!("{RCCL_PLUGIN_VARIABLE} names")),
+        false => {
+            (by_default.find(|path| path.exists())).map(|path| format!("{} is", path.display()))
+        }
+    };
+    match other {
+        Some(other) => crate::sys::say(&format!(
+            "RCCL's collectives are not traced, as {other} another profiler plugin"
+        )),
+        None => _ = command.env(RCCL_PLUGIN_VARIABLE, library),
+    }
+}
+
 /// Kokkos takes one tool, and stops the program if its two variables name different ones.
 pub(super) fn offer_to_kokkos(command: &mut Command, library: &Path) {
     const VARIABLES: [&str; 2] = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"];
-    let names_another = |variable: &&str| {
-        env::var_os(variable)
-            .is_some_and(|tool| !tool.is_empty() && !is_tool_library(tool.as_bytes()))
-    };
-    match VARIABLES.into_iter().find(names_another) {
+    match VARIABLES.into_iter().find(|it| names_another_tool(it)) {
         Some(variable) => crate::sys::say(&format!(
             "Kokkos's labels are not traced, as {variable} names another tool"
         )),

@@ -41,3 +41,20 @@ pub(crate) const ERROR: &str = "error";
 /// On a host slice that waited for device work, unless its name says so: `device`, `queue`, `stream`
 /// or `event`. The arguments of those names say which.
 pub(crate) const WAITS_FOR: &str = "waits_for";
+/// On an operation of RCCL and on its kernel: `AllReduce` and so on. A kernel that carries several
+/// kinds has them all, with [`KIND_SEPARATOR`] between.
+pub(crate) const COLLECTIVE: &str = "collective";
+pub(crate) const KIND_SEPARATOR: char = '+';
+pub(crate) const COLLECTIVE_BYTES: &str = "collective_bytes";
+pub(crate) const DATATYPE: &str = "datatype";
+/// RCCL's hash of it, which is the same on all its ranks.
+pub(crate) const COMMUNICATOR: &str = "communicator";
+pub(crate) const COMMUNICATOR_RANK: &str = "communicator_rank";
+pub(crate) const RANKS: &str = "ranks";
+/// It counts for each communicator and kind, and for a send or receive also for each peer.
+pub(crate) const SEQUENCE: &str = "sequence";
+pub(crate) const PEER: &str = "peer";
+/// On a kernel that carries several operations: how many.
+pub(crate) const OPERATIONS: &str = "operations";
+/// True on an operation that is not the first of its kernel.
+pub(crate) const SHARES_KERNEL: &str = "shares_kernel";

@@ -19,6 +19,10 @@ pub(crate) const CPU_OP: &str = "cpu_op";
 pub(crate) const THREAD_STATE: &str = "thread_state";
 /// Instants on a thread, each with its `stack`, and named after the innermost function.
 pub(crate) const CPU_SAMPLE: &str = "cpu_sample";
+/// RCCL's collectives, sends and receives, under rocprofv3's name for them.
+pub(crate) const RCCL_API: &str = "rccl_api";
+/// What the driver says of a GPU: its counters, and the evictions of its queues.
+pub(crate) const GPU_METRICS: &str = "gpu_metrics";
 /// These two only switch something on: the argument `stack`, and Kokkos's ranges.
 pub(crate) const CALL_STACK: &str = "call_stack";
 pub(crate) const KOKKOS: &str = "kokkos";
@@ -51,7 +55,14 @@ pub(crate) struct Traced {
 
 /// These reach further into a program than the others. A config must name them, so that the `*`
 /// in a server's config does not turn them on.
-pub(crate) const ONLY_BY_NAME: [&str; 4] = [CALL_STACK, CPU_SAMPLE, CPU_OP, KOKKOS];
+pub(crate) const ONLY_BY_NAME: [&str; 6] = [
+    CALL_STACK,
+    CPU_SAMPLE,
+    CPU_OP,
+    KOKKOS,
+    RCCL_API,
+    GPU_METRICS,
+];
 
 /// The flags, the defaults, and the names that a config may use all follow from this.
 pub(crate) const TRACED: &[Traced] = &[
@@ -140,6 +151,18 @@ pub(crate) const TRACED: &[Traced] = &[
         flag: Some(("kokkos-trace", "Kokkos's labels and regions, as ranges")),
     },
     Traced {
+        name: RCCL_API,
+        kind: CategoryKind::Other,
+        is_on_by_default: false,
+        flag: Some(("rccl-trace", "RCCL's collectives, sends and receives")),
+    },
+    Traced {
+        name: GPU_METRICS,
+        kind: CategoryKind::Other,
+        is_on_by_default: false,
+        flag: None,
+    },
+    Traced {
         name: THREAD_STATE,
         kind: CategoryKind::Other,
         is_on_by_default: true,
@@ -166,8 +189,8 @@ pub(crate) fn kind_of(name: &str) -> CategoryKind {
     known.map_or(CategoryKind::Other, |category| category.kind)
 }
 
-/// Whether the launcher saw such slices from outside. They differ in every run of a program.
+/// Whether such slices are seen from outside the program. They differ in every run of it.
 #[inline]
 pub(crate) fn is_observed(name: &str) -> bool {
-    matches!(name, THREAD_STATE | CPU_SAMPLE)
+    matches!(name, THREAD_STATE | CPU_SAMPLE | GPU_METRICS)
 }

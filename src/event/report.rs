@@ -36,7 +36,7 @@ pub struct Report {
     pub evicted_ranges: u64,
     /// Samples of a thread's stack. They are instants, but do not count as host slices.
     pub cpu_samples: u64,
-    /// Such samples, and changes of a thread's state, that were taken but are not in the trace.
+    /// Such samples, changes of a thread's state and readings of a GPU that were taken but are not in the trace.
     pub lost_cpu_events: u64,
     /// Threads that used a GPU, and have no states or samples because there were too many.
     pub unwatched_threads: u64,

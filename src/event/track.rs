@@ -45,6 +45,13 @@ pub enum TrackKind {
     Other,
 }
 
+impl TrackKind {
+    /// The tracks that several streams share. Readers take them for queues, with numbers that no
+    /// runtime gives.
+    pub(crate) const OTHER_STREAMS: Self = Self::Queue(1 << 28);
+    pub(crate) const RCCL_SET_UP: Self = Self::Queue((1 << 28) + 1);
+}
+
 /// Who a traced process was, and where it ran.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -1,10 +1,11 @@
-//! What the launcher watches from outside: the scheduling of the threads that use a GPU, and their
-//! stacks. It sends no signal and stops no thread.
+//! What the launcher watches from outside: the scheduling of the threads that use a GPU, their
+//! stacks, and the metrics of those GPUs. It sends no signal and stops no thread.
 //!
-//! Each process lists those threads in its spool, and gets the observations back through it. So its
+//! Each process lists them in its spool, and gets the observations back through it. So its
 //! own writer puts them in the trace, with its pauses, its rotation and its recovery.
 
 mod cgroup;
+mod gpu;
 mod perf;
 mod process;
 mod sampler;
@@ -26,6 +27,7 @@ use crate::perfetto::chunk::TraceId;
 use crate::spool::directory::{SPOOL_EXTENSION, SpoolFolders};
 use crate::sys;
 use crate::sys::clock::boottime;
+use gpu::Gpus;
 use process::WatchedProcess;
 use thread::Wanted;
 
@@ -39,6 +41,8 @@ const SEARCH_NANOS: u64 = 200_000_000;
 /// The watch over one run.
 pub(crate) struct Monitor {
     wanted: Wanted,
+    /// How often the GPUs are read, if at all.
+    reading_nanos: Option<u64>,
     folders: SpoolFolders,
     trace: TraceId,
 }
@@ -54,11 +58,13 @@ pub(crate) fn try_perf_events() -> io::Result<()> {
 impl Monitor {
     /// `None` if the options leave nothing to watch.
     pub(crate) fn new(content: &Content, folders: SpoolFolders, trace: TraceId) -> Option<Self> {
-        content.watches_threads().then(|| Self {
+        let period = |hertz| 1_000_000_000 / u64::from(hertz);
+        let reading_nanos = content.readings_a_second().map(period);
+        (content.watches_threads() || reading_nanos.is_some()).then(|| Self {
+            reading_nanos,
             wanted: Wanted {
                 states: content.categories.admits(category::THREAD_STATE),
-                sample_nanos: (content.samples_a_second())
-                    .map(|hertz| 1_000_000_000 / u64::from(hertz)),
+                sample_nanos: content.samples_a_second().map(period),
             },
             folders,
             trace,
@@ -70,9 +76,11 @@ impl Monitor {
         let period = (self.wanted.sample_nanos)
             .map_or(LOOK_NANOS, |it| it.clamp(MIN_LOOK_NANOS, LOOK_NANOS));
         let (mut next_look, mut next_search) = (boottime(), 0);
+        let mut next_reading = self.reading_nanos.map_or(u64::MAX, |_| next_look);
         let mut processes = Processes::new();
+        let mut gpus = Gpus::default();
         loop {
-            let has_ended = wait(&processes, until, next_look);
+            let has_ended = wait(&processes, until, next_look.min(next_reading));
             processes
                 .values_mut()
                 .flatten()
@@ -91,6 +99,11 @@ impl Monitor {
             }
             if has_ended {
                 return;
+            }
+            if let Some(period) = self.reading_nanos.filter(|_| now >= next_reading) {
+                gpus.next_round();
+                (processes.values_mut().flatten()).for_each(|process| process.read_gpus(&mut gpus));
+                next_reading = (next_reading + period).max(now + period / 2);
             }
         }
     }

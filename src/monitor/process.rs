@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use super::cgroup::Throttling;
+use super::gpu::Gpus;
 use super::sampler::Sampler;
 use super::thread::{Wanted, WatchedThread};
 use crate::spool::Spool;
@@ -64,6 +65,17 @@ impl WatchedProcess {
     pub(super) fn read_events(&mut self) {
         for thread in &mut self.threads {
             thread.read_events(self.sampler.as_mut(), &mut self.observer);
+        }
+    }
+
+    /// A GPU is left alone during a pause.
+    pub(super) fn read_gpus(&mut self, gpus: &mut Gpus) {
+        for (gpu, address) in self
+            .spool
+            .watched_gpus()
+            .filter(|_| self.spool.is_recording())
+        {
+            (gpus.observe(gpu, address)).for_each(|reading| self.observer.record(reading));
         }
     }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod analysis;
 mod builder;
+mod collectives;
 mod decimal;
 pub(crate) mod edit;
 pub(crate) mod formats;

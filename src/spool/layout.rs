@@ -12,7 +12,7 @@ use super::sync::{AppendOnly, AtomicU32, AtomicU64};
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"rocspool");
 /// Covers this layout, the records, the manifest and the checkpoint.
-pub(super) const VERSION: u32 = 5;
+pub(super) const VERSION: u32 = 6;
 
 pub(super) const BLOCKS: usize = if cfg!(loom) { 4 } else { 1280 };
 pub(super) const BLOCK_WORDS: usize = 1022;
@@ -33,14 +33,17 @@ pub(super) struct SpoolLayout {
 }
 
 pub(crate) const WATCHED_THREADS: usize = 64;
+pub(crate) const MAX_GPUS: usize = 128;
 
-/// The threads that the launcher is to watch, and what it needs to read their Python stacks.
+/// The threads and GPUs that the launcher is to watch, and what it needs to read Python stacks.
 #[repr(C)]
 pub(super) struct WatchList {
     /// The minor version, or zero.
     pub(super) python_version: AtomicU64,
     pub(super) python_code_type: AtomicU64,
     pub(super) threads: [WatchSlot; WATCHED_THREADS],
+    /// By number: the address of a GPU that is in use, or zero.
+    pub(super) gpus: [AtomicU64; MAX_GPUS],
 }
 
 #[repr(C)]

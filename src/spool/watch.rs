@@ -1,9 +1,10 @@
-//! How a process tells its launcher which threads to watch, and how the launcher reports back.
+//! How a process tells its launcher which threads and GPUs to watch, and how the launcher reports back.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+pub(crate) use super::layout::MAX_GPUS;
 use super::layout::{WATCHED_THREADS, WatchSlot};
 use super::producer::ProducerState;
 use super::record::Observation;
@@ -16,7 +17,38 @@ const CLAIMED: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Slot(usize);
 
+/// Where a GPU is on the PCI bus.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PciAddress {
+    pub(crate) domain: u32,
+    /// Bus (8 bits) | device (5) | function (3).
+    pub(crate) location: u16,
+}
+
+/// Tells an address from an empty place.
+const HAS_ADDRESS: u64 = 1 << 63;
+
 impl Spool {
+    pub(crate) fn watch_gpu(&self, gpu: u16, address: PciAddress) {
+        let word = HAS_ADDRESS | u64::from(address.domain) << 16 | u64::from(address.location);
+        if let Some(place) = self.layout().watch_list.gpus.get(usize::from(gpu)) {
+            place.store(word, Relaxed);
+        }
+    }
+
+    pub(crate) fn watched_gpus(&self) -> impl Iterator<Item = (u16, PciAddress)> {
+        let words = self
+            .layout()
+            .watch_list
+            .gpus
+            .iter()
+            .map(|it| it.load(Relaxed));
+        (0..).zip(words).filter(|it| it.1 != 0).map(|(gpu, word)| {
+            let (domain, location) = ((word >> 16) as u32, word as u16);
+            (gpu, PciAddress { domain, location })
+        })
+    }
+
     fn slot(&self, Slot(index): Slot) -> &WatchSlot {
         &self.layout().watch_list.threads[index]
     }

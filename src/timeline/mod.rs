@@ -44,7 +44,7 @@ use tracks::{TrackKey, Tracks};
 use waits::Waits;
 
 use crate::event::{Event, Process, Report, Sample, Slice, TrackId, category};
-use crate::spool::record::{Names, RawRecord, RecordKind, Records, Subject, Time};
+use crate::spool::record::{CounterKey, Names, RawRecord, RecordKind, Records, Subject, Time};
 
 /// Who is being traced, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,6 +81,22 @@ impl Common {
             Time::Ticks(ticks) => self.host_clock.nanos(ticks),
             Time::Nanos(nanos) => nanos,
         }
+    }
+
+    fn emit_sample(
+        &mut self,
+        counter: CounterKey,
+        name: &str,
+        time: u64,
+        value: f64,
+        out: &mut impl Emit,
+    ) {
+        let track = self
+            .tracks
+            .get(TrackKey::Counter(counter, name.into()), out)
+            .id();
+        self.report.samples += 1;
+        out.emit(Event::Sample(Sample { track, time, value }));
     }
 }
 
@@ -196,15 +212,8 @@ impl Timeline {
                 counter,
                 value,
             } => {
-                let key = TrackKey::Counter(counter, label.decode(out.names).1.into());
-                let track = common.tracks.get(key, out.sink).id();
-                let sample = Sample {
-                    track,
-                    time: common.nanos(time),
-                    value,
-                };
-                common.report.samples += 1;
-                out.sink.emit(Event::Sample(sample));
+                let (name, time) = (label.decode(out.names).1, common.nanos(time));
+                common.emit_sample(counter, name, time, value, out.sink);
             }
             RecordKind::Named(subject) => {
                 let name = label.decode(out.names).1;
@@ -222,6 +231,9 @@ impl Timeline {
                         common.tracks.rename(TrackKey::Queue(queue), name, out.sink)
                     }
                     Subject::Stream(stream) => common.tracks.rename_stream(stream, name, out.sink),
+                    Subject::Work(correlation) => common.launches.add_args(correlation, label),
+                    Subject::RcclThread => threads.get(tid).fold(&mut common.tracks, out.sink),
+                    Subject::RcclStream(stream) => common.tracks.fold_stream(stream),
                 }
             }
             RecordKind::ClockPair(pair) => devices.clock_pair(pair),

@@ -1,4 +1,4 @@
-//! The states and samples that the launcher has taken of the process's threads.
+//! What was seen from outside: the states and samples of threads, and the metrics of GPUs.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::tracks::TrackKey;
 use super::{Common, Emit, EventOutput};
 use crate::event::frame::FrameText;
 use crate::event::{Argument, Event, Slice, TrackId, argument, category, name};
-use crate::spool::record::{Frame, Names, Observation, StateSpan};
+use crate::spool::record::{CounterKey, Frame, Names, Observation, StateSpan};
 
 /// A state that lasts longer gets a further slice, so that the file is not far behind.
 const MAX_SLICE_NANOS: u64 = 1_000_000_000;
@@ -37,14 +37,42 @@ impl Observed {
             }
             Observation::Throttled { start, end } => {
                 let args = [Argument::new(argument::ESTIMATED, true)];
-                let key = TrackKey::Throttling;
-                emit_on(key, name::THROTTLED, (start, end), &args, common, out.sink);
+                let what = (category::THREAD_STATE, name::THROTTLED);
+                emit_on(
+                    TrackKey::Throttling,
+                    what,
+                    (start, end),
+                    &args,
+                    common,
+                    out.sink,
+                );
             }
             Observation::Lost { count } => {
                 let lost = &mut common.report.lost_cpu_events;
                 *lost = lost.saturating_add(count);
             }
             Observation::Unwatched => common.report.unwatched_threads += 1,
+            Observation::Reading {
+                gpu,
+                metric,
+                time,
+                value,
+            } => {
+                let (name, unit) = metric.counter();
+                let counter = CounterKey {
+                    device: Some(gpu),
+                    unit,
+                };
+                common.emit_sample(counter, name, time, value, out.sink);
+            }
+            Observation::Evicted(eviction) => emit_on(
+                TrackKey::Evictions(eviction.gpu),
+                (category::GPU_METRICS, name::EVICTED),
+                (eviction.start, eviction.end),
+                &[Argument::new("cause", eviction.cause())],
+                common,
+                out.sink,
+            ),
         }
     }
 
@@ -76,7 +104,7 @@ fn emit_state(tid: u32, span: StateSpan, common: &mut Common, out: &mut impl Emi
     let key = TrackKey::ThreadState(tid);
     emit_on(
         key,
-        span.state.name(),
+        (category::THREAD_STATE, span.state.name()),
         (span.start, span.end),
         args,
         common,
@@ -86,7 +114,7 @@ fn emit_state(tid: u32, span: StateSpan, common: &mut Common, out: &mut impl Emi
 
 fn emit_on(
     key: TrackKey,
-    name: &str,
+    (category, name): (&str, &str),
     (start, end): (u64, u64),
     args: &[Argument<'_>],
     common: &mut Common,
@@ -96,7 +124,7 @@ fn emit_on(
     out.emit(Event::Slice(&Slice {
         lane: row.lanes.place(start, end.max(start)),
         duration: end.saturating_sub(start),
-        ..slice(row.id(), category::THREAD_STATE, name, start, args)
+        ..slice(row.id(), category, name, start, args)
     }));
 }
 

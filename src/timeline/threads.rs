@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::host_slice::{HostSlice, SliceEnd};
 use super::lanes::Nest;
 use super::projection::ThreadRanges;
-use super::tracks::TrackKey;
+use super::tracks::{TrackKey, Tracks};
 use super::{Common, Emit, EventOutput};
 use crate::event::TrackId;
 use crate::spool::record::{Names, RawRecord, RecordKind, Records, SliceKey, StoredLabel, Time};
@@ -56,6 +56,11 @@ pub(super) struct ThreadSlices {
 }
 
 impl ThreadSlices {
+    /// It is one of RCCL's. That is known before its first slice.
+    pub(super) fn fold(&mut self, tracks: &mut Tracks, out: &mut impl Emit) {
+        self.track = Some(tracks.fold_thread(self.tid, out));
+    }
+
     /// Takes records as long as they are slices of this thread, and returns the first that is not.
     pub(super) fn feed<'a, N: Names, E: Emit>(
         &mut self,

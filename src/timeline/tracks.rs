@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::lanes::Lanes;
@@ -14,8 +14,6 @@ use crate::spool::record::{CounterKey, QueueKey, StreamKey};
 /// A device shows this many streams, and those that the program named. The others share one
 /// track, since frameworks make hundreds.
 const STREAM_TRACKS_PER_DEVICE: u32 = 16;
-/// Readers take that track for a queue, with a number that no runtime gives.
-const OTHER_STREAMS_QUEUE: u32 = 1 << 28;
 /// Streams past this many get no number.
 const MAX_STREAMS: usize = 8192;
 
@@ -28,6 +26,9 @@ pub(super) enum TrackKey {
         number: u32,
     },
     OtherStreams(u16),
+    /// The streams on which RCCL prepares its buffers, and the group of its own threads.
+    RcclSetUp(u16),
+    RcclThreads,
     Queue(QueueKey),
     Counter(CounterKey, Box<str>),
     /// The ranges of one category that may cross threads.
@@ -41,6 +42,7 @@ pub(super) enum TrackKey {
     Replays(u16),
     ThreadState(u32),
     Throttling,
+    Evictions(u16),
     Notices,
 }
 
@@ -64,6 +66,7 @@ pub(super) struct Tracks {
     stream_numbers: FxHashMap<StreamKey, u32>,
     stream_names: FxHashMap<u32, String>,
     stream_tracks: FxHashMap<u16, u32>,
+    rccl_streams: FxHashSet<u32>,
 }
 
 impl Tracks {
@@ -82,6 +85,7 @@ impl Tracks {
             stream_numbers: FxHashMap::default(),
             stream_names: FxHashMap::default(),
             stream_tracks: FxHashMap::default(),
+            rccl_streams: FxHashSet::default(),
         }
     }
 
@@ -146,9 +150,16 @@ impl Tracks {
             }
             TrackKey::OtherStreams(device) => (
                 Some(device),
-                TrackKind::Queue(OTHER_STREAMS_QUEUE),
+                TrackKind::OTHER_STREAMS,
                 "Other streams".into(),
             ),
+            TrackKey::RcclSetUp(device) => {
+                (Some(device), TrackKind::RCCL_SET_UP, "RCCL's set-up".into())
+            }
+            TrackKey::RcclThreads => (None, TrackKind::Other, "RCCL's threads".into()),
+            TrackKey::Evictions(device) => {
+                (Some(device), TrackKind::Other, "Queue evictions".into())
+            }
             TrackKey::Queue(QueueKey { device, queue }) => (
                 Some(device),
                 TrackKind::Queue(queue),
@@ -181,16 +192,42 @@ impl Tracks {
             Some(device) => self.get(TrackKey::Device(device), out).id(),
             None => self.process.id,
         };
+        self.make_under(parent, kind, given_name.map_or(name, str::to_owned), out)
+    }
+
+    fn make_under(
+        &mut self,
+        parent: TrackId,
+        kind: TrackKind,
+        name: String,
+        out: &mut impl Emit,
+    ) -> Track {
         self.made = self.made.wrapping_add(1);
         let id = TrackId(self.process.id.0.wrapping_add(self.made.into()));
         let track = Track {
             id,
             parent: Some(parent),
-            name: given_name.map_or(name, str::to_owned),
+            name,
             kind,
         };
         out.emit(Event::Track(&track));
         track
+    }
+
+    /// Gives a thread of RCCL's a new track, in their group. The viewer shows no empty one.
+    pub(super) fn fold_thread(&mut self, tid: u32, out: &mut impl Emit) -> TrackId {
+        let key = TrackKey::Thread(tid);
+        self.close(&key, out);
+        let group = self.get(TrackKey::RcclThreads, out).id();
+        let track = self.make_under(group, TrackKind::Thread(tid), format!("Thread {tid}"), out);
+        let (id, lanes) = (track.id, Lanes::default());
+        self.rows.insert(key, TrackLanes { track, lanes });
+        id
+    }
+
+    pub(super) fn fold_stream(&mut self, stream: StreamKey) {
+        let number = self.stream_number(stream);
+        self.rccl_streams.extend(number);
     }
 
     pub(super) fn stream_number(&mut self, stream: StreamKey) -> Option<u32> {
@@ -274,6 +311,7 @@ impl Tracks {
         let shown = stream
             .filter(|&number| has_room || number == 0 || self.stream_names.contains_key(&number));
         let key = match (shown, stream) {
+            (_, Some(number)) if self.rccl_streams.contains(&number) => TrackKey::RcclSetUp(device),
             (Some(number), _) => TrackKey::Stream { device, number },
             (None, Some(_)) => TrackKey::OtherStreams(device),
             (None, None) => TrackKey::Queue(queue),

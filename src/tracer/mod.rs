@@ -27,7 +27,7 @@ pub use slice::{OpenRange, OpenSlice, SliceBuilder, SliceGuard};
 pub(crate) use source::Source;
 
 use crate::event::Report;
-use crate::spool::record::{Label, Name, Record, RecordKind, Subject};
+use crate::spool::record::{Arg, Audience, Label, Name, Record, RecordKind, Subject};
 use crate::spool::{Gate, Spool, Urgency};
 use crate::sys::clock::Timestamp;
 use crate::writer::{Ending, WriterThread};
@@ -232,6 +232,20 @@ impl Recorder {
 
     pub(crate) fn give_name(&self, subject: Subject, name: &str) {
         give_name(&self.spool, subject, name);
+    }
+
+    /// Adds arguments to the work of a launch that this thread has just made.
+    pub(crate) fn describe_work(&self, launch: CorrelationId, args: &mut [Arg<'_>]) {
+        args.iter_mut()
+            .for_each(|arg| *arg = arg.meant_for(Audience::Work));
+        let record = Record {
+            kind: RecordKind::Named(Subject::Work(launch.get())),
+            label: Label {
+                args,
+                ..Label::NONE
+            },
+        };
+        self.spool.producer().event(&record, Urgency::CanWait);
     }
 }
 

@@ -43,6 +43,10 @@ pub struct Truth {
     pub kernels: Vec<Work>,
     /// What the copy engines moved.
     pub copies: Vec<Work>,
+    /// When the queues were evicted, for each GPU whose events were being read.
+    pub evictions: Vec<Work>,
+    /// When a process opened a GPU's `gpu_metrics`.
+    pub readings: Vec<Work>,
 }
 
 impl Truth {
@@ -57,6 +61,8 @@ impl Truth {
             match parse(line) {
                 Some(("kernel", work)) => truth.kernels.push(work),
                 Some(("copy", work)) => truth.copies.push(work),
+                Some(("eviction", work)) => truth.evictions.push(work),
+                Some(("reading", work)) => truth.readings.push(work),
                 _ => panic!(
                     "{}: not a line of ground truth: {line:?}",
                     path.as_ref().display()

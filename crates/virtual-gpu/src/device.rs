@@ -2,6 +2,7 @@
 
 use crate::Errno;
 use crate::code_object::Kernels;
+use crate::evictions::Evictions;
 use crate::memory::Memory;
 use crate::queue::Queue;
 use crate::settings::SETTINGS;
@@ -18,6 +19,7 @@ const IDLE_PAUSE: Duration = Duration::from_micros(20);
 pub(crate) struct Device {
     pub memory: Memory,
     pub kernels: Kernels,
+    pub evictions: Evictions,
     /// Indexed by queue id.
     queues: Vec<Option<Queue>>,
 }
@@ -26,6 +28,7 @@ pub(crate) fn device() -> MutexGuard<'static, Device> {
     static DEVICE: Mutex<Device> = Mutex::new(Device {
         memory: Memory::new(),
         kernels: Kernels::new(),
+        evictions: Evictions::new(),
         queues: Vec::new(),
     });
     DEVICE.lock().unwrap_or_else(PoisonError::into_inner)
@@ -57,6 +60,9 @@ impl Device {
 
     /// Gives each queue a turn, and counts the steps that they took.
     fn work(&mut self) -> usize {
+        if self.evictions.update() {
+            return 0;
+        }
         let turn = |queue: &mut Queue| {
             (0..BURST)
                 .take_while(|_| queue.step(&self.memory, &mut self.kernels))

@@ -33,6 +33,7 @@ const MAP_MEMORY_TO_GPU: u8 = 0x18;
 const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
 const ALLOC_QUEUE_GWS: u8 = 0x1e;
+const SMI_EVENTS: u8 = 0x1f;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const EXPORT_DMABUF: u8 = 0x24;
@@ -63,6 +64,10 @@ pub(crate) fn ioctl(number: u8, argument: Address) -> Result<(), Errno> {
         }
         MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU => serve::<Map>(argument)?,
         EXPORT_DMABUF if SETTINGS.virtual_memory => export_buffer(argument),
+        SMI_EVENTS => {
+            let events = device().evictions.listen(argument.read());
+            argument.at(4).write(events.map_err(|_| libc::EMFILE)?);
+        }
         AVAILABLE_MEMORY => argument.write(VRAM_BYTES),
         SET_XNACK_MODE => argument.write(0_i32),
         ACQUIRE_VM

@@ -19,6 +19,10 @@ pub(crate) struct Settings {
     pub real_time: bool,
     pub debug: bool,
     pub truth: Option<PathBuf>,
+    pub collectives: Option<PathBuf>,
+    pub device_files: Option<PathBuf>,
+    pub throttle_ms: u64,
+    pub evict_ms: u64,
 }
 
 pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
@@ -34,6 +38,10 @@ pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
     real_time: parsed::<u32>("VGPU_REAL_TIME", "0") != 0,
     debug: parsed::<u32>("VGPU_DEBUG", "0") != 0,
     truth: variable("VGPU_TRUTH").map(PathBuf::from),
+    collectives: variable("VGPU_COLLECTIVES").map(PathBuf::from),
+    device_files: variable("VGPU_DEVICE_FILES").map(PathBuf::from),
+    throttle_ms: parsed("VGPU_THROTTLE_MS", "0"),
+    evict_ms: parsed("VGPU_EVICT_MS", "0"),
 });
 
 fn variable(name: &str) -> Option<std::ffi::OsString> {

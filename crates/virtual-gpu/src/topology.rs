@@ -18,6 +18,30 @@ const SYSFS_ROOTS: [&[u8]; 3] = [
     b"/sys/module/amdgpu",
 ];
 
+const DRM_ROOT: &[u8] = b"/sys/class/drm";
+const PCI_ROOT: &[u8] = b"/sys/bus/pci/devices/";
+
+fn pci_address(gpu: u32) -> String {
+    format!("0000:{:02x}:00.0", gpu + 1)
+}
+
+/// The GPU in whose folder a path is, and the rest of that path.
+pub(crate) fn device_file(path: &CStr) -> Option<(u32, &[u8])> {
+    let in_pci = path.to_bytes().strip_prefix(PCI_ROOT);
+    let path = in_pci.or_else(|| path.to_bytes().strip_prefix(DRM_ROOT))?;
+    (0..SETTINGS.gpus).find_map(|gpu| {
+        let folders = [
+            pci_address(gpu),
+            format!("/card{gpu}/device"),
+            format!("/renderD{}/device", FIRST_RENDER_NODE + gpu),
+        ];
+        let rest = folders
+            .iter()
+            .find_map(|it| path.strip_prefix(it.as_bytes()))?;
+        Some((gpu, rest))
+    })
+}
+
 /// Where a path in the driver's part of sysfs really is. `None` for any other path.
 pub(crate) fn redirect(path: &CStr) -> Option<CString> {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -27,10 +51,21 @@ pub(crate) fn redirect(path: &CStr) -> Option<CString> {
                 crate::fail(format_args!("cannot write the topology in /tmp: {error}"))
             })
     });
-    let rest = SYSFS_ROOTS
-        .iter()
-        .find_map(|root| path.to_bytes().strip_prefix(*root))?;
-    CString::new([FOLDER.as_os_str().as_bytes(), rest].concat()).ok()
+    let in_topology = || {
+        SYSFS_ROOTS
+            .iter()
+            .find_map(|root| path.to_bytes().strip_prefix(*root))
+    };
+    let (folder, rest) = if let Some((gpu, rest)) = device_file(path) {
+        let own = || FOLDER.join(format!("drm/card{gpu}/device"));
+        (SETTINGS.device_files.clone().unwrap_or_else(own), rest)
+    } else if let Some(rest) = path.to_bytes().strip_prefix(DRM_ROOT) {
+        (FOLDER.join("drm"), rest)
+    } else {
+        let rest = in_topology()?;
+        (FOLDER.clone(), rest)
+    };
+    CString::new([folder.as_os_str().as_bytes(), rest].concat()).ok()
 }
 
 /// Files, by path and content.
@@ -47,7 +82,33 @@ impl Tree {
             "platform_oem 0\nplatform_id 0\nplatform_rev 0\n",
         );
         (0..=gpus).for_each(|node| tree.put_node(node, gpus));
+        (0..gpus).for_each(|gpu| tree.put_device(gpu));
         tree
+    }
+
+    /// Opening `gpu_metrics` gives the table of that moment.
+    fn put_device(&mut self, gpu: u32) {
+        let uevent = format!("DRIVER=amdgpu\nPCI_SLOT_NAME={}", pci_address(gpu));
+        let files = [
+            ("vendor", "0x1002"),
+            ("device", "0x740f"),
+            ("uevent", &uevent),
+            ("gpu_metrics", ""),
+            ("gpu_busy_percent", "100"),
+            ("mem_info_vram_used", "1073741824"),
+            ("mem_info_vram_total", &VRAM_BYTES.to_string()),
+            ("power/runtime_status", "active"),
+            ("hwmon/hwmon0/name", "amdgpu"),
+            ("hwmon/hwmon0/temp3_input", "55000"),
+        ];
+        for (name, content) in files {
+            self.put(
+                format!("drm/card{gpu}/device/{name}"),
+                format!("{content}\n"),
+            );
+        }
+        let minor = FIRST_RENDER_NODE + gpu;
+        self.put(format!("drm/renderD{minor}/dev"), format!("226:{minor}\n"));
     }
 
     fn put(&mut self, path: impl Into<String>, content: impl Into<String>) {

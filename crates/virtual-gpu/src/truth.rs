@@ -1,4 +1,5 @@
-//! The ground truth: a line for each kernel and copy, appended to the file `VGPU_TRUTH`.
+//! The ground truth: a line for each kernel, copy, eviction and reading of metrics,
+//! appended to the file `VGPU_TRUTH`.
 
 use crate::settings::SETTINGS;
 use std::fs::File;
@@ -33,6 +34,14 @@ impl Origin {
 
     pub fn log_copy(self, time: Range<u64>, bytes: u64) {
         self.log("copy", time, bytes, "");
+    }
+
+    pub fn log_eviction(self, time: Range<u64>) {
+        self.log("eviction", time, 0, "");
+    }
+
+    pub fn log_reading(self, time: u64) {
+        self.log("reading", time..time, 0, "");
     }
 
     fn log(self, kind: &str, Range { start, end }: Range<u64>, amount: u64, symbol: &str) {

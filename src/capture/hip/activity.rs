@@ -79,10 +79,9 @@ pub(super) unsafe fn record(hip: &Hip, record: &activity_record_t, is_buffered: 
     // SAFETY: device work has this place.
     let place = unsafe { record.place.device };
     let node = place.device_id as u32;
-    let queue = Queue::unnamed(
-        session.gpus.of_node(node).unwrap_or(node as u16),
-        place.queue_id as u32,
-    );
+    let gpu = session.gpus.of_node(node).unwrap_or(node as u16);
+    session.watch_gpu(gpu);
+    let queue = Queue::unnamed(gpu, place.queue_id as u32);
     let launch = CorrelationId::new(record.correlation_id);
     let place = Place {
         queue,

@@ -2,11 +2,11 @@
 
 use roctracer_sys::hip::{Class, hipMemcpyDeviceToHost};
 
-use super::Hip;
 use super::arguments::Arguments;
 use super::functions::{Function, Role};
 use super::results::Failure;
-use super::thread_state::{PER_THREAD_STREAM, ThreadState};
+use super::thread_state::{LastLaunch, PER_THREAD_STREAM, ThreadState};
+use super::{Hip, rccl_callers};
 use crate::capture::kernels::args::ArgList;
 use crate::capture::options::DeviceSource;
 use crate::event::Value;
@@ -71,7 +71,16 @@ pub(super) fn begin(
 ) -> OpenCall {
     let session = &*hip.session;
     session.gpus.note_start_of_hip();
-    session.watch_this_thread();
+    if !(session.traces_rccl && rccl_callers::fold_thread(session, state)) {
+        session.watch_this_thread();
+    }
+    if let Some(gpu) = state
+        .device
+        .get()
+        .filter(|_| function.launches.is_promise())
+    {
+        session.watch_gpu(gpu);
+    }
     if let Some(hook) = session.on_hip_call.get() {
         hook();
     }
@@ -189,19 +198,25 @@ pub(super) fn end(
     let failure = hip.failure(state, function);
     // SAFETY: it is null, or where the program asked HIP to store the address.
     let address = |result| unsafe { (arguments.word(result) as *const u64).as_ref() };
-    let is_captured = || {
-        function.can_be_captured
-            && hip.captures.any()
-            && hip.note_if_captured(state, function, arguments)
-    };
+    let is_captured = failure.is_none()
+        && function.can_be_captured
+        && hip.captures.any()
+        && hip.note_if_captured(state, function, arguments);
     let outcome = match failure {
         Some(failure) => hip.error_arg(failure),
-        None if is_captured() => Some(Arg::new(hip.keys.captured, true)),
+        None if is_captured => Some(Arg::new(hip.keys.captured, true)),
         None => (function.result.and_then(address))
             .map(|&address| Arg::new(hip.keys.ptr, Value::Pointer(address))),
     };
     hip.category
         .end(OpenSlice::from_key(call.slice), outcome.as_slice());
+    if function.dispatch.is_some() {
+        state.last_launch.set(match state.launch.get() {
+            _ if is_captured => LastLaunch::Captured,
+            Some(id) if call.slice.is_some() && failure.is_none() => LastLaunch::Kernel(id),
+            _ => LastLaunch::Unknown,
+        });
+    }
     if function.launches != Launches::Nothing {
         state.launch.set(call.outer);
     }

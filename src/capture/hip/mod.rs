@@ -18,6 +18,7 @@ mod graph_signatures;
 mod graphs;
 mod late_start;
 mod launched_kernels;
+mod rccl_callers;
 mod results;
 mod settle;
 mod source;

@@ -2,12 +2,12 @@
 
 use roctracer_sys::hip::Class;
 
-use super::Hip;
 use super::arguments::Arguments;
 use super::captures::CaptureOrigin;
 use super::functions::{Function, Role};
 use super::results::Failure;
-use super::thread_state::{PER_THREAD_STREAM, ThreadState, retire_stream_key};
+use super::thread_state::{LastLaunch, PER_THREAD_STREAM, ThreadState, retire_stream_key};
+use super::{Hip, rccl_callers};
 use crate::spool::{Gate, Urgency};
 
 impl Hip {
@@ -33,6 +33,7 @@ impl Hip {
                     .and_then(|word| u16::try_from(word).ok())
                     .filter(|&ordinal| ordinal < self.session.gpus.hip_count());
                 state.device.set(ordinal.or(state.device.get()));
+                state.last_launch.set(LastLaunch::Unknown);
             }
             Role::SetsContext if self.session.gpus.hip_count() > 1 => state.device.set(None),
             Role::BeginsCapture => self.captures.began(CaptureOrigin::new(state, stream)),
@@ -43,6 +44,9 @@ impl Hip {
                     (&self.streams, created, &self.late_start)
                 {
                     streams.was_created(handle);
+                }
+                if let Some(&handle) = created.filter(|_| self.session.traces_rccl) {
+                    rccl_callers::fold_stream(&self.session, state, handle);
                 }
             }
             Role::UnloadsKernels | Role::ResetsDevice => self.launched_kernels.forget(),

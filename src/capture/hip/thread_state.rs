@@ -54,11 +54,25 @@ impl Variable {
     }
 }
 
+/// The kernel that a thread has launched since it last chose its device, as RCCL does before each.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LastLaunch {
+    /// It has done neither, as on the thread that runs a stream's callbacks.
+    Never,
+    /// There is none, or it has no slice.
+    Unknown,
+    Captured,
+    Kernel(CorrelationId),
+}
+
 pub(crate) struct ThreadState {
     /// HIP's current device, unless we have lost track of it.
     pub(super) device: Cell<Option<u16>>,
     /// The traced call in progress, if it may launch work.
     pub(super) launch: Cell<Option<CorrelationId>>,
+    pub(super) last_launch: Cell<LastLaunch>,
+    /// Whether RCCL has started this thread, once that is known.
+    pub(super) is_of_rccl: Cell<Option<bool>>,
     /// HIP need not time the work of the call in progress.
     pub(super) in_untimed_launch: Cell<bool>,
     /// The calls that it makes now are rocfetto's, and get no slices.
@@ -84,6 +98,8 @@ thread_local! {
         ThreadState {
             device: Cell::new(Some(0)),
             launch: Cell::new(None),
+            last_launch: Cell::new(LastLaunch::Never),
+            is_of_rccl: Cell::new(None),
             in_untimed_launch: Cell::new(false),
             is_ours: Cell::new(false),
             seen_by: Cell::new(0),
@@ -101,6 +117,18 @@ thread_local! {
 #[inline]
 pub(crate) fn current_launch() -> Option<CorrelationId> {
     STATE.with(|state| state.launch.get())
+}
+
+/// A kernel is given out once.
+pub(crate) fn take_last_launch() -> LastLaunch {
+    STATE.with(|state| match state.last_launch.get() {
+        LastLaunch::Never => LastLaunch::Never,
+        _ => state.last_launch.replace(LastLaunch::Unknown),
+    })
+}
+
+pub(crate) fn current_device() -> Option<u16> {
+    STATE.with(|state| state.device.get())
 }
 
 /// Makes a call of one of HIP's `_spt` functions.

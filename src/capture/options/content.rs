@@ -8,18 +8,57 @@ use crate::config::TraceConfig;
 use crate::event::category::{self, TRACED};
 use crate::tracer::{Filter, glob_matches};
 
-const DEFAULT_SAMPLE_HERTZ: u32 = 100;
-/// 1 means yes, as it does for every switch.
-const SAMPLE_HERTZ: RangeInclusive<u32> = 2..=10_000;
+/// How often something may be sampled. A rate of 1 means yes, as it does for every switch.
+struct Rates {
+    category: &'static str,
+    default_hertz: u32,
+    allowed: RangeInclusive<u32>,
+}
+
+const CPU_SAMPLING: Rates = Rates {
+    category: category::CPU_SAMPLE,
+    default_hertz: 100,
+    allowed: 2..=10_000,
+};
+/// A reading is a round trip to the GPU's firmware.
+const GPU_METRICS: Rates = Rates {
+    category: category::GPU_METRICS,
+    default_hertz: 10,
+    allowed: 2..=100,
+};
+
+impl Rates {
+    /// Turns the category on or off, and gives its rate.
+    fn set(&self, options: &mut RunOptions, text: &str) -> Result<Option<u32>, String> {
+        let hertz = match parse_switch(text) {
+            Ok(on) => on.then_some(self.default_hertz),
+            Err(_) => {
+                let hertz = text.parse().ok().filter(|it| self.allowed.contains(it));
+                let (least, most) = (self.allowed.start(), self.allowed.end());
+                Some(hertz.ok_or(format!(
+                    "expected yes, no, or from {least} to {most} samples a second"
+                ))?)
+            }
+        };
+        set(options, &[self.category], hertz.is_some());
+        Ok(hertz)
+    }
+
+    fn hertz(&self, categories: &Filter, given: Option<u32>) -> Option<u32> {
+        let is_on = categories.admits(self.category);
+        is_on.then(|| given.unwrap_or(self.default_hertz))
+    }
+}
 
 fn off_by_default() -> impl Iterator<Item = &'static str> {
     let off = TRACED.iter().filter(|category| !category.is_on_by_default);
     off.map(|category| category.name)
 }
 
-/// Turns on or off all that is on by default and has a flag, as `--runtime-trace` does.
+/// Turns on or off RCCL and all that is on by default and has a flag, as `--runtime-trace` does.
 pub(super) fn set_runtime(options: &mut RunOptions, on: bool) {
     options.content.signal_waits &= on;
+    set(options, &[category::RCCL_API], on);
     for category in TRACED {
         if category.is_on_by_default && category.flag.is_some() {
             set(options, &[category.name], on);
@@ -80,8 +119,9 @@ pub(crate) struct Content {
     pub(crate) group_by_queue: bool,
     /// One replay in this many of each graph is timed.
     pub(crate) graph_sample: NonZeroU32,
-    /// Set if the option was given, and not just the category.
+    /// These two are set if the option was given, and not just the category.
     pub(crate) sample_hertz: Option<u32>,
+    pub(crate) metrics_hertz: Option<u32>,
     pub(crate) mangled_kernels: bool,
     pub(crate) truncate_kernels: bool,
     pub(crate) correct_skew: bool,
@@ -103,6 +143,7 @@ impl Default for Content {
             group_by_queue: false,
             graph_sample: NonZeroU32::MIN,
             sample_hertz: None,
+            metrics_hertz: None,
             mangled_kernels: false,
             truncate_kernels: false,
             correct_skew: true,
@@ -126,8 +167,12 @@ impl Content {
 
     /// How often each watched thread is sampled, if at all.
     pub(crate) fn samples_a_second(&self) -> Option<u32> {
-        let is_on = self.categories.admits(category::CPU_SAMPLE);
-        is_on.then(|| self.sample_hertz.unwrap_or(DEFAULT_SAMPLE_HERTZ))
+        CPU_SAMPLING.hertz(&self.categories, self.sample_hertz)
+    }
+
+    /// How often the metrics of each GPU in use are read, if at all.
+    pub(crate) fn readings_a_second(&self) -> Option<u32> {
+        GPU_METRICS.hertz(&self.categories, self.metrics_hertz)
     }
 
     /// Whether a launcher has any reason to watch the threads.
@@ -181,7 +226,7 @@ pub(super) fn patterns(list: &str) -> Vec<String> {
 /// It comes before the flags of single categories, so that those beat it.
 pub(super) const SYS_TRACE: &[Setting] = &[setting(
     "sys-trace",
-    "All calls and work, also HSA calls and the calls around each <<<>>>",
+    "All calls and work, also RCCL, HSA calls and the calls around each <<<>>>",
     Takes::Switch(|options, on| {
         if on {
             set_runtime(options, true);
@@ -210,30 +255,22 @@ pub(super) const CATEGORY_SETTINGS: &[Setting] = {
     ALL.0.split_at(ALL.1).0
 };
 
-fn set_sampling(options: &mut RunOptions, text: &str) -> Result<(), String> {
-    let hertz = match parse_switch(text) {
-        Ok(on) => on.then_some(DEFAULT_SAMPLE_HERTZ),
-        Err(_) => {
-            let hertz = text
-                .parse()
-                .ok()
-                .filter(|hertz| SAMPLE_HERTZ.contains(hertz));
-            let (least, most) = SAMPLE_HERTZ.into_inner();
-            Some(hertz.ok_or(format!(
-                "expected yes, no, or from {least} to {most} samples a second"
-            ))?)
-        }
-    };
-    set(options, &[category::CPU_SAMPLE], hertz.is_some());
-    options.content.sample_hertz = hertz;
-    Ok(())
-}
-
 pub(super) const SETTINGS: &[Setting] = &[
     setting(
         "cpu-sampling",
         "Sample the stacks of the threads that use a GPU, 100 times a second or HZ times",
-        Takes::SwitchOrText("HZ", set_sampling),
+        Takes::SwitchOrText("HZ", |options, text| {
+            options.content.sample_hertz = CPU_SAMPLING.set(options, text)?;
+            Ok(())
+        }),
+    ),
+    setting(
+        "gpu-metrics",
+        "Power, clocks, temperature and throttling of the GPUs in use, 10 times a second or HZ times",
+        Takes::SwitchOrText("HZ", |options, text| {
+            options.content.metrics_hertz = GPU_METRICS.set(options, text)?;
+            Ok(())
+        }),
     ),
     setting(
         "hip-compiler-trace",

@@ -30,7 +30,7 @@ fn check_format(format: &str) -> Result<(), String> {
 pub(super) const SETTINGS: &[Setting] = &[
     setting(
         "runtime-trace",
-        "HIP calls, markers, kernels, copies and memory",
+        "HIP calls, markers, kernels, copies, memory and RCCL",
         Takes::Switch(set_runtime),
     )
     .short('r'),
@@ -91,10 +91,6 @@ pub(crate) const LACKING: &[(&str, &str)] = &[
     (
         "pc-sampling-beta-enabled pc-sampling-method pc-sampling-unit pc-sampling-interval",
         "it does not sample program counters",
-    ),
-    (
-        "rccl-trace",
-        "it does not trace RCCL's calls, though their kernels are in every trace",
     ),
     (
         "hip-graph-trace hip-event-trace",

@@ -10,6 +10,7 @@ mod exit;
 mod hiprtc;
 mod kokkos;
 mod per_thread;
+mod rccl;
 mod register;
 mod roctx;
 mod skipped;

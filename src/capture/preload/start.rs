@@ -69,6 +69,9 @@ fn start() -> Result<Option<Running>, String> {
     if options.content.sample_hertz.is_some() && options.output.launcher.is_none() {
         sys::say("only `rocfetto run` takes CPU samples, so this trace has none");
     }
+    if options.content.metrics_hertz.is_some() && options.output.launcher.is_none() {
+        sys::say("only `rocfetto run` reads GPU metrics, so this trace has none");
+    }
     let file = open(&options.output)?;
     let path = file.path().to_owned();
     options.thread_trace.put_beside(&path);

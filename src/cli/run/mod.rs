@@ -76,6 +76,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if options.content.categories.admits(category::KOKKOS) {
         tool_library::offer_to_kokkos(&mut command, &library);
     }
+    if options.content.categories.admits(category::RCCL_API) {
+        tool_library::offer_to_rccl(&mut command, &library);
+    }
 
     let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
     writer::control::run::announce(&trace, &folders);

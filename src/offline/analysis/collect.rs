@@ -10,14 +10,16 @@ use super::distribution::Distribution;
 use super::early::EarlyWork;
 use super::failures::Failures;
 use super::graphs::Graphs;
-use super::names::{NameId, Purpose, Seen, Side, SliceKind, SliceNames, WorkKind};
+use super::names::{Gauge, NameId, Purpose, Seen, Side, SliceKind, SliceNames, WorkKind};
 use super::path;
 use super::pauses::Pauses;
 use super::span::{Span, Spans, tier};
 use super::untimed::UntimedReplays;
+use super::whereabouts::Whereabouts;
 use crate::event::calls::CallEffect;
 use crate::event::track_table::TrackTable;
 use crate::event::{Event, Sample, Sink, Slice, TrackKind, Unit, Value, argument, category};
+use crate::offline::collectives::Collectives;
 
 /// A shorter block whose time is only estimated cannot be put down to what the thread then did.
 const SURE_BLOCK_NS: u64 = 100_000_000;
@@ -58,6 +60,11 @@ pub(crate) struct SpanCollector {
     pub(super) failures: Failures,
     pub(super) graphs: Graphs,
     pub(super) stacks: CallStacks,
+    pub(super) collectives: Collectives,
+    /// Followed from the first collective on.
+    pub(super) whereabouts: Whereabouts,
+    /// By device: for how long its queues were evicted.
+    pub(super) evicted: FxHashMap<usize, u64>,
     /// What stands for the work of untimed replays, if the trace has any.
     pub(super) untimed_name: Option<NameId>,
     /// The first start and the last end.
@@ -149,6 +156,14 @@ impl SpanCollector {
 
         let number = |key| slice.arg(key).and_then(Value::as_u64);
         let kind = self.names[name].kind;
+        if kind == SliceKind::Work(WorkKind::Communication) || slice.category == category::RCCL_API
+        {
+            let gpu = known.device.map(|device| self.table.devices[device].number);
+            self.collectives.add(slice, process, gpu)?;
+        }
+        if side == Side::Host && !self.collectives.is_empty() {
+            (self.whereabouts).add(slice, name, track, &self.table, &self.names);
+        }
         let flow = match kind {
             SliceKind::Work(_) => slice.flow_in,
             _ => slice.flow_out,
@@ -246,6 +261,10 @@ impl SpanCollector {
             moved.bytes = moved.bytes.saturating_add(bytes);
             moved.time = moved.time.saturating_add(slice.duration);
         }
+        // Hundreds of fills, one like the next, would pass for the program's steps.
+        if self.table.get(span.track).track.kind == TrackKind::RCCL_SET_UP {
+            return Ok(());
+        }
         if !span.linked
             && let Some(id) = number(argument::CORR_ID)
         {
@@ -256,6 +275,13 @@ impl SpanCollector {
     }
 
     fn observed(&mut self, slice: &Slice<'_>, track: u32) -> io::Result<()> {
+        if slice.category == category::GPU_METRICS {
+            if let Some(device) = self.table.get(track).device {
+                let total = self.evicted.entry(device).or_default();
+                *total = total.saturating_add(slice.duration);
+            }
+            return Ok(());
+        }
         // A sample's own name is in its stack.
         let text = if slice.category == category::CPU_SAMPLE {
             ""
@@ -263,6 +289,9 @@ impl SpanCollector {
             slice.name
         };
         let name = self.names.id(Side::Host, slice.category, text);
+        if !self.collectives.is_empty() {
+            (self.whereabouts).add(slice, name, track, &self.table, &self.names);
+        }
         let is_unsure = slice.arg(argument::ESTIMATED).is_some() && slice.duration < SURE_BLOCK_NS;
         let detail = match self.names[name].kind {
             SliceKind::Observed(Seen::Sample) => {
@@ -302,7 +331,21 @@ impl SpanCollector {
                 level.last = now;
             }
         }
-        Ok(())
+        if Gauge::of(&known.track).is_none()
+            || !sample.value.is_finite()
+            || !self.includes(known.process)
+        {
+            return Ok(());
+        }
+        self.spans.push(Span {
+            start: sample.time,
+            end: sample.time,
+            detail: sample.value.to_bits(),
+            track,
+            name: self.names.id(Side::Host, category::GPU_METRICS, ""),
+            tier: tier::OBSERVED,
+            ..Span::default()
+        })
     }
 
     fn memory(&mut self, slice: &Slice<'_>, track: u32) -> io::Result<()> {

@@ -4,7 +4,7 @@
 
 use std::io;
 
-use super::names::NameId;
+use super::names::{Gauge, NameId};
 use super::places::PlaceId;
 use super::store::{Record, Store};
 use crate::event::track_table::TrackTable;
@@ -14,6 +14,7 @@ pub(super) struct Ledger {
     pub work: Store<WorkEntry, 5>,
     pub host: Store<HostEntry, 3>,
     pub idle: Store<IdleEntry, 4>,
+    pub gauges: Store<GaugeEntry, 3>,
     /// By track: its pieces of work, and how many of them have a launch.
     pub work_counts: Vec<(u64, u64)>,
     pub has_untimed_replays: bool,
@@ -47,6 +48,15 @@ pub(super) struct HostEntry {
     pub family: NameId,
     pub launches: bool,
     pub waits: bool,
+}
+
+/// A value of one of a GPU's counters.
+#[derive(Clone, Copy)]
+pub(super) struct GaugeEntry {
+    pub time: u64,
+    pub value: f64,
+    pub device: usize,
+    pub gauge: Gauge,
 }
 
 /// What a part of a gap is put down to.
@@ -236,6 +246,25 @@ impl Record<4> for IdleEntry {
             delay: Delay::ALL[usize::from(blame as u8)],
             place: PlaceId(blame as u32 >> 8),
             device: (blame >> 32) as u32,
+        }
+    }
+}
+
+impl Record<3> for GaugeEntry {
+    fn pack(&self) -> [u64; 3] {
+        [
+            self.time,
+            self.value.to_bits(),
+            (self.device as u64) << 8 | self.gauge as u64,
+        ]
+    }
+
+    fn unpack([time, value, which]: [u64; 3]) -> Self {
+        Self {
+            time,
+            value: f64::from_bits(value),
+            device: (which >> 8) as usize,
+            gauge: Gauge::ALL[usize::from(which as u8)].0,
         }
     }
 }

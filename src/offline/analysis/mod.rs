@@ -7,6 +7,7 @@
 
 mod call_stacks;
 mod collect;
+mod collectives;
 mod communication;
 pub(crate) mod diff;
 mod distribution;
@@ -14,6 +15,7 @@ mod early;
 mod failures;
 mod findings;
 mod frames;
+mod gauges;
 mod graphs;
 mod inference;
 mod kernel_name;
@@ -36,6 +38,7 @@ mod testing;
 pub(crate) mod union;
 mod units;
 mod untimed;
+mod whereabouts;
 
 pub(crate) use collect::SpanCollector;
 pub(crate) use communication::Communication;

@@ -11,7 +11,7 @@ use crate::event::calls::CallEffect;
 use crate::event::category::{self, CategoryKind};
 use crate::event::frame::FrameText;
 use crate::event::name::{self, stem};
-use crate::event::nvtx;
+use crate::event::{Track, TrackKind, Unit, nvtx};
 
 const MAX_CATEGORIES: usize = 64;
 const MAX_NAMES_IN_CATEGORY: usize = 10_000;
@@ -60,6 +60,45 @@ pub(super) enum Seen {
     /// It was ready to run, and did not.
     NoCore,
     Throttled,
+    /// A value of a [`Gauge`].
+    Reading,
+}
+
+/// A counter of a GPU's that the analyses read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Gauge {
+    Power,
+    Clock,
+    Temperature,
+    ThrottledByPower,
+    ThrottledByHeat,
+}
+
+impl Gauge {
+    pub const COUNT: usize = 5;
+    /// In the order of their declaration.
+    pub const ALL: [(Self, &str, Unit); Self::COUNT] = [
+        (Self::Power, name::POWER, Unit::Watts),
+        (Self::Clock, name::GPU_CLOCK, Unit::Hertz),
+        (Self::Temperature, name::TEMPERATURE, Unit::Celsius),
+        (
+            Self::ThrottledByPower,
+            name::THROTTLED_BY_POWER,
+            Unit::Percent,
+        ),
+        (
+            Self::ThrottledByHeat,
+            name::THROTTLED_BY_HEAT,
+            Unit::Percent,
+        ),
+    ];
+
+    pub fn of(track: &Track) -> Option<Self> {
+        let is_it = |(_, name, unit): &(Self, &str, Unit)| {
+            track.name == *name && track.kind == TrackKind::Counter(*unit)
+        };
+        Self::ALL.into_iter().find(is_it).map(|it| it.0)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -116,6 +155,7 @@ impl SliceKind {
             CategoryKind::Call => Self::Call(CallEffect::of(name)),
             _ if category == PYTHON_FRAMES => Self::Frame,
             _ if category == category::CPU_SAMPLE => Self::Observed(Seen::Sample),
+            _ if category == category::GPU_METRICS => Self::Observed(Seen::Reading),
             _ if category == category::THREAD_STATE => Self::Observed(match name {
                 name::BLOCKED => Seen::Blocked,
                 name::PREEMPTED | name::RUNNABLE => Seen::NoCore,

@@ -21,7 +21,7 @@ pub(super) mod tier {
     pub const WORK: u8 = 4;
     pub const FREE: u8 = 5;
     pub const ALLOCATE: u8 = 6;
-    /// A thread's state, or a sample of its stack.
+    /// A thread's state, a sample of its stack, or a reading of a GPU.
     pub const OBSERVED: u8 = 7;
 }
 
@@ -32,7 +32,8 @@ pub(super) struct Span {
     /// The flow, if `linked`. For memory, the address, and `linked` unless the call failed.
     pub link: u64,
     /// A stream with an event or queue: see [`Span::detail`]. For memory, the size. For a range, its
-    /// family, which outlasts the limit on names. For a state, its tid, and for a sample, its stack.
+    /// family, which outlasts the limit on names. For a state, its tid, for a sample, its stack,
+    /// and for a reading, the bits of its value.
     pub detail: u64,
     pub track: u32,
     pub name: NameId,

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::iter::Peekable;
 use std::marker::PhantomData;
 use std::os::unix::fs::FileExt;
 
@@ -14,6 +15,18 @@ const RECORDS_IN_BLOCK: u64 = if cfg!(test) { 16 } else { 1 << 10 };
 pub(super) trait Record<const WORDS: usize> {
     fn pack(&self) -> [u64; WORDS];
     fn unpack(words: [u64; WORDS]) -> Self;
+}
+
+/// Takes the records from the front for which `is_due` holds.
+pub(super) fn take_due<R>(
+    records: &mut Peekable<impl Iterator<Item = io::Result<R>>>,
+    is_due: impl Fn(&R) -> bool,
+    mut visit: impl FnMut(R),
+) -> io::Result<()> {
+    while let Some(record) = records.next_if(|it| it.as_ref().map_or(true, &is_due)) {
+        visit(record?);
+    }
+    Ok(())
 }
 
 pub(super) struct Store<R, const WORDS: usize> {
@@ -107,6 +120,20 @@ impl<R: Record<WORDS>, const WORDS: usize> Store<R, WORDS> {
         }
         (self.newest.iter()).for_each(|&words| visit(R::unpack(words)));
         Ok(())
+    }
+
+    /// As [`Store::scan`], for two stores that are read side by side.
+    pub fn iter(&self) -> impl Iterator<Item = io::Result<R>> {
+        let mut block = Vec::new();
+        (0..self.len()).map(move |index| {
+            if let Some(at) = index.checked_sub(self.in_file) {
+                return Ok(R::unpack(self.newest[at as usize]));
+            }
+            if index % RECORDS_IN_BLOCK == 0 {
+                self.read_block(index, &mut block)?;
+            }
+            Ok(R::unpack(block[(index % RECORDS_IN_BLOCK) as usize]))
+        })
     }
 
     fn read_block(&self, start: u64, block: &mut Vec<[u64; WORDS]>) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthChar;
 
 /// Three significant digits, in the first unit that leaves less than a thousand.
-fn scaled(number: u64, step: f64, units: &[&str]) -> String {
+pub(super) fn scaled(number: u64, step: f64, units: &[&str]) -> String {
     let mut value = number as f64;
     let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
@@ -30,6 +30,26 @@ pub(super) fn moment(nanoseconds: u64) -> String {
 
 pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// As in "ranks 0-3 and 7". The numbers must be in order.
+pub(super) fn ranks(numbers: &[u32]) -> String {
+    const MAX_RUNS: usize = 6;
+    let runs: Vec<_> = numbers
+        .chunk_by(|a, b| a.checked_add(1) == Some(*b))
+        .collect();
+    let (shown, rest) = runs.split_at(runs.len().min(MAX_RUNS));
+    let text = |run: &&[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    let mut texts: Vec<_> = shown.iter().map(text).collect();
+    texts.extend((!rest.is_empty()).then(|| format!("{} more", rest.concat().len())));
+    let noun = if numbers.len() == 1 { "rank" } else { "ranks" };
+    match texts.split_last() {
+        Some((last, earlier @ [_, ..])) => format!("{noun} {} and {last}", earlier.join(", ")),
+        _ => format!("{noun} {}", texts.concat()),
+    }
 }
 
 pub(super) fn size(bytes: u64) -> String {
@@ -142,4 +162,12 @@ fn numbers_keep_three_digits() {
         [512, 1536, 64 << 30].map(size),
         ["512 B", "1.50 KiB", "64.0 GiB"]
     );
+}
+
+#[test]
+fn ranks_are_given_in_runs() {
+    assert_eq!(ranks(&[3]), "rank 3");
+    assert_eq!(ranks(&[0, 1, 2, 3, 5, 7, 8]), "ranks 0-3, 5 and 7-8");
+    let even: Vec<_> = (0..20).step_by(2).collect();
+    assert_eq!(ranks(&even), "ranks 0, 2, 4, 6, 8, 10 and 4 more");
 }

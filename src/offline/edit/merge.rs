@@ -1,13 +1,18 @@
 //! Joins traces on one timeline. A first pass finds their clocks and pids, and a second copies them.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use anyhow::ensure;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::overview::Overview;
+use super::alignment::{self, Correction};
+use super::overview::{Hull, Overview};
 use super::{Pass, Rereadable};
-use crate::event::{Event, FlowId, Process, Sample, Sink, Slice, Track, TrackId, TrackKind};
+use crate::event::{
+    Event, FlowId, Process, Sample, Sink, Slice, Track, TrackId, TrackKind, category,
+};
+use crate::offline::collectives::Collectives;
 use crate::perfetto::chunk::random;
 
 /// Two readings of one host's boot time are this close, while a reboot takes longer.
@@ -21,51 +26,123 @@ pub(crate) struct Merged {
     pub(crate) hosts: usize,
     /// The inputs, by index, that do not say how their clock relates to the others'.
     pub(crate) unaligned: Vec<usize>,
+    /// The clocks that collectives tie to another.
+    pub(crate) checked: Vec<CheckedClock>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct CheckedClock {
+    pub(crate) clock: ClockName,
+    pub(crate) against: ClockName,
+    pub(crate) correction: Correction,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum ClockName {
+    Host(String),
+    /// An input, by index, that names no host.
+    Input(usize),
+}
+
+/// What the first pass finds in one input.
+struct Plan {
+    /// By host: an index into the clocks, if it has a wall-clock time.
+    clocks: FxHashMap<String, Option<usize>>,
+    extent: Hull,
+}
+
+/// Also corrects the clocks, and says how.
+fn survey(
+    inputs: &[impl Rereadable],
+    clocks: &mut Clocks,
+    pids: &mut Pids,
+) -> anyhow::Result<(Vec<Plan>, Vec<CheckedClock>)> {
+    let mut plans = Vec::new();
+    let mut collectives = Collectives::default();
+    // Through all inputs.
+    let mut process_clocks = Vec::new();
+    for (index, input) in inputs.iter().enumerate() {
+        let mut overview = Overview::default();
+        input.feed(&mut Pass(|event: Event<'_>| {
+            if let Event::Slice(slice) = event
+                && slice.category == category::KERNEL_DISPATCH
+            {
+                let table = &overview.table;
+                let track = table.find(slice.track)?;
+                let gpu = track.device.map(|device| table.devices[device].number);
+                collectives.add(slice, process_clocks.len() + track.process, gpu)?;
+            }
+            overview.note(event)
+        }))?;
+        let own = clocks.of_input(index, overview.processes());
+        for process in overview.processes() {
+            pids.real.insert(process.pid);
+            process_clocks.push(own[&process.host]);
+        }
+        plans.push(Plan {
+            clocks: own,
+            extent: overview.extent,
+        });
+    }
+    let clock_of =
+        |process: usize| process_clocks[process].map(|clock| (clock, clocks.0[clock].boot));
+    let mut checked = Vec::new();
+    for (clock, (against, correction)) in alignment::corrections(collectives, clock_of)? {
+        let against = clocks.0[against].name.clone();
+        let clock = &mut clocks.0[clock];
+        clock.boot = clock.boot.saturating_add(correction.nanos);
+        checked.push(CheckedClock {
+            clock: clock.name.clone(),
+            against,
+            correction,
+        });
+    }
+    Ok((plans, checked))
 }
 
 pub(crate) fn merge(inputs: &[impl Rereadable], out: &mut dyn Sink) -> anyhow::Result<Merged> {
     let mut clocks = Clocks::default();
     let mut pids = Pids::default();
-    let mut hosts = FxHashSet::default();
-    let mut plans = Vec::new();
-    for input in inputs {
-        let mut overview = Overview::default();
-        input.feed(&mut Pass(|event: Event<'_>| overview.note(event)))?;
-        for process in overview.processes() {
-            pids.real.insert(process.pid);
-            hosts.insert(process.host.clone());
-        }
-        plans.push((clocks.boots(overview.processes()), overview.extent));
-    }
+    let (plans, checked) = survey(inputs, &mut clocks, &mut pids)?;
+    let hosts: FxHashSet<_> = plans.iter().flat_map(|plan| plan.clocks.keys()).collect();
 
     // The earliest boot sets the clock, so that times only move forward.
-    let earliest = plans
-        .iter()
-        .flat_map(|plan| plan.0.values())
-        .flatten()
-        .min();
-    let mut merged = Merged::default();
-    for (index, (input, (boots, extent))) in inputs.iter().zip(&plans).enumerate() {
-        let shift = |boot: &Option<i64>| boot.zip(earliest).map(|(a, b)| a.abs_diff(*b));
-        let largest = boots.values().filter_map(shift).max().unwrap_or(0);
+    let earliest = clocks.0.iter().map(|clock| clock.boot).min();
+    let mut merged = Merged {
+        checked,
+        ..Merged::default()
+    };
+    for (
+        index,
+        (
+            input,
+            Plan {
+                clocks: own,
+                extent,
+            },
+        ),
+    ) in inputs.iter().zip(&plans).enumerate()
+    {
+        let shift = |clock: &Option<usize>| Some(clocks.0[(*clock)?].boot.abs_diff(earliest?));
+        let largest = own.values().filter_map(shift).max().unwrap_or(0);
         let last = extent.0.map_or(0, |(_, last)| last);
         ensure!(
             i64::try_from(last.saturating_add(largest)).is_ok(),
             "the times of input {} are centuries from the others'",
             index + 1
         );
-        if boots.values().any(Option::is_none) && (earliest.is_some() || hosts.len() > 1) {
+        if own.values().any(Option::is_none) && (earliest.is_some() || hosts.len() > 1) {
             merged.unaligned.push(index);
         }
         let mut copier = Copier {
             out,
             // Ids are random, but the same file or the same JSON's ids may come twice.
             salt: random(),
-            shifts: boots
+            shifts: own
                 .iter()
-                .map(|(host, boot)| (&**host, shift(boot)))
+                .map(|(host, clock)| (&**host, shift(clock)))
                 .collect(),
-            realtime_offset: earliest.copied(),
+            realtime_offset: earliest,
             pids: &mut pids,
             tracks: FxHashMap::default(),
         };
@@ -78,36 +155,57 @@ pub(crate) fn merge(inputs: &[impl Rereadable], out: &mut dyn Sink) -> anyhow::R
     Ok(merged)
 }
 
-/// When each host booted, by the wall clock.
+struct Clock {
+    name: ClockName,
+    /// The wall-clock time at which it read zero.
+    boot: i64,
+    /// False for a host in a merged trace, which is on that trace's clock.
+    is_hosts_own: bool,
+}
+
 #[derive(Default)]
-struct Clocks(FxHashMap<String, Vec<i64>>);
+struct Clocks(Vec<Clock>);
 
 impl Clocks {
-    /// For each host of one input, the wall-clock time at which its trace clock read zero.
+    /// The clock of each host of one input.
     ///
-    /// Every process measures that anew, with an error. Those of one boot share their clock, so
-    /// they all get the first measurement.
-    fn boots<'a>(
+    /// Every process measures its boot time anew, with an error. Those of one boot share their
+    /// clock, so they all get the first measurement.
+    fn of_input<'a>(
         &mut self,
+        input: usize,
         processes: impl Iterator<Item = &'a Process>,
-    ) -> FxHashMap<String, Option<i64>> {
-        let mut boots = FxHashMap::<String, Option<i64>>::default();
+    ) -> FxHashMap<String, Option<usize>> {
+        let mut boots = BTreeMap::<&str, Option<i64>>::new();
         for process in processes {
-            let boot = boots.entry(process.host.clone()).or_default();
+            let boot = boots.entry(&process.host).or_default();
             *boot = boot.or(process.realtime_offset);
         }
-        // An input with several hosts was merged before, and is on none of their own clocks.
-        if boots.len() == 1
-            && let Some((host, Some(boot))) = boots.iter_mut().next()
-            && !host.is_empty()
-        {
-            let known = self.0.entry(host.clone()).or_default();
-            match known.iter().find(|it| it.abs_diff(*boot) < SAME_BOOT_NANOS) {
-                Some(first) => *boot = *first,
-                None => known.push(*boot),
-            }
-        }
-        boots
+        let is_hosts_own = boots.len() == 1;
+        let mut find = |host: &str, boot: i64| {
+            let name = match host {
+                "" => ClockName::Input(input),
+                _ => ClockName::Host(host.into()),
+            };
+            let is_same = |it: &Clock| {
+                is_hosts_own
+                    && it.is_hosts_own
+                    && it.name == name
+                    && it.boot.abs_diff(boot) < SAME_BOOT_NANOS
+            };
+            self.0.iter().position(is_same).unwrap_or_else(|| {
+                self.0.push(Clock {
+                    name,
+                    boot,
+                    is_hosts_own,
+                });
+                self.0.len() - 1
+            })
+        };
+        let clocks = boots
+            .into_iter()
+            .map(|(host, boot)| (host.into(), boot.map(|boot| find(host, boot))));
+        clocks.collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Makes new traces from old ones. docs/editing.md says what users can expect.
 
+mod alignment;
 pub(crate) mod cut;
 pub(crate) mod merge;
 mod overview;

@@ -186,12 +186,12 @@ impl Encoder {
                 });
             }
         }
-        if let (&TrackKind::Thread(tid), 0) = (&track.kind, lane) {
-            self.group.threads.insert((pid.unwrap_or(0), tid), id);
+        if let (&TrackKind::Thread(tid), 0, Some(pid)) = (&track.kind, lane, pid) {
+            self.group.threads.insert((pid, tid), id);
         }
         self.packets.message(field::trace::PACKET, |packet| {
             packet.uint(field::packet::SEQUENCE_ID, STATELESS_SEQUENCE);
-            tracks::write_descriptor(packet, track, lane, pid.unwrap_or(0));
+            tracks::write_descriptor(packet, track, lane, pid);
         });
         Ok(())
     }

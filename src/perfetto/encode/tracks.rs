@@ -38,8 +38,8 @@ pub(super) fn write_order_of_processes(packet: &mut impl Wire) {
     });
 }
 
-/// Writes the descriptor of one lane into a packet. `pid` is that of the track's process.
-pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32, pid: u32) {
+/// Writes the descriptor of one lane into a packet. `pid` is set for a process and its children.
+pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32, pid: Option<u32>) {
     packet.message(field::packet::TRACK_DESCRIPTOR, |out| {
         out.uint(field::descriptor::UUID, lane_uuid(track.id, lane));
         let name = track.name.as_str();
@@ -47,7 +47,7 @@ pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32,
         let (kind, number, rank, parent, name) = match &track.kind {
             TrackKind::Process(process) => {
                 out.message(field::descriptor::PROCESS, |out| {
-                    out.uint(field::process::PID, pid.into());
+                    out.uint(field::process::PID, process.pid.into());
                     process
                         .command
                         .iter()
@@ -59,9 +59,13 @@ pub(super) fn write_descriptor(packet: &mut impl Wire, track: &Track, lane: u32,
                 }
                 return;
             }
+            // The viewer would take a real thread out of its group.
+            TrackKind::Thread(tid) if lane == 0 && pid.is_none() => {
+                ("thread", *tid, 0, track.parent, name)
+            }
             TrackKind::Thread(tid) if lane == 0 => {
                 out.message(field::descriptor::THREAD, |out| {
-                    out.uint(field::thread::PID, pid.into());
+                    out.uint(field::thread::PID, pid.unwrap_or(0).into());
                     out.uint(field::thread::TID, (*tid).into());
                     out.bytes(field::thread::NAME, name.as_bytes());
                 });

@@ -19,7 +19,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use observation::{Observation, StateSpan, ThreadState};
+pub(crate) use observation::{Eviction, Metric, Observation, StateSpan, ThreadState};
 pub(crate) use read::{Nameless, Names, RawLabel, RawRecord, Records, StoredLabel};
 pub(crate) use text::Audience;
 pub use text::{Arg, Name, Text};
@@ -174,6 +174,11 @@ pub(crate) enum Subject {
     Device(u16),
     Queue(QueueKey),
     Stream(StreamKey),
+    /// The work of the launch with this correlation id. It gets the label's arguments.
+    Work(u64),
+    /// The thread that makes the record, and a stream, are RCCL's own. They need no name.
+    RcclThread,
+    RcclStream(StreamKey),
 }
 
 /// One reading of a device's clock and the host's at the same moment.

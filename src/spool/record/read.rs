@@ -397,7 +397,10 @@ fn read_kind(header: u64, words: &mut Words<'_>) -> Option<RecordKind> {
             (0, _) => Subject::Thread,
             (1, device) => Subject::Device(device as u16),
             (2, queue) => Subject::Queue(queue_key(queue)),
-            (_, stream) => Subject::Stream(StreamKey(stream)),
+            (3, stream) => Subject::Stream(StreamKey(stream)),
+            (4, correlation) => Subject::Work(correlation),
+            (5, _) => Subject::RcclThread,
+            (_, stream) => Subject::RcclStream(StreamKey(stream)),
         }),
         code::CLOCK_PAIR => RecordKind::ClockPair(ClockPair {
             device: words.next()? as u16,

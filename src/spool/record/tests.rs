@@ -104,6 +104,9 @@ fn any_kind(rng: &mut Rng) -> RecordKind {
         },
         RecordKind::Named(Subject::Queue(queue)),
         RecordKind::Named(Subject::Stream(StreamKey(a))),
+        RecordKind::Named(Subject::Work(a)),
+        RecordKind::Named(Subject::RcclThread),
+        RecordKind::Named(Subject::RcclStream(StreamKey(a))),
         RecordKind::ClockPair(ClockPair {
             device: queue.device,
             ticks: a,

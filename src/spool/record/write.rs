@@ -171,6 +171,9 @@ fn write_kind(kind: &RecordKind, out: &mut impl WordSink) -> u64 {
                 Subject::Device(device) => (1, device.into()),
                 Subject::Queue(queue) => (2, queue_word(queue)),
                 Subject::Stream(stream) => (3, stream.0),
+                Subject::Work(correlation) => (4, correlation),
+                Subject::RcclThread => (5, 0),
+                Subject::RcclStream(stream) => (6, stream.0),
             };
             out.put(kind);
             out.put(value);

@@ -10,7 +10,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{FlowId, MissingWork};
-use crate::spool::record::Names;
+use crate::spool::record::{Names, RawLabel};
 use index::Index;
 use launch::LaunchMut;
 pub(super) use launch::{Launch, NewLaunch, RangeSet};
@@ -135,6 +135,18 @@ impl LaunchTable {
         let waiting = launch.owes_work().then(|| launch.ranges());
         LaunchMut::of(words)?.withdraw();
         waiting
+    }
+
+    /// Gives a launch further arguments for its work. RCCL tells them just after it, so an older
+    /// launch is not looked for.
+    pub(super) fn add_args(&mut self, correlation: u64, label: RawLabel<'_>) {
+        let overdue = self.overdue.each_ref().map(|overdue| &overdue.queue);
+        if let Some(serial) = (self.index).find(correlation, self.serial, &mut self.recent, overdue)
+        {
+            let mut words = Vec::new();
+            label.append_inherited_args(&mut words);
+            self.recent.extend(serial, &words);
+        }
     }
 
     /// Claims the launch for a piece of work, until [`LaunchTable::release`]. Gives its serial,

@@ -185,6 +185,25 @@ impl LaunchQueue {
         (Launch::of(words)?.serial() == serial).then_some(words)
     }
 
+    /// Adds words to the end of the launch with this serial, if it is here.
+    pub(super) fn extend(&mut self, serial: u64, words: &[u64]) -> Option<()> {
+        self.find(serial)?;
+        let page = match self.page_index(serial) {
+            full if full < self.pages.len() => {
+                self.page_bytes += size_of_val(words);
+                &mut self.pages[full]
+            }
+            _ => &mut self.newest,
+        };
+        let index = page.index_from(serial);
+        let end = page.span(index)?.end;
+        page.words.splice(end..end, words.iter().copied());
+        for start in &mut page.starts[index + 1..] {
+            *start += words.len() as u32;
+        }
+        Some(())
+    }
+
     /// The launches from this serial on.
     pub(super) fn since(&self, serial: u64) -> impl Iterator<Item = Launch<'_>> {
         let pages = self.pages.range(self.page_index(serial)..);

@@ -5,7 +5,9 @@
 
 use crate::address::Address;
 use crate::node::Node;
-use crate::{driver, topology};
+use crate::settings::SETTINGS;
+use crate::truth::Origin;
+use crate::{clock, driver, power, topology};
 use libc::{DIR, FILE, c_char, c_int, c_long, c_ulong, c_void, mode_t, off_t};
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -47,7 +49,14 @@ unsafe fn redirected<T>(path: *const c_char, action: impl FnOnce(*const c_char) 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn open(path: *const c_char, flags: c_int, mode: mode_t) -> c_int {
     // SAFETY: the contract of `open`.
-    match unsafe { c_string(path) }.map(CStr::to_bytes) {
+    let name = unsafe { c_string(path) };
+    if let Some((gpu, b"/gpu_metrics")) = name.and_then(topology::device_file) {
+        Origin { gpu, queue: 0 }.log_reading(clock::now());
+        if SETTINGS.device_files.is_none() {
+            return power::open_metrics().unwrap_or(-1);
+        }
+    }
+    match name.map(CStr::to_bytes) {
         Some(b"/dev/kfd") => Node::Kfd.open(),
         Some(path) if path.starts_with(b"/dev/dri/renderD") => Node::Render.open(),
         // SAFETY: the contract of `open`.

@@ -2,13 +2,14 @@
 
 use super::{Ring, pm4};
 use crate::address::Address;
-use crate::clock;
 use crate::code_object::Kernels;
 use crate::fault::Fault;
 use crate::memory::Memory;
+use crate::peers::Collective;
 use crate::settings::SETTINGS;
 use crate::signal::Signal;
 use crate::truth::Origin;
+use crate::{clock, power};
 use std::ops::Range;
 
 const PACKET_BYTES: u64 = 64;
@@ -66,6 +67,8 @@ pub(crate) struct AqlQueue {
     free_since: u64,
     /// The host times of the kernel in progress.
     running: Option<Range<u64>>,
+    /// Set while that kernel waits for its peers.
+    collective: Option<Collective>,
 }
 
 impl AqlQueue {
@@ -79,6 +82,7 @@ impl AqlQueue {
             ready_since: 0,
             free_since: 0,
             running: None,
+            collective: None,
         }
     }
 
@@ -144,10 +148,19 @@ impl AqlQueue {
             }
             None => {
                 let start = self.ready_since.max(self.free_since);
-                start..start + SETTINGS.kernel_ns + dispatch.items() * SETTINGS.ns_per_item
+                if SETTINGS.collectives.is_some() {
+                    let symbol = &kernels.get(Address(dispatch.descriptor)).symbol;
+                    self.collective = Collective::begin(self.origin.gpu, symbol, start);
+                }
+                let usual = SETTINGS.kernel_ns + dispatch.items() * SETTINGS.ns_per_item;
+                start..start + usual * power::slowdown(start)
             }
         };
-        if clock::now() < time.end || SETTINGS.fault == Fault::Hang {
+        if let Some(last_start) = self.collective.and_then(Collective::last_start) {
+            time.end += last_start - time.start;
+            self.collective = None;
+        }
+        if self.collective.is_some() || clock::now() < time.end || SETTINGS.fault == Fault::Hang {
             self.running = Some(time);
             return false;
         }

@@ -196,6 +196,7 @@ impl QueueRequest {
 fn create_timed(request: &QueueRequest) -> Option<*mut hsa_queue_t> {
     let timer = DeviceTimer::current().filter(|timer| timer.is_ours())?;
     let device = (request.agent, timer.session.gpus.of_agent(request.agent)?);
+    timer.session.watch_gpu(device.1);
     // A GPU has one cooperative queue, which the proxy would take for its own and delete.
     if request.kind == hsa_sys::HSA_QUEUE_TYPE_COOPERATIVE {
         return None;

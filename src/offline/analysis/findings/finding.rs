@@ -16,6 +16,8 @@ pub(crate) enum FindingKind {
     Allocation,
     Communication,
     Straggler,
+    Hang,
+    Throttling,
     Queued,
     Unexplained,
     Kernels,

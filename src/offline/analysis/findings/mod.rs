@@ -3,8 +3,10 @@
 mod device;
 mod evidence;
 mod finding;
+mod hangs;
 mod host;
 mod hot_spots;
+mod late_ranks;
 mod slow_steps;
 #[cfg(test)]
 mod tests;
@@ -13,11 +15,15 @@ mod tests_of_samples;
 
 use std::cmp::Reverse;
 
+use super::gauges::Slowdown;
 use super::profile::Cause;
 use super::units::percentage;
 pub(super) use evidence::Evidence;
 pub(crate) use finding::{Finding, FindingKind};
+pub(crate) use hangs::Hang;
+pub(super) use hangs::hangs;
 use host::Idle;
+pub(super) use late_ranks::what_came_before;
 pub(crate) use slow_steps::Difference;
 pub(super) use slow_steps::differences;
 
@@ -29,15 +35,57 @@ const HEALTHY_PERCENT: u64 = 85;
 /// With less, the kernels are not worth naming.
 const KERNELS_PERCENT: u64 = 50;
 
-/// A rank that the others wait for.
-pub(super) fn straggler(text: String, rank: u32, cost_ns: u64, at_ns: u64) -> Finding {
+/// A rank that the others wait for. `--rank` picks only a whole process.
+pub(super) fn straggler(
+    text: String,
+    rank: u32,
+    is_a_process: bool,
+    cost_ns: u64,
+    at_ns: u64,
+) -> Finding {
+    let tables = match is_a_process {
+        true => format!(": `summary --rank {rank}` has its tables"),
+        false => String::new(),
+    };
     let advice = format!(
-        "Give it less work, or find what slows it: `summary --rank {rank}` has its tables. A throttled or shared GPU also makes a straggler."
+        "Give it less work, or find what slows it{tables}. A throttled or shared GPU also makes a straggler."
     );
     Finding {
         name: Some(format!("rank {rank}")),
         ..Finding::new(FindingKind::Straggler, text, &advice).costing(cost_ns, at_ns)
     }
+}
+
+/// `None` unless it has cost a notable share of `duration`.
+pub(super) fn throttling(gpu: &str, slowdown: &Slowdown, duration: u64) -> Option<Finding> {
+    let (limit, advice) = match slowdown.is_by_heat {
+        true => (
+            "heat",
+            "Check its cooling, and compare its temperature with the other GPUs'.",
+        ),
+        false => (
+            "its power limit",
+            "Raise its power cap if `amd-smi static --limit` shows room. Otherwise only kernels that need less energy help.",
+        ),
+    };
+    let clocks = (slowdown.clocks).map_or(String::new(), |(free, throttled)| {
+        format!(
+            ", as its clock falls from {:.0} to {:.0} MHz",
+            free / 1e6,
+            throttled / 1e6
+        )
+    });
+    let extra = 100.0 * slowdown.extra;
+    let text =
+        format!("Kernels take {extra:.0}% longer while {gpu} is throttled by {limit}{clocks}.");
+    let doubt = "The trace lacks the GPU's clock, so the slower kernels may just be larger.";
+    let finding = Finding {
+        name: Some(gpu.into()),
+        doubt: slowdown.clocks.is_none().then(|| doubt.into()),
+        ..Finding::new(FindingKind::Throttling, text, advice)
+            .costing(slowdown.cost_ns.min(duration), slowdown.first_at)
+    };
+    (slowdown.cost_ns > duration / 100 * NOTABLE_PERCENT[0]).then_some(finding)
 }
 
 fn notable(evidence: Evidence<'_>, least: u64) -> Vec<Finding> {
@@ -53,16 +101,15 @@ fn notable(evidence: Evidence<'_>, least: u64) -> Vec<Finding> {
     findings
 }
 
-/// Also says whether the run is healthy. `is_whole` is false if the trace has lost events.
+/// Adds those about one GPU to `findings`, and says whether the run is healthy. `is_whole` is false if the trace has lost events.
 pub(super) fn find(
     evidence: Evidence<'_>,
-    straggler: Option<Finding>,
+    mut findings: Vec<Finding>,
     is_whole: bool,
 ) -> (Vec<Finding>, bool) {
     let profile = evidence.profile;
     let part = |percent| (u128::from(profile.duration) * u128::from(percent) / 100) as u64;
     let compute = profile.work.split[0];
-    let mut findings: Vec<_> = straggler.into_iter().collect();
     findings.extend(notable(evidence, part(NOTABLE_PERCENT[0])));
     let is_healthy = findings.is_empty() && compute >= part(HEALTHY_PERCENT).max(1);
     if findings.is_empty() && !is_healthy {

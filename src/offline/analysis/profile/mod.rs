@@ -33,8 +33,8 @@ pub(super) struct Profile {
     pub watched: Vec<usize>,
 }
 
-/// Something that can make one step slower than the others.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Something that can make one step or rank slower than the others.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Excess {
     Work(NameId),
     Idle(Cause, PlaceId),

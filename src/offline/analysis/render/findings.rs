@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::TextLayout;
 use super::grid::{Grid, indented, paragraph};
-use crate::offline::analysis::findings::Finding;
+use crate::offline::analysis::findings::{Finding, FindingKind};
 use crate::offline::analysis::frames::short_frame;
 use crate::offline::analysis::steps::Source;
 use crate::offline::analysis::summary::{StepSummary, Summary};
@@ -12,6 +12,16 @@ use crate::offline::analysis::units::{counted, moment, time};
 
 pub(super) fn write(summary: &Summary, layout: TextLayout, out: &mut dyn Write) -> io::Result<()> {
     let steady = &summary.steady;
+    let count = steady
+        .findings
+        .iter()
+        .take_while(|it| it.kind == FindingKind::Hang)
+        .count();
+    let (hangs, others) = steady.findings.split_at(count);
+    if !hangs.is_empty() {
+        writeln!(out, "\nFindings, for the job")?;
+        list(hangs, 1, summary, layout, out)?;
+    }
     let Some(subject) = &steady.subject else {
         return Ok(());
     };
@@ -37,10 +47,29 @@ pub(super) fn write(summary: &Summary, layout: TextLayout, out: &mut dyn Write) 
     };
     writeln!(out)?;
     paragraph(&format!("Findings, for {scope}{gpu}"), layout, out)?;
-    if steady.findings.is_empty() {
+    if others.is_empty() {
         indented("Nothing stands out.", ["  "; 2], layout, out)?;
     }
-    for (number, finding) in (1..).zip(&steady.findings) {
+    list(others, 1 + count, summary, layout, out)?;
+    writeln!(out)?;
+    match &steady.steps {
+        Some(steps) => write_steps(steps, summary.origin_ns, layout, out),
+        None => paragraph(
+            "No step repeats, so start-up is not set apart. --step names one, and --start leaves out the beginning.",
+            layout,
+            out,
+        ),
+    }
+}
+
+fn list(
+    findings: &[Finding],
+    first: usize,
+    summary: &Summary,
+    layout: TextLayout,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    for (number, finding) in (first..).zip(findings) {
         indented(
             &finding.text,
             [&format!("  {number}. "), "     "],
@@ -56,19 +85,18 @@ pub(super) fn write(summary: &Summary, layout: TextLayout, out: &mut dyn Write) 
             indented(&line, ["     "; 2], layout, out)?;
         }
     }
-    writeln!(out)?;
-    match &steady.steps {
-        Some(steps) => write_steps(steps, summary.origin_ns, layout, out),
-        None => paragraph(
-            "No step repeats, so start-up is not set apart. --step names one, and --start leaves out the beginning.",
-            layout,
-            out,
-        ),
-    }
+    Ok(())
 }
 
 /// How much, where and when.
 fn cost(finding: &Finding, summary: &Summary) -> String {
+    let look = format!(
+        "Look at {}.",
+        moment(finding.at_ns.saturating_sub(summary.origin_ns))
+    );
+    if finding.kind == FindingKind::Hang {
+        return look;
+    }
     let steps = summary
         .steady
         .steps
@@ -102,10 +130,7 @@ fn cost(finding: &Finding, summary: &Summary) -> String {
     {
         line += &format!(", in {place}");
     }
-    format!(
-        "{line}. Look at {}.",
-        moment(finding.at_ns.saturating_sub(summary.origin_ns))
-    )
+    format!("{line}. {look}")
 }
 
 /// As in "6 steps, one for each graph launch".

@@ -4,6 +4,7 @@ mod csv;
 mod diff;
 mod findings;
 mod grid;
+mod job;
 mod path;
 mod summary;
 

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use super::TextLayout;
-use super::findings;
 use super::grid::{Grid, paragraph};
+use super::{findings, job};
 use crate::event::{Report, category};
 use crate::offline::analysis::distribution::Statistics;
 use crate::offline::analysis::frames::short_frame;
@@ -35,8 +35,11 @@ pub(crate) fn summary_text(
     };
     page.head()?;
     findings::write(summary, layout, page.out)?;
+    job::hangs(summary, layout, page.out)?;
     page.gpus()?;
     page.ranks()?;
+    job::collectives(summary, layout, page.out)?;
+    job::metrics(summary, layout, page.out)?;
     page.idle()?;
     page.latency()?;
     page.memory()?;
@@ -101,6 +104,7 @@ fn title(category: &str) -> Cow<'_, str> {
         category::MEMORY_ALLOCATION => "Allocations and frees",
         category::SCRATCH_MEMORY => "Scratch memory",
         category::SUBMISSION => "Submissions to a queue",
+        category::RCCL_API => "RCCL's operations, on the host",
         PYTHON_FRAMES => "Python functions",
         "cpu_op" => "PyTorch operators",
         "cpu_instant_event" => "PyTorch events",

@@ -4,6 +4,7 @@ mod gap;
 mod gpu;
 mod host;
 mod idle;
+mod job;
 mod memory;
 mod origins;
 mod ranks;
@@ -21,7 +22,9 @@ use std::io;
 
 use serde::Serialize;
 
+use super::collectives::{CollectiveRow, Job};
 use super::failures::FailedCalls;
+use super::findings::{self, Hang};
 use super::graphs::{GraphSummary, NodeSummary};
 use super::process_name::ProcessName;
 use super::units::counted;
@@ -30,6 +33,7 @@ use crate::event::Report;
 pub(crate) use gpu::GpuSummary;
 use idle::{Gap, IdleTotal};
 pub(crate) use idle::{IdleCause, Reason};
+use job::JobView;
 use memory::MemorySummary;
 pub(crate) use origins::{Origin, WeightedStacks};
 use ranks::{Rank, Straggler};
@@ -55,6 +59,8 @@ pub(crate) struct Summary {
     pub gaps: Vec<Gap>,
     pub ranks: Vec<Rank>,
     pub straggler: Option<Straggler>,
+    pub collectives: Vec<CollectiveRow>,
+    pub hangs: Vec<Hang>,
     pub memory: Vec<MemorySummary>,
     pub failed_calls: Vec<FailedCalls>,
     pub gpu_time_by_line: Vec<Origin>,
@@ -79,7 +85,7 @@ pub(crate) struct ProcessSummary {
     pub report: Option<Report>,
 }
 
-fn notes(sweep: &Sweep<'_>, trace: &SpanCollector, steady: &SteadyState) -> Vec<String> {
+fn notes(sweep: &Sweep<'_>, trace: &SpanCollector, steady: &SteadyState, job: &Job) -> Vec<String> {
     let not_found = format!(
         "{} pieces of device work begin before their launch, or too long after it to be joined",
         sweep.launches_not_found
@@ -128,7 +134,10 @@ fn notes(sweep: &Sweep<'_>, trace: &SpanCollector, steady: &SteadyState) -> Vec<
         (sweep.launches_not_found > 0, &not_found),
         (sweep.early_count > 0, &early),
     ];
-    let met = notes.into_iter().filter(|(met, _)| *met);
+    let met = notes
+        .into_iter()
+        .chain(job.notes().map(|(met, note)| (met, note as &str)))
+        .filter(|(met, _)| *met);
     met.map(|(_, note)| note.to_owned()).collect()
 }
 
@@ -140,6 +149,7 @@ impl Summary {
         progress: &mut dyn FnMut(u64, u64),
     ) -> io::Result<Self> {
         let spans = trace.take_spans()?;
+        let job = Job::new(std::mem::take(&mut trace.collectives), &trace.table)?;
         let SpanCollector { names, table, .. } = &trace;
         let mut sweep = Sweep::new(&trace, options.gaps, options.tree);
         trace.sweep(spans, progress, |span| sweep.visit(span))?;
@@ -150,8 +160,18 @@ impl Summary {
             .collect();
         gpus.sort_by_key(|gpu| (gpu.process.rank, gpu.process.pid, gpu.gpu));
         let ranks = ranks::compare(&gpus, table, &sweep.collective_ns);
-        let straggler = ranks::straggler(&ranks);
-        let steady = SteadyState::new(&trace, &sweep, &gpus, (&ranks, straggler), options)?;
+        let view = JobView {
+            trace: &trace,
+            sweep: &sweep,
+            gpus: &gpus,
+            ranks: &ranks,
+            job: &job,
+        };
+        let straggler = view.straggler()?;
+        let mut steady = SteadyState::new(&view, straggler, options)?;
+        let (hangs, urgent) = findings::hangs(&job, &trace);
+        steady.healthy &= hangs.is_empty();
+        steady.findings.splice(..0, urgent);
         let mut processes: Vec<_> = (table.processes.iter().enumerate())
             .filter(|(index, _)| trace.includes(*index))
             .map(|(_, process)| ProcessSummary {
@@ -183,7 +203,9 @@ impl Summary {
             tables: tables::flat(&trace),
             graphs: trace.graphs.summaries(table),
             graph_nodes: trace.graphs.node_summaries(table, names),
-            notes: notes(&sweep, &trace, &steady),
+            notes: notes(&sweep, &trace, &steady, &job),
+            collectives: job.rows,
+            hangs,
             tree: sweep.tree.map(|tree| tree.branches(names)),
             steady,
         })

@@ -8,8 +8,10 @@ use serde::Serialize;
 
 use super::gpu::GpuSummary;
 use crate::event::track_table::TrackTable;
+use crate::offline::analysis::collectives::{Job, Lateness};
 use crate::offline::analysis::ledger::Ledger;
 use crate::offline::analysis::names::{NameId, SliceKind, SliceNames, WorkKind};
+use crate::offline::analysis::process_name::ProcessName;
 use crate::offline::analysis::union::Union;
 use crate::offline::analysis::units::time;
 
@@ -31,6 +33,8 @@ pub(crate) struct Rank {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Evidence {
+    /// Each collective was matched across the ranks.
+    LastToJoin,
     /// The last to arrive at a collective spends the least time in it.
     LeastTimeInCollectives,
     MostCompute,
@@ -43,6 +47,24 @@ pub(crate) struct Straggler {
     pub evidence: Evidence,
     /// How far it is from the median of the other ranks.
     pub by_ns: u64,
+    /// Its GPU among the devices of the trace, if that is known.
+    #[serde(skip)]
+    pub(super) device: Option<usize>,
+}
+
+/// A rank that was the last to join some collectives. Its fields are keys of the JSON output.
+#[derive(Debug, Serialize)]
+pub(crate) struct LateRank {
+    pub rank: u32,
+    pub process: ProcessName,
+    pub gpu: Option<u32>,
+    /// To so many, of so many.
+    pub late: u64,
+    pub collectives: u64,
+    /// The time for which the usual rank waited for it.
+    pub cost_ns: u64,
+    /// What its GPU did before them and the others' did not, as in "its GPU …".
+    pub before: Option<String>,
 }
 
 impl Straggler {
@@ -50,6 +72,9 @@ impl Straggler {
     pub(crate) fn sentence(&self, by_ns: u64, each: &str) -> String {
         let by = time(by_ns);
         let evidence = match self.evidence {
+            Evidence::LastToJoin => {
+                format!("the others wait {by}{each} for it to join collectives")
+            }
             Evidence::LeastTimeInCollectives => {
                 format!("the others wait {by}{each} more in collectives")
             }
@@ -138,6 +163,25 @@ pub(super) fn compare(gpus: &[GpuSummary], table: &TrackTable, collective_ns: &[
     ranks.into_values().collect()
 }
 
+/// The costliest rank, if it is notably costlier than the usual one in so long a time. Ranks that
+/// take turns at being late have no straggler.
+pub(super) fn last_to_join(
+    job: &Job,
+    costliest_first: &[Lateness],
+    duration: u64,
+) -> Option<Straggler> {
+    let (last, others) = costliest_first.split_first()?;
+    let lead = last.cost_ns - others.get(others.len() / 2)?.cost_ns;
+    let participant = job.participants.all[last.participant];
+    (lead > duration / 100 * NOTABLE_PERCENT).then_some(Straggler {
+        rank: participant.rank,
+        evidence: Evidence::LastToJoin,
+        by_ns: last.cost_ns,
+        device: participant.device,
+    })
+}
+
+/// For traces whose collectives cannot be matched.
 pub(super) fn straggler(ranks: &[Rank]) -> Option<Straggler> {
     let longest = ranks.iter().map(|rank| rank.duration_ns).max()?;
     let outlier = |evidence, lateness: fn(&Rank) -> u64| {
@@ -149,6 +193,7 @@ pub(super) fn straggler(ranks: &[Rank]) -> Option<Straggler> {
             rank: last.rank,
             evidence,
             by_ns,
+            device: None,
         })
     };
     if ranks.iter().all(|rank| rank.collective_ns > 0) {

@@ -7,11 +7,12 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::gpu::GpuSummary;
-use super::ranks::{self, Rank, Straggler};
-use super::sweep::Sweep;
+use super::job::JobView;
+use super::ranks::{LateRank, Straggler};
 use crate::offline::analysis::SpanCollector;
 use crate::offline::analysis::distribution::{Distribution, deviation, median};
 use crate::offline::analysis::findings::{self, Difference, Evidence, Finding};
+use crate::offline::analysis::gauges::GpuMetrics;
 use crate::offline::analysis::ledger::Subject;
 use crate::offline::analysis::names::SliceKind;
 use crate::offline::analysis::process_name::ProcessName;
@@ -38,6 +39,9 @@ pub(crate) struct SteadyState {
     /// The GPU that the findings and the steps are about.
     pub subject: Option<SubjectName>,
     pub steps: Option<StepSummary>,
+    /// These two are about the steady steps too, but on all GPUs.
+    pub late_ranks: Vec<LateRank>,
+    pub gpu_metrics: Vec<GpuMetrics>,
     #[serde(skip)]
     pub has_too_many_steps: bool,
     #[serde(skip)]
@@ -99,20 +103,27 @@ pub(crate) struct Item {
 
 /// The straggler's GPU if there is one, as the others only wait. Otherwise the busiest.
 fn chosen(gpus: &[GpuSummary], straggler: Option<Straggler>) -> Option<&GpuSummary> {
-    let is_straggler =
-        |gpu: &GpuSummary| straggler.is_some_and(|it| gpu.process.rank == Some(it.rank));
+    let is_straggler = |gpu: &GpuSummary| {
+        straggler.is_some_and(|it| {
+            it.device
+                .map_or(gpu.process.rank == Some(it.rank), |device| {
+                    device == gpu.index
+                })
+        })
+    };
     gpus.iter()
         .min_by_key(|gpu| Reverse((is_straggler(gpu), gpu.compute_ns, gpu.duration_ns)))
 }
 
 impl SteadyState {
     pub(super) fn new(
-        trace: &SpanCollector,
-        sweep: &Sweep<'_>,
-        gpus: &[GpuSummary],
-        (ranks, mut straggler): (&[Rank], Option<Straggler>),
+        view: &JobView<'_>,
+        mut straggler: Option<Straggler>,
         options: SummaryOptions<'_>,
     ) -> io::Result<Self> {
+        let JobView {
+            trace, sweep, gpus, ..
+        } = *view;
         let SpanCollector { names, table, .. } = trace;
         let Some(mut gpu) = chosen(gpus, straggler) else {
             return Ok(Self::default());
@@ -125,11 +136,8 @@ impl SteadyState {
         };
         let mut found = Steps::find(subject_of(gpu), names, options.step)?;
         // Ranks wait long for one another while they start, which says nothing of their steps.
-        if let Some(steps) = found.as_ref().filter(|_| ranks.len() > 1) {
-            let in_steps = ranks::within(&steps.steady_window(), &sweep.ledger, table, names)?;
-            if in_steps.len() == ranks.len() {
-                straggler = ranks::straggler(&in_steps);
-            }
+        if let Some(steps) = &found {
+            straggler = view.straggler_within(&steps.steady_window(), straggler)?;
             if let Some(late) = straggler
                 .and(chosen(gpus, straggler))
                 .filter(|it| it.index != gpu.index)
@@ -147,22 +155,23 @@ impl SteadyState {
         if options.for_diff {
             profile.add_host(subject, &steps)?;
         }
-        let straggler = straggler.map(|late| {
-            let each = if has_steps { " a step" } else { "" };
-            let cost = late.by_ns.min(profile.duration);
-            let text = late.sentence(cost / profile.steps as u64, each);
-            findings::straggler(text, late.rank, cost, profile.window.start)
-        });
         let evidence = Evidence {
             subject,
             profile: &profile,
             names,
             places,
         };
+        let steps_judged = has_steps.then_some(profile.steps);
+        let (late_ranks, late) = view.late_ranks(evidence, straggler, steps_judged)?;
+        let (gpu_metrics, throttling) = view.metrics(&profile, steps_judged)?;
         let report = table.processes[subject.process].report.as_ref();
         let is_whole = report.is_none_or(|it| it.lost == 0 && it.missing.is_empty())
             && profile.work.untimed == 0;
-        let (findings, healthy) = findings::find(evidence, straggler, is_whole);
+        let (findings, healthy) = findings::find(
+            evidence,
+            late.into_iter().chain(throttling).collect(),
+            is_whole,
+        );
         let trace_start = trace.extent.map_or(0, |extent| extent.0);
         Ok(Self {
             findings,
@@ -172,6 +181,8 @@ impl SteadyState {
                 gpu: gpu.gpu,
             }),
             steps: has_steps.then(|| StepSummary::new(&steps, evidence, trace_start)),
+            late_ranks,
+            gpu_metrics,
             has_too_many_steps: steps.is_at_limit(),
             per_step: options
                 .for_diff

@@ -12,8 +12,8 @@ use super::memory::MemorySweep;
 use super::origins::Origins;
 use super::tables::{ROOT, Tree};
 use crate::event::calls::CallEffect;
-use crate::offline::analysis::ledger::{HostEntry, Ledger, WorkEntry};
-use crate::offline::analysis::names::{Seen, SliceKind, WorkKind};
+use crate::offline::analysis::ledger::{GaugeEntry, HostEntry, Ledger, WorkEntry};
+use crate::offline::analysis::names::{Gauge, Seen, SliceKind, WorkKind};
 use crate::offline::analysis::places::NOWHERE;
 use crate::offline::analysis::span::{Span, tier};
 use crate::offline::analysis::{RecentLaunches, SpanCollector};
@@ -90,6 +90,17 @@ impl<'a> Sweep<'a> {
             (SliceKind::Observed(Seen::Throttled), _) => {
                 let total = &mut self.ledger.throttled[known.process];
                 *total = total.saturating_add(span.duration());
+            }
+            (SliceKind::Observed(Seen::Reading), device) => {
+                if let Some((device, gauge)) = device.zip(Gauge::of(&known.track)) {
+                    let (time, value) = (span.start, f64::from_bits(span.detail));
+                    self.ledger.gauges.push(&GaugeEntry {
+                        time,
+                        value,
+                        device,
+                        gauge,
+                    })?;
+                }
             }
             (SliceKind::Observed(seen), _) => self.host.observe(span, seen),
             // Ranges that cross threads overlap at will, so nothing is under them.
