@@ -7,7 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// Variables of the caller's that would change what a test sees.
-const CLEARED_PREFIXES: &[&str] = &["VGPU_", "ROCFETTO_", "HSA_", "HIP_", "ROCR_"];
+const CLEARED_PREFIXES: &[&str] = &[
+    "VGPU_",
+    "ROCFETTO_",
+    "HSA_",
+    "HIP_",
+    "ROCR_",
+    "NCCL_",
+    "RCCL_",
+];
 
 /// A scratch folder with one ground truth. It is removed when dropped, unless a test is failing.
 #[derive(Debug)]

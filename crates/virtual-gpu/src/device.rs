@@ -6,6 +6,7 @@ use crate::evictions::Evictions;
 use crate::memory::Memory;
 use crate::queue::Queue;
 use crate::settings::SETTINGS;
+use crate::sharing::Allocations;
 use std::mem::MaybeUninit;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::thread;
@@ -18,6 +19,7 @@ const IDLE_PAUSE: Duration = Duration::from_micros(20);
 
 pub(crate) struct Device {
     pub memory: Memory,
+    pub allocations: Allocations,
     pub kernels: Kernels,
     pub evictions: Evictions,
     /// Indexed by queue id.
@@ -27,6 +29,7 @@ pub(crate) struct Device {
 pub(crate) fn device() -> MutexGuard<'static, Device> {
     static DEVICE: Mutex<Device> = Mutex::new(Device {
         memory: Memory::new(),
+        allocations: Allocations::new(),
         kernels: Kernels::new(),
         evictions: Evictions::new(),
         queues: Vec::new(),

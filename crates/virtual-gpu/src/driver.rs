@@ -6,6 +6,7 @@ use crate::memory::{self, VRAM_BYTES};
 use crate::node::Node;
 use crate::queue::{AqlQueue, Queue, Ring, SdmaQueue};
 use crate::settings::SETTINGS;
+use crate::sharing::{Buffer, Exported};
 use crate::topology::FIRST_GPU_ID;
 use crate::truth::Origin;
 use crate::{Errno, clock, events};
@@ -32,6 +33,8 @@ const FREE_MEMORY_OF_GPU: u8 = 0x17;
 const MAP_MEMORY_TO_GPU: u8 = 0x18;
 const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const GET_DMABUF_INFO: u8 = 0x1c;
+const IMPORT_DMABUF: u8 = 0x1d;
 const ALLOC_QUEUE_GWS: u8 = 0x1e;
 const SMI_EVENTS: u8 = 0x1f;
 const SET_XNACK_MODE: u8 = 0x21;
@@ -60,10 +63,13 @@ pub(crate) fn ioctl(number: u8, argument: Address) -> Result<(), Errno> {
         FREE_MEMORY_OF_GPU => {
             let mut device = device();
             device.memory.unpin(argument.read());
+            device.allocations.remove(argument.read());
             device.kernels.forget();
         }
         MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU => serve::<Map>(argument)?,
-        EXPORT_DMABUF if SETTINGS.virtual_memory => export_buffer(argument),
+        EXPORT_DMABUF => serve::<Export>(argument)?,
+        GET_DMABUF_INFO => serve::<Describe>(argument)?,
+        IMPORT_DMABUF => serve::<Import>(argument)?,
         SMI_EVENTS => {
             let events = device().evictions.listen(argument.read());
             argument.at(4).write(events.map_err(|_| libc::EMFILE)?);
@@ -87,12 +93,6 @@ pub(crate) fn ioctl(number: u8, argument: Address) -> Result<(), Errno> {
         }
     }
     Ok(())
-}
-
-/// Answers with a descriptor for the caller to close.
-fn export_buffer(request: Address) {
-    const DESCRIPTOR: u64 = 12;
-    request.at(DESCRIPTOR).write(Node::Render.open());
 }
 
 /// An ioctl's argument, which carries the reply too.
@@ -249,7 +249,7 @@ struct Allocate {
     handle: u64,
     /// In: the host address of a range to pin. Out: the offset to map.
     mmap_offset: u64,
-    _gpu_id: u32,
+    gpu_id: u32,
     flags: u32,
 }
 
@@ -270,6 +270,11 @@ impl Request for Allocate {
         }
         if let Some(start) = Address::non_null(self.address) {
             memory::commit(start, self.bytes);
+            let buffer = Buffer {
+                bytes: self.bytes,
+                gpu_id: self.gpu_id,
+            };
+            device().allocations.add(start, buffer);
         }
         self.mmap_offset = 0;
         Ok(())
@@ -288,6 +293,68 @@ struct Map {
 impl Request for Map {
     fn serve(&mut self) -> Result<(), Errno> {
         self.succeeded = self.gpus;
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Export {
+    handle: u64,
+    _flags: u32,
+    descriptor: i32,
+}
+
+impl Request for Export {
+    fn serve(&mut self) -> Result<(), Errno> {
+        self.descriptor = match SETTINGS.virtual_memory {
+            // Such a handle has no content of its own.
+            true => Node::Render.open(),
+            false => device().allocations.export(self.handle)?,
+        };
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Describe {
+    bytes: u64,
+    _metadata: u64,
+    metadata_bytes: u32,
+    gpu_id: u32,
+    flags: u32,
+    descriptor: i32,
+}
+
+impl Request for Describe {
+    fn serve(&mut self) -> Result<(), Errno> {
+        const VRAM: u32 = 1;
+        Buffer {
+            bytes: self.bytes,
+            gpu_id: self.gpu_id,
+        } = Exported::at(self.descriptor)?.buffer;
+        (self.metadata_bytes, self.flags) = (0, VRAM);
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Import {
+    address: u64,
+    handle: u64,
+    _gpu_id: u32,
+    descriptor: i32,
+}
+
+impl Request for Import {
+    fn serve(&mut self) -> Result<(), Errno> {
+        self.handle = self.address;
+        let exported = Exported::at(self.descriptor)?;
+        if let Some(start) = Address::non_null(self.address) {
+            exported.map(start);
+        }
         Ok(())
     }
 }

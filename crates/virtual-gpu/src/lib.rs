@@ -27,6 +27,7 @@ mod peers;
 mod power;
 mod queue;
 mod settings;
+mod sharing;
 mod signal;
 mod topology;
 mod truth;

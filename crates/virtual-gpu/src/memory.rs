@@ -1,6 +1,9 @@
 //! Device memory is host memory. A pinned host range gets a second address, for the device.
 
 use crate::address::Address;
+use std::fs::File;
+use std::io;
+use std::os::fd::FromRawFd;
 
 pub(crate) const PAGE_BYTES: u64 = 4096;
 pub(crate) const VRAM_BYTES: u64 = 64 << 30;
@@ -55,4 +58,14 @@ pub(crate) fn commit(start: Address, bytes: u64) {
             libc::PROT_READ | libc::PROT_WRITE,
         )
     };
+}
+
+/// A file in memory, with no name.
+pub(crate) fn anonymous_file() -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    match unsafe { libc::memfd_create(c"virtual-gpu".as_ptr(), libc::MFD_CLOEXEC) } {
+        ..0 => Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new.
+        descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
+    }
 }

@@ -1,10 +1,9 @@
 //! Power and throttling. They follow from the time alone, so a launcher reads what a program feels.
 
-use crate::clock;
 use crate::settings::SETTINGS;
-use std::fs::File;
+use crate::{clock, memory};
 use std::io::{self, Seek, Write};
-use std::os::fd::{FromRawFd, IntoRawFd};
+use std::os::fd::IntoRawFd;
 
 /// At full speed, and throttled.
 const WATTS: [u64; 2] = [300, 500];
@@ -56,13 +55,7 @@ fn table(now: u64) -> Vec<u8> {
 
 /// A descriptor of the file `gpu_metrics`, as it is now.
 pub(crate) fn open_metrics() -> io::Result<libc::c_int> {
-    // SAFETY: the name is a C string.
-    let descriptor = unsafe { libc::memfd_create(c"gpu_metrics".as_ptr(), libc::MFD_CLOEXEC) };
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is new.
-    let mut file = unsafe { File::from_raw_fd(descriptor) };
+    let mut file = memory::anonymous_file()?;
     file.write_all(&table(clock::now()))?;
     file.rewind()?;
     Ok(file.into_raw_fd())

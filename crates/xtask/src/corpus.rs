@@ -21,6 +21,7 @@ fn run(arguments: &[String]) -> Outcome {
         "--test=analysis",
         "--test=chrome",
         "--test=formats",
+        "--test=ranks",
         "--",
         "--ignored",
         "corpus::",

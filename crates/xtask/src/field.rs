@@ -13,6 +13,11 @@ fn run(_: &[String]) -> Outcome {
     let mut cargo = testbed::cargo();
     // With the options of `cargo xtask test`, so that nothing is built anew.
     cargo.args(["test", "--workspace", "--all-features", "--no-fail-fast"]);
-    cargo.args(["--test=device", "--test=hip", "--test=stacks"]);
+    cargo.args([
+        "--test=device",
+        "--test=hip",
+        "--test=ranks",
+        "--test=stacks",
+    ]);
     crate::run(cargo.args(["--", "--ignored", "field::", "registered"]))
 }

@@ -68,8 +68,8 @@ struct Fields {
 
 const RANK: usize = 16;
 const V1: Layout = Layout {
-    algorithm: 98,
-    protocol: 99,
+    algorithm: 106,
+    protocol: 107,
     collective: Fields {
         datatype: 84,
         ..V2.collective

@@ -63,8 +63,8 @@ pub(crate) struct SpanCollector {
     pub(super) collectives: Collectives,
     /// Followed from the first collective on.
     pub(super) whereabouts: Whereabouts,
-    /// By device: for how long its queues were evicted.
-    pub(super) evicted: FxHashMap<usize, u64>,
+    /// When the queues were evicted, with a device in place of each process.
+    pub(super) evictions: Pauses,
     /// What stands for the work of untimed replays, if the trace has any.
     pub(super) untimed_name: Option<NameId>,
     /// The first start and the last end.
@@ -88,6 +88,7 @@ impl SpanCollector {
             self.spans.push(work)?;
         }
         self.pauses.sort();
+        self.evictions.sort();
         if self.graphs.untimed_replays > 0 {
             let name = (self.names).id(Side::Device, category::GRAPH_REPLAY, "(untimed replays)");
             self.untimed_name = Some(name);
@@ -277,8 +278,7 @@ impl SpanCollector {
     fn observed(&mut self, slice: &Slice<'_>, track: u32) -> io::Result<()> {
         if slice.category == category::GPU_METRICS {
             if let Some(device) = self.table.get(track).device {
-                let total = self.evicted.entry(device).or_default();
-                *total = total.saturating_add(slice.duration);
+                self.evictions.add(device, slice.start..slice.end());
             }
             return Ok(());
         }

@@ -33,7 +33,6 @@ pub(crate) struct GpuMetrics {
     pub throttled_by_heat_percent: Option<f64>,
     pub joules: Option<f64>,
     pub joules_a_step: Option<f64>,
-    /// In the whole trace.
     pub evicted_ns: u64,
 }
 

@@ -1,10 +1,11 @@
 //! Where each thread was when its trace ended.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::collectives::Participant;
 use super::frames::{is_own, short_frame};
 use super::names::{NameId, SliceKind, SliceNames};
 use super::units::{shorten, time};
@@ -26,6 +27,7 @@ pub(crate) struct ThreadAtEnd {
     pub open: Vec<String>,
     /// Of its last sample or open call, if it has done nothing since.
     pub stack: Option<String>,
+    /// `None` while it is in one.
     pub last_call: Option<String>,
     /// Since that call returned.
     pub silent_ns: u64,
@@ -42,7 +44,9 @@ impl ThreadAtEnd {
         };
         let frame = frames().find(|frame| is_own(*frame)).or(frames().next());
         let frame = frame.map(|frame| short_frame(&frame.to_string()).into_owned());
-        let inside = frame.iter().chain(self.open.iter().rev().take(3));
+        let mut open = self.open.iter().rev().take(3);
+        let call = self.last_call.is_none().then(|| open.next()).flatten();
+        let inside = call.into_iter().chain(&frame).chain(open);
         let inside: Vec<_> = inside
             .map(|name| format!("in {}", shorten(name, NAME_COLUMNS)))
             .collect();
@@ -67,7 +71,8 @@ impl ThreadAtEnd {
 
 #[derive(Default)]
 struct Thread {
-    uses_rccl: bool,
+    /// The GPUs for which it has launched collectives.
+    gpus: BTreeSet<u8>,
     /// By start.
     open: BTreeMap<u64, NameId>,
     /// When it ended.
@@ -124,7 +129,10 @@ impl Whereabouts {
             return;
         }
         let thread = self.threads.entry(track).or_default();
-        thread.uses_rccl |= slice.category == category::RCCL_API && slice.duration > 0;
+        if slice.category == category::RCCL_API && slice.arg(argument::COLLECTIVE).is_some() {
+            let gpu = slice.arg(argument::DEVICE).and_then(Value::as_u64);
+            thread.gpus.extend(gpu.and_then(|it| u8::try_from(it).ok()));
+        }
         let kind = names[name].kind;
         let is_open = slice.arg(argument::UNFINISHED).is_some();
         if is_open && thread.open.len() < MAX_OPEN {
@@ -155,14 +163,18 @@ impl Whereabouts {
         self.ends.get(&process).copied().unwrap_or_default()
     }
 
-    /// The threads of a process that launched collectives come first, and RCCL's own not at all.
+    /// Those that launched its collectives come first. RCCL's own are left out, and so are those of
+    /// the process's other ranks.
     pub fn threads_of(
         &self,
-        process: usize,
-        rank: u32,
+        participant: Participant,
         table: &TrackTable,
         names: &SliceNames,
     ) -> Vec<ThreadAtEnd> {
+        let Participant {
+            process, rank, gpu, ..
+        } = participant;
+        let serves_it = |thread: &Thread| thread.gpus.iter().any(|&it| Some(it.into()) == gpu);
         let own = &table.processes[process];
         let end = self.end_of(process).time;
         let children = table
@@ -171,8 +183,9 @@ impl Whereabouts {
         let mut threads: Vec<_> = (children.iter())
             .filter_map(|&track| Some((table.get(track).thread_id()?, self.threads.get(&track)?)))
             .filter(|(_, thread)| thread.last_call.is_some() || !thread.open.is_empty())
+            .filter(|(_, thread)| thread.gpus.is_empty() || serves_it(thread))
             .collect();
-        threads.sort_by_key(|&(tid, thread)| (!thread.uses_rccl, tid != own.details.pid, tid));
+        threads.sort_by_key(|&(tid, thread)| (!serves_it(thread), tid != own.details.pid, tid));
         let describe = |(tid, thread): (u32, &Thread)| {
             let last_call = thread.last_call.filter(|_| {
                 !thread

@@ -166,3 +166,15 @@ fn a_bad_setting_is_named() {
         "{output}"
     );
 }
+
+#[test]
+fn two_processes_share_device_memory() {
+    for rocm in Rocm::RECENT {
+        let program = rocm.compile("crates/testbed/tests/testbed/programs/ipc.hip", &[]);
+        let output = Run::new()
+            .command(program)
+            .env("HSA_ENABLE_IPC_MODE_LEGACY", "0")
+            .succeeds();
+        assert_eq!(output.stdout, "42\n", "{rocm}");
+    }
+}

@@ -1,18 +1,43 @@
-//! libdrm's buffer objects, as far as the runtime needs them to map a virtual-memory handle.
-//! A buffer has no content of its own, so two mappings of one handle do not share their bytes.
+//! libdrm's buffer objects, as far as the runtime needs them to share memory and to map a
+//! virtual-memory handle. Such a handle has no content, so two mappings of it share no bytes.
 
+use super::c_library::close;
 use crate::address::Address;
 use crate::memory;
+use crate::sharing::Exported;
 use libc::{c_int, c_ulong, c_void};
 
-/// An `amdgpu_bo_handle`.
-type Buffer = usize;
+/// An `amdgpu_bo_handle`, which here is a descriptor of its own.
+type Buffer = isize;
 
 #[unsafe(no_mangle)]
-extern "C" fn amdgpu_bo_import(_device: isize, _kind: c_int, _fd: u32, out: *mut c_void) -> c_int {
-    // The buffer, and its size.
-    Address(out as u64).write::<[Buffer; 2]>([1, 0]);
+extern "C" fn amdgpu_bo_import(_device: isize, _kind: c_int, fd: c_int, out: *mut c_void) -> c_int {
+    // SAFETY: it only copies a descriptor.
+    let copy = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3) };
+    let bytes = Exported::at(fd).map_or(0, |it| it.buffer.bytes);
+    Address(out as u64).write([copy as u64, bytes]);
     0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_query_info(buffer: Buffer, info: *mut c_void) -> c_int {
+    const METADATA_SIZE: u64 = 48;
+    let metadata = Exported::at(buffer as c_int).and_then(|it| it.metadata());
+    metadata.map_or_else(
+        |errno| -errno,
+        |metadata| {
+            Address(info as u64).at(METADATA_SIZE).write(metadata);
+            0
+        },
+    )
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_set_metadata(buffer: Buffer, metadata: *mut c_void) -> c_int {
+    const SIZE: u64 = 16;
+    let metadata = Address(metadata as u64).at(SIZE).read();
+    let outcome = Exported::at(buffer as c_int).and_then(|it| it.set_metadata(metadata));
+    -outcome.err().unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
@@ -22,8 +47,9 @@ extern "C" fn amdgpu_bo_export(_buffer: Buffer, _kind: c_int, name: *mut c_void)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn amdgpu_bo_free(_buffer: Buffer) -> c_int {
-    0
+unsafe extern "C" fn amdgpu_bo_free(buffer: Buffer) -> c_int {
+    // SAFETY: the handle owns its descriptor.
+    unsafe { close(buffer as c_int) }
 }
 
 #[unsafe(no_mangle)]

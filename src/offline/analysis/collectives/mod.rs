@@ -14,6 +14,7 @@ use crate::event::track_table::TrackTable;
 use crate::offline::collectives::{Collectives, Roster, matched_kernels};
 use lateness::Arrivals;
 pub(super) use lateness::Lateness;
+pub(super) use participants::Participant;
 use participants::Participants;
 use stalls::Stalls;
 pub(crate) use table::CollectiveRow;

@@ -17,7 +17,7 @@ pub(crate) struct CollectiveRow {
     pub bytes: Option<u64>,
     pub ranks: Option<u32>,
     pub count: u64,
-    /// On the average rank.
+    /// On the usual rank.
     pub total_ns: u64,
     /// The rest is about these, which were found on each rank in the trace.
     pub matched: u64,
@@ -37,7 +37,7 @@ pub(super) struct Table {
 /// Of kernels that are sorted by length: the one that waited as long as the usual rank. The
 /// shortest is of the last rank to come, which did not wait at all.
 pub(super) fn usual_waiter(kernels: &[Part]) -> &Part {
-    &kernels[kernels.len().div_ceil(2)]
+    &kernels[kernels.len() / 2]
 }
 
 impl Table {
@@ -51,11 +51,10 @@ impl Table {
             (key.1, key.2) = (None, None);
         }
         let row = self.rows.entry(key).or_default();
-        let total: u128 = kernels.iter().map(|it| u128::from(it.duration())).sum();
         row.count += 1;
         row.total_ns = row
             .total_ns
-            .saturating_add((total / kernels.len() as u128) as u64);
+            .saturating_add(usual_waiter(kernels).duration());
         row
     }
 
@@ -74,7 +73,8 @@ impl Table {
     }
 
     pub fn add_unmatched(&mut self, roster: &Roster, parts: &[Part]) {
-        let kernels: Vec<_> = parts.iter().copied().filter(Part::is_kernel).collect();
+        let mut kernels: Vec<_> = parts.iter().copied().filter(Part::is_kernel).collect();
+        kernels.sort_by_key(Part::duration);
         let are_one = kernels
             .iter()
             .all(|it| it.role == Role::Kernel && !roster.communicator(it).is_unmatched);

@@ -2,6 +2,9 @@ use serde::Serialize;
 
 use crate::offline::analysis::site::Site;
 
+/// A finding must gain this share of the time. If none does and the run is not healthy, the second.
+pub(super) const NOTABLE_PERCENT: [u64; 2] = [5, 1];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum FindingKind {
@@ -18,6 +21,7 @@ pub(crate) enum FindingKind {
     Straggler,
     Hang,
     Throttling,
+    Eviction,
     Queued,
     Unexplained,
     Kernels,
@@ -65,6 +69,15 @@ impl Finding {
     /// If so, its cost says more as a whole than for each step.
     pub(crate) fn happens_once(&self) -> bool {
         self.kind == FindingKind::Stall
+    }
+
+    /// It goes before the others.
+    pub(super) fn add_doubt(&mut self, doubt: &str) {
+        let others = self
+            .doubt
+            .take()
+            .map_or(String::new(), |it| format!(" {it}"));
+        self.doubt = Some(format!("{doubt}{others}"));
     }
 
     pub(super) fn costing(mut self, cost_ns: u64, at_ns: u64) -> Self {

@@ -180,10 +180,8 @@ impl Inquiry<'_> {
             names,
             ..
         } = self.trace;
-        let threads_of = |&member: &u32| {
-            let missing = self.job.participants.of(member);
-            whereabouts.threads_of(missing.process, missing.rank, table, names)
-        };
+        let threads_of =
+            |&member: &u32| whereabouts.threads_of(self.job.participants.of(member), table, names);
         let mut missing = case.missing.clone();
         missing.sort_by_key(|&member| self.job.participants.of(member).rank);
         Hang {

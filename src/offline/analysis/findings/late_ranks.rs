@@ -166,7 +166,10 @@ fn clause(evidence: Evidence<'_>, excesses: &Times, cost_ns: u64) -> Option<Stri
         return None;
     }
     if idle > busy {
-        let (cause, place) = evidence.main_cause(&parts)?;
+        // Without launches, the trace may lack other work as well.
+        let (cause, place) = evidence
+            .main_cause(&parts)
+            .filter(|it| it.0 != Cause::Unknown)?;
         return Some(format!(
             "is idle for longer, as {}",
             evidence.because(cause, place)

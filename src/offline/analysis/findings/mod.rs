@@ -1,6 +1,7 @@
 //! What to fix, in plain words, the largest gain first.
 
 mod device;
+mod driver;
 mod evidence;
 mod finding;
 mod hangs;
@@ -15,10 +16,11 @@ mod tests_of_samples;
 
 use std::cmp::Reverse;
 
-use super::gauges::Slowdown;
 use super::profile::Cause;
 use super::units::percentage;
+pub(super) use driver::{eviction, throttling};
 pub(super) use evidence::Evidence;
+use finding::NOTABLE_PERCENT;
 pub(crate) use finding::{Finding, FindingKind};
 pub(crate) use hangs::Hang;
 pub(super) use hangs::hangs;
@@ -28,8 +30,6 @@ pub(crate) use slow_steps::Difference;
 pub(super) use slow_steps::differences;
 
 const MAX_FINDINGS: usize = 5;
-/// A finding must gain this share of the time. If none does and the run is not healthy, the second.
-const NOTABLE_PERCENT: [u64; 2] = [5, 1];
 /// A GPU that computes this much of the time, with nothing notable to gain, is healthy.
 const HEALTHY_PERCENT: u64 = 85;
 /// With less, the kernels are not worth naming.
@@ -54,38 +54,6 @@ pub(super) fn straggler(
         name: Some(format!("rank {rank}")),
         ..Finding::new(FindingKind::Straggler, text, &advice).costing(cost_ns, at_ns)
     }
-}
-
-/// `None` unless it has cost a notable share of `duration`.
-pub(super) fn throttling(gpu: &str, slowdown: &Slowdown, duration: u64) -> Option<Finding> {
-    let (limit, advice) = match slowdown.is_by_heat {
-        true => (
-            "heat",
-            "Check its cooling, and compare its temperature with the other GPUs'.",
-        ),
-        false => (
-            "its power limit",
-            "Raise its power cap if `amd-smi static --limit` shows room. Otherwise only kernels that need less energy help.",
-        ),
-    };
-    let clocks = (slowdown.clocks).map_or(String::new(), |(free, throttled)| {
-        format!(
-            ", as its clock falls from {:.0} to {:.0} MHz",
-            free / 1e6,
-            throttled / 1e6
-        )
-    });
-    let extra = 100.0 * slowdown.extra;
-    let text =
-        format!("Kernels take {extra:.0}% longer while {gpu} is throttled by {limit}{clocks}.");
-    let doubt = "The trace lacks the GPU's clock, so the slower kernels may just be larger.";
-    let finding = Finding {
-        name: Some(gpu.into()),
-        doubt: slowdown.clocks.is_none().then(|| doubt.into()),
-        ..Finding::new(FindingKind::Throttling, text, advice)
-            .costing(slowdown.cost_ns.min(duration), slowdown.first_at)
-    };
-    (slowdown.cost_ns > duration / 100 * NOTABLE_PERCENT[0]).then_some(finding)
 }
 
 fn notable(evidence: Evidence<'_>, least: u64) -> Vec<Finding> {
@@ -120,16 +88,16 @@ pub(super) fn find(
         findings.extend(device::kernels(evidence, is_healthy));
     }
     findings.truncate(MAX_FINDINGS);
+    let is_evicted = findings.iter().any(|it| it.kind == FindingKind::Eviction);
     for finding in &mut findings {
         finding.percent = percentage(finding.cost_ns, profile.duration);
+        if is_evicted && finding.kind != FindingKind::Eviction {
+            finding.add_doubt("Some of this time may be that of the evictions.");
+        }
         if !is_whole {
-            let others = finding
-                .doubt
-                .take()
-                .map_or(String::new(), |it| format!(" {it}"));
-            finding.doubt = Some(format!(
-                "The trace lacks events, so the GPU may have been busier than it shows.{others}"
-            ));
+            finding.add_doubt(
+                "The trace lacks events, so the GPU may have been busier than it shows.",
+            );
         }
     }
     (findings, is_healthy)

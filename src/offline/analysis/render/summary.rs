@@ -149,6 +149,9 @@ impl SummaryPage<'_> {
     fn head(&mut self) -> io::Result<()> {
         let summary = self.summary;
         let who = match &summary.processes[..] {
+            [only] if only.name.name.contains(&only.name.to_string()) => {
+                shorten(&only.name.name, 60)
+            }
             [only] => format!("{} ({})", shorten(&only.name.name, 40), only.name),
             all => format!("{} processes", all.len()),
         };

@@ -1,4 +1,4 @@
-//! What the summary says of all GPUs side by side: who is late, and who is throttled.
+//! What the summary says of all GPUs side by side: who is late, throttled or evicted.
 
 use std::io;
 use std::ops::Range;
@@ -120,30 +120,42 @@ impl JobView<'_> {
         Ok((rows, finding))
     }
 
-    /// Those of the profile's time, and the finding for the GPU that throttling has cost the most.
+    fn name_of(&self, gpu: &GpuSummary) -> String {
+        match self.trace.table.processes.len() {
+            1 => format!("GPU {}", gpu.gpu),
+            _ => format!("GPU {} of {}", gpu.gpu, gpu.process),
+        }
+    }
+
+    /// Those of the profile's time, and findings for the GPUs that throttling and evictions have
+    /// cost the most.
     pub fn metrics(
         &self,
         profile: &Profile,
         steps: Option<usize>,
-    ) -> io::Result<(Vec<GpuMetrics>, Option<Finding>)> {
+    ) -> io::Result<(Vec<GpuMetrics>, Vec<Finding>)> {
         let SpanCollector {
             table,
             names,
-            evicted,
+            evictions,
             ..
         } = self.trace;
-        let gauges = gauges::read(&self.sweep.ledger, table, names, &profile.window)?;
+        let Profile {
+            window, duration, ..
+        } = profile;
+        let gauges = gauges::read(&self.sweep.ledger, table, names, window)?;
+        let evicted = |gpu: &GpuSummary| evictions.total(gpu.index, window);
         let none = GpuGauges::default();
         let known = self
             .gpus
             .iter()
-            .filter(|gpu| gauges.contains_key(&gpu.index) || evicted.contains_key(&gpu.index));
+            .filter(|gpu| gauges.contains_key(&gpu.index) || evicted(gpu) > 0);
         let rows = known.map(|gpu| GpuMetrics {
-            evicted_ns: evicted.get(&gpu.index).copied().unwrap_or(0),
+            evicted_ns: evicted(gpu),
             ..(gauges.get(&gpu.index).unwrap_or(&none)).metrics(
                 gpu.process.clone(),
                 gpu.gpu,
-                profile.duration,
+                *duration,
                 steps,
             )
         });
@@ -151,15 +163,22 @@ impl JobView<'_> {
             .gpus
             .iter()
             .filter_map(|gpu| Some((gpu, gauges.get(&gpu.index)?.slowdown()?)));
-        let finding = slowdowns
-            .max_by_key(|it| it.1.cost_ns)
-            .and_then(|(gpu, slowdown)| {
-                let name = match table.processes.len() {
-                    1 => format!("GPU {}", gpu.gpu),
-                    _ => format!("GPU {} of {}", gpu.gpu, gpu.process),
-                };
-                findings::throttling(&name, &slowdown, profile.duration)
+        let throttling = (slowdowns.max_by_key(|it| it.1.cost_ns)).and_then(|(gpu, slowdown)| {
+            findings::throttling(&self.name_of(gpu), &slowdown, *duration)
+        });
+        let eviction = self
+            .gpus
+            .iter()
+            .max_by_key(|gpu| evicted(gpu))
+            .and_then(|gpu| {
+                let longest = evictions
+                    .within(gpu.index, window)
+                    .max_by_key(|it| it.end - it.start)?;
+                findings::eviction(&self.name_of(gpu), evicted(gpu), longest.start, *duration)
             });
-        Ok((rows.collect(), finding))
+        Ok((
+            rows.collect(),
+            throttling.into_iter().chain(eviction).collect(),
+        ))
     }
 }

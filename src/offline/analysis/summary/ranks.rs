@@ -164,14 +164,15 @@ pub(super) fn compare(gpus: &[GpuSummary], table: &TrackTable, collective_ns: &[
 }
 
 /// The costliest rank, if it is notably costlier than the usual one in so long a time. Ranks that
-/// take turns at being late have no straggler.
+/// take turns at being late have no straggler, and one long wait makes none.
 pub(super) fn last_to_join(
     job: &Job,
     costliest_first: &[Lateness],
     duration: u64,
 ) -> Option<Straggler> {
     let (last, others) = costliest_first.split_first()?;
-    let lead = last.cost_ns - others.get(others.len() / 2)?.cost_ns;
+    let lead =
+        (last.cost_ns - last.longest.0).saturating_sub(others.get(others.len() / 2)?.cost_ns);
     let participant = job.participants.all[last.participant];
     (lead > duration / 100 * NOTABLE_PERCENT).then_some(Straggler {
         rank: participant.rank,

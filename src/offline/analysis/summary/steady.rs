@@ -163,13 +163,13 @@ impl SteadyState {
         };
         let steps_judged = has_steps.then_some(profile.steps);
         let (late_ranks, late) = view.late_ranks(evidence, straggler, steps_judged)?;
-        let (gpu_metrics, throttling) = view.metrics(&profile, steps_judged)?;
+        let (gpu_metrics, of_the_driver) = view.metrics(&profile, steps_judged)?;
         let report = table.processes[subject.process].report.as_ref();
         let is_whole = report.is_none_or(|it| it.lost == 0 && it.missing.is_empty())
             && profile.work.untimed == 0;
         let (findings, healthy) = findings::find(
             evidence,
-            late.into_iter().chain(throttling).collect(),
+            late.into_iter().chain(of_the_driver).collect(),
             is_whole,
         );
         let trace_start = trace.extent.map_or(0, |extent| extent.0);

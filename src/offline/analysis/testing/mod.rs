@@ -150,6 +150,11 @@ impl Trace {
         self.work(Some(flow), name, stream, span);
     }
 
+    /// For the slice that was added last.
+    pub fn add_args(&mut self, args: &[(&'static str, Value<'static>)]) {
+        self.items.last_mut().unwrap().args.extend(args);
+    }
+
     /// The slices come in a random order, as no order is promised.
     pub fn feed(&self, sink: &mut dyn Sink) {
         for track in &self.tracks {

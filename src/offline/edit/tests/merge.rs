@@ -1,5 +1,5 @@
 use super::{assert_dump, import};
-use crate::event::{Event, Process, Report, TrackKind, Unit};
+use crate::event::{Argument, Event, Process, Report, Slice, TrackKind, Unit};
 use crate::offline::edit::Rereadable;
 use crate::offline::edit::merge::{Merged, merge};
 use crate::perfetto::TraceWriter;
@@ -165,4 +165,92 @@ fn times_that_perfetto_cannot_hold_are_refused() {
         error.to_string().contains("input 2 are centuries"),
         "{error}"
     );
+}
+
+/// A host whose wall clock is `error` ahead. In each of 20 all-reduces of its communicators, the
+/// host with the greater number is 8 ms late, and the ends differ by up to 20 µs.
+fn host_with_collectives(host: u32, error: i64, communicators: &[u64], drift: u64) -> Vec<u8> {
+    let mut random = fastrand::Rng::with_seed(host.into());
+    let uptime = u64::from(host) * 1000 * SECOND as u64;
+    let details = Process {
+        host: format!("host{host}"),
+        realtime_offset: Some(EPOCH - uptime as i64 + error),
+        ..Process::default()
+    };
+    trace(|script| {
+        let process = script.process("app", details);
+        let main = script.track(process, "main", TrackKind::Thread(1));
+        let gpu = script.track(process, "GPU", TrackKind::Device(0));
+        let stream = script.track(gpu, "stream", TrackKind::Stream(0));
+        script.slice(slice(main, "marker_api", "step", uptime, uptime + 1));
+        for (sequence, &communicator) in
+            (0..20u64).flat_map(|it| communicators.iter().map(move |own| (it, own)))
+        {
+            let end = uptime + (1 + sequence) * (100_000_000 + drift) + communicator * 20_000_000;
+            let wait = if communicator == u64::from(host) {
+                8_000_000
+            } else {
+                0
+            };
+            let args = [
+                Argument::new("collective", "AllReduce"),
+                Argument::new("collective_bytes", 8u32),
+                Argument::new("communicator", communicator),
+                Argument::new("sequence", sequence),
+            ];
+            let kernel = slice(
+                stream,
+                "kernel_dispatch",
+                "ncclDevKernel",
+                end - wait - 50_000,
+                end + random.u64(..20_000),
+            );
+            script.slice(Slice {
+                args: &args,
+                ..kernel
+            });
+        }
+        script.finish(process, Report::default());
+    })
+}
+
+#[test]
+fn collectives_correct_the_clocks_along_a_chain_of_hosts() {
+    let errors = [0, 5_000_000, -3_000_000];
+    let communicators: [&[u64]; 3] = [&[0], &[0, 1], &[1]];
+    for order in [[0, 1, 2], [2, 0, 1], [1, 2, 0]] {
+        let inputs = order
+            .map(|host| host_with_collectives(host as u32, errors[host], communicators[host], 0));
+        let (file, report) = merged(&inputs);
+        let starts = starts(&file);
+        assert!(
+            starts
+                .iter()
+                .all(|start| (start - starts[0]).abs() < 20_000),
+            "{starts:?}"
+        );
+        for (checked, host) in report.checked.iter().zip(&order[1..]) {
+            let (least, most) = checked.correction.bounds.unwrap();
+            assert!(
+                (least..=most).contains(&(errors[order[0]] - errors[*host])),
+                "{checked:?}"
+            );
+        }
+        // They now agree, so a second merge moves nothing.
+        let again = merged(&[file]).1.checked;
+        assert_eq!(
+            again
+                .iter()
+                .map(|it| it.correction.nanos)
+                .collect::<Vec<_>>(),
+            [0, 0]
+        );
+    }
+}
+
+#[test]
+fn clocks_that_drift_apart_have_no_bounds() {
+    let inputs =
+        [0, 1].map(|host| host_with_collectives(host, 0, &[0], u64::from(host) * 1_000_000));
+    assert_eq!(merged(&inputs).1.checked[0].correction.bounds, None);
 }
