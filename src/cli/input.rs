@@ -1,6 +1,7 @@
 //! Opens a trace in whichever format it has.
 
 use std::cell::Cell;
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
@@ -47,7 +48,7 @@ pub(super) fn join(paths: &[PathBuf], sink: &mut dyn Sink) -> anyhow::Result<Mer
     Ok(merged)
 }
 
-/// Those that were moved furthest come first.
+/// Those that were moved furthest come first. One stands for all that agree.
 fn report_clocks(checked: &[CheckedClock], runs: &[Vec<&Path>]) {
     const MAX_LINES: usize = 8;
     let name = |clock: &ClockName| match clock {
@@ -56,12 +57,14 @@ fn report_clocks(checked: &[CheckedClock], runs: &[Vec<&Path>]) {
     };
     let milliseconds = |nanos: i64| format!("{:+.3} ms", nanos as f64 / 1e6);
     let mut checked: Vec<_> = checked.iter().collect();
-    checked.sort_by_key(|it| std::cmp::Reverse(it.correction.nanos.unsigned_abs()));
+    let agrees = |it: &CheckedClock| it.correction.nanos == 0 && it.correction.bounds.is_some();
+    checked.sort_by_key(|it| (agrees(it), Reverse(it.correction.nanos.unsigned_abs())));
+    let lines = MAX_LINES.min(checked.partition_point(|it| !agrees(it)) + 1);
     for CheckedClock {
         clock,
         against,
         correction,
-    } in checked.iter().take(MAX_LINES)
+    } in checked.iter().take(lines)
     {
         let (clock, against, count) = (name(clock), name(against), correction.collectives);
         let done = match correction.nanos {
@@ -82,7 +85,7 @@ fn report_clocks(checked: &[CheckedClock], runs: &[Vec<&Path>]) {
             ),
         });
     }
-    if let rest @ 1.. = checked.len().saturating_sub(MAX_LINES) {
+    if let rest @ 1.. = checked.len().saturating_sub(lines) {
         sys::say(&format!(
             "{rest} more clocks were checked, and moved no further than these"
         ));

@@ -1,14 +1,15 @@
 //! `cargo xtask big-traces`: the input of the measurements in docs/performance.md.
 
 use std::io::{self, BufWriter, Write};
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::{ChildStdin, Command, Stdio};
 
 use crate::{Outcome, Profile, Task};
 
 pub(crate) const TASK: Task = Task {
     name: "big-traces",
     arguments: "",
-    about: "write traces of millions of slices into target/, to time the analyses",
+    about: "write traces of millions of slices and 1,024 ranks into target/, to time the analyses",
     run,
 };
 
@@ -19,24 +20,78 @@ const TRACES: [(&str, u64, u64); 3] = [
     ("10m-names", 10_000_000, 1),
 ];
 
+/// Each job's name, its ranks, and the steps of each.
+const JOBS: [(&str, u32, u64); 3] = [
+    ("64-ranks", 64, 20),
+    ("1024-ranks", 1024, 200),
+    ("1024-ranks-long", 1024, 2000),
+];
+
 fn run(_: &[String]) -> Outcome {
     let rocfetto = crate::build_rocfetto(Profile::Release)?;
     for (name, slices, launches_in_step) in TRACES {
         let trace = crate::target_dir().join(format!("{name}.perfetto-trace"));
-        let mut convert = Command::new(&rocfetto);
-        convert.args(["convert", "/dev/stdin", "-o"]).arg(&trace);
-        let mut convert = convert
-            .stdin(Stdio::piped())
-            .spawn()
-            .map_err(crate::about(&rocfetto))?;
-        let pipe = convert.stdin.take().expect("stdin is piped");
-        let written = write_json(BufWriter::new(pipe), slices, launches_in_step);
-        if !convert.wait().map_err(crate::about(&rocfetto))?.success() {
-            return Err(format!("cannot write {}", trace.display()));
+        convert(&rocfetto, &trace, |out| {
+            write_json(out, slices, launches_in_step)
+        })?;
+    }
+    for (name, ranks, steps) in JOBS {
+        let folder = crate::target_dir().join(name);
+        std::fs::create_dir_all(&folder).map_err(crate::about(&folder))?;
+        for rank in 0..ranks {
+            let trace = folder.join(format!("rank{rank}.perfetto-trace"));
+            convert(&rocfetto, &trace, |out| write_rank(out, rank, ranks, steps))?;
         }
-        written.map_err(crate::about(&trace))?;
     }
     Ok(())
+}
+
+fn convert(
+    rocfetto: &Path,
+    trace: &Path,
+    write: impl FnOnce(BufWriter<ChildStdin>) -> io::Result<()>,
+) -> Outcome {
+    let mut convert = Command::new(rocfetto);
+    convert.args(["convert", "/dev/stdin", "-o"]).arg(trace);
+    let mut convert = (convert.stdin(Stdio::piped()).spawn()).map_err(crate::about(rocfetto))?;
+    let written = write(BufWriter::new(
+        convert.stdin.take().expect("stdin is piped"),
+    ));
+    if !convert.wait().map_err(crate::about(rocfetto))?.success() {
+        return Err(format!("cannot write {}", trace.display()));
+    }
+    written.map_err(crate::about(trace))
+}
+
+/// Each step has a kernel and an all-reduce, to which rank 5 is late. Times are microseconds.
+fn write_rank(mut out: impl Write, rank: u32, ranks: u32, steps: u64) -> io::Result<()> {
+    let header =
+        format!(r#""distributedInfo":{{"rank":{rank}}},"baseTimeNanoseconds":1800000000000000000"#);
+    writeln!(out, r#"{{{header},"traceEvents":["#)?;
+    let gemm = if rank == 5 { 3000 } else { 2000 };
+    for step in 0..steps {
+        let start = 1_000_000 + 4000 * step;
+        let collective = format!(
+            r#","collective":"AllReduce","collective_bytes":1048576,"communicator":1,"communicator_rank":{rank},"ranks":{ranks},"sequence":{step}"#
+        );
+        let kernels = [
+            ("gemm", 20, gemm, ""),
+            ("ncclDevKernel", 20 + gemm, 3500 - gemm, &collective),
+        ];
+        for (id, (name, begin, duration, args)) in (2 * step + 1..).zip(kernels) {
+            let (launched, begin) = (start + 6 * (id - 2 * step), start + begin);
+            writeln!(
+                out,
+                r#"{{"ph":"X","cat":"cuda_runtime","name":"hipLaunchKernel","pid":100,"tid":100,"ts":{launched},"dur":5,"args":{{"correlation":{id}}}}},"#
+            )?;
+            writeln!(
+                out,
+                r#"{{"ph":"X","cat":"kernel","name":"{name}","pid":0,"tid":0,"ts":{begin},"dur":{duration},"args":{{"correlation":{id},"stream":0{args}}}}},"#
+            )?;
+        }
+    }
+    writeln!(out, "{{}}]}}")?;
+    out.flush()
 }
 
 /// Steps of launches, each with its kernel, as Chrome JSON. An exponent turns ns into its µs.

@@ -174,3 +174,33 @@ fn rccls_own_threads_and_streams_are_folded_away() {
         ["kernel_dispatch on Stream", "memory_copy on RCCL's set-up"]
     );
 }
+
+/// Over the network, a graph's operations come from a callback. RCCL's proxy then waits for data
+/// that no virtual kernel sends, so the job is stopped.
+#[test]
+#[ignore = "fetches RCCL; run `cargo xtask field`"]
+fn an_operation_from_a_callback_stays_untied_and_unnumbered() {
+    let job = Job::new(Processes::Two, "kinds");
+    let children = job.start_with(
+        |_| job.launcher(&["--rccl-trace"]),
+        |_, command| {
+            command.env("NCCL_SHM_DISABLE", "1");
+        },
+    );
+    for child in &children {
+        child.wait_for_stdout("waited for all");
+    }
+    for child in children {
+        child.signal(libc::SIGTERM);
+        child.wait();
+    }
+    let trace = load(&job.run, job.files()[0]);
+    assert_eq!(found_kernels(&trace, 0)[9..], kernels(0)[9..]);
+    let calls = arguments(
+        &trace,
+        &["collective_bytes", "sequence", "captured"],
+        "rccl_api",
+        0,
+    );
+    assert_eq!(calls[14..], ["44 - -", "48 4 -"]);
+}

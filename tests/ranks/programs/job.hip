@@ -103,6 +103,8 @@ static void kinds(std::vector<Rank>& ranks) {
   for (Rank& rank : ranks) CHECK(hipStreamSynchronize(rank.stream));
   together([](Rank& r) { all_reduce(r, 12); });
   for (Rank& rank : ranks) CHECK(hipStreamSynchronize(rank.stream));
+  puts("waited for all");
+  fflush(stdout);
   for (hipGraphExec_t executable : executables) CHECK(hipGraphExecDestroy(executable));
   for (hipGraph_t graph : graphs) CHECK(hipGraphDestroy(graph));
 }

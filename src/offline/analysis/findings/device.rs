@@ -6,6 +6,7 @@ use super::evidence::{Evidence, NAME_COLUMNS};
 use super::finding::{Finding, FindingKind};
 use super::hot_spots::HotSpots;
 use crate::offline::analysis::kernel_name::without_signature;
+use crate::offline::analysis::ledger::Subject;
 use crate::offline::analysis::names::{NameId, SliceKind, WorkKind};
 use crate::offline::analysis::profile::Exposed;
 use crate::offline::analysis::units::{share, shorten_apart};
@@ -79,8 +80,11 @@ pub(super) fn copies(evidence: Evidence<'_>, in_calls: &HotSpots<'_>) -> Option<
 
 /// `on_host` is the idle time that the host spent in collectives of its own.
 pub(super) fn communication(evidence: Evidence<'_>, on_host: &HotSpots<'_>) -> Finding {
-    let advice = match evidence.subject.table.processes.len() {
-        1 => {
+    let Subject { table, device, .. } = evidence.subject;
+    let is_on_one_gpu =
+        (evidence.subject.work_tracks()).all(|(track, _)| table.get(track).device == Some(device));
+    let advice = match table.processes.len() {
+        1 if is_on_one_gpu => {
             "Overlap it with compute, or send less. A collective also lasts until the last rank joins it: give summary the files of all ranks to see whether one is late."
         }
         _ => "Overlap it with compute, or send less.",

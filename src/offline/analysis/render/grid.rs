@@ -9,6 +9,7 @@ use crate::offline::analysis::units::{shorten, shorten_apart};
 
 /// The last column keeps this much, however narrow the terminal.
 const MIN_TEXT_COLUMNS: usize = 20;
+const MIN_GPU_ROWS: usize = 16;
 
 /// The last column is text, which is cut to fit. The others are aligned to the right.
 pub(super) struct Grid {
@@ -35,6 +36,14 @@ impl Grid {
         self.rows
             .extend(items.iter().take(self.layout.rows).map(row));
         self.left_out = items.len().saturating_sub(self.layout.rows);
+        self
+    }
+
+    /// For a table with rows for each GPU, which shows those of a whole machine in any layout.
+    pub fn of_gpus(mut self) -> Self {
+        let room = 1 + self.layout.rows.max(MIN_GPU_ROWS);
+        self.left_out = self.rows.len().saturating_sub(room);
+        self.rows.truncate(room);
         self
     }
 

@@ -208,7 +208,7 @@ impl SummaryPage<'_> {
             .gpus
             .iter()
             .all(|gpu| gpu.untimed_replays_ns == 0);
-        grid.without(4, is_all_timed).write(
+        grid.of_gpus().without(4, is_all_timed).write(
             &format!("GPU time, from its first work to its last{less}"),
             self.out,
         )
@@ -224,7 +224,7 @@ impl SummaryPage<'_> {
             let times = [of.duration_ns, of.compute_ns, of.collective_ns, of.idle_ns].map(time);
             grid.push(times.into_iter().chain([of.rank.to_string()]).collect());
         }
-        grid.write("Ranks", self.out)?;
+        grid.of_gpus().write("Ranks", self.out)?;
         let Some(straggler) = &self.summary.straggler else {
             return self.say("No rank stands out.");
         };
@@ -271,7 +271,7 @@ impl SummaryPage<'_> {
                 grid.push(vec![of.count.to_string(), median, p99, max, work]);
             }
         }
-        grid.write("From launch to start", self.out)
+        grid.of_gpus().write("From launch to start", self.out)
     }
 
     fn failed_calls(&mut self) -> io::Result<()> {
@@ -369,7 +369,7 @@ impl SummaryPage<'_> {
                 name,
             ]);
         }
-        pools.write("Memory", self.out)?;
+        pools.of_gpus().write("Memory", self.out)?;
         never_freed.sort_by_key(|(allocation, _)| std::cmp::Reverse(allocation.bytes));
         never_freed.truncate(self.layout.rows);
         Grid::new(&["Size", "At", "Address", "Memory"], self.layout)
