@@ -47,8 +47,9 @@ fn json_keeps_its_keys() {
     let expected = [
         (
             &summary,
-            "duration_ns failed_calls findings gaps gpu_time_by_line gpu_time_by_operator gpus \
-             graph_nodes graphs healthy idle memory notes processes ranks start_ns steps straggler subject tables version",
+            "collectives duration_ns failed_calls findings gaps gpu_metrics gpu_time_by_line \
+             gpu_time_by_operator gpus graph_nodes graphs hangs healthy idle late_ranks memory notes \
+             processes ranks start_ns steps straggler subject tables version",
         ),
         (&summary["processes"][0], "host name pid rank report"),
         (

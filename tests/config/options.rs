@@ -39,7 +39,6 @@ fn what_only_rocprofv3_has_is_explained() {
             "rocprofv3's --pmc is not in rocfetto: it does not read hardware counters",
         ),
         ("-p 123", "cannot attach"),
-        ("--rccl-trace", "their kernels are in every trace"),
         ("--output-format csv", "summary --format csv"),
     ] {
         let output = traced_script(&run, flags, "touch ran").output();

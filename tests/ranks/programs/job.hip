@@ -1,4 +1,5 @@
-// Real RCCL on two GPUs: `job SCENE`. With RANK set it is one of two processes, and else both ranks.
+// Real RCCL on two GPUs: `job SCENE`. With RANK set it is one of two processes, and else both
+// ranks.
 #include <hip/hip_runtime.h>
 #include <rccl/rccl.h>
 #include <unistd.h>
@@ -46,7 +47,8 @@ static std::vector<Rank> join() {
   } else {
     ncclComm_t comms[RANKS];
     CHECK(ncclCommInitAll(comms, RANKS, nullptr));
-    for (int number = 0; number < RANKS; ++number) ranks.push_back({number, comms[number], {}, {}, {}});
+    for (int number = 0; number < RANKS; ++number)
+      ranks.push_back({number, comms[number], {}, {}, {}});
   }
   for (Rank& rank : ranks) {
     CHECK(hipSetDevice(rank.number));
@@ -109,9 +111,7 @@ static void kinds(std::vector<Rank>& ranks) {
   for (hipGraph_t graph : graphs) CHECK(hipGraphDestroy(graph));
 }
 
-[[gnu::noinline]] static void load_batch() {
-  CHECK(usleep(40000));
-}
+[[gnu::noinline]] static void load_batch() { CHECK(usleep(40000)); }
 
 [[gnu::noinline]] static void write_checkpoint() {
   puts("stuck");
