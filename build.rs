@@ -10,7 +10,9 @@ use std::process::Command;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// What is under `src/` but not in the tool library, so that a change to it rebuilds nothing here.
-const NOT_IN_THE_TOOL: &[&str] = &["cli", "dump", "layer", "main.rs", "monitor", "offline"];
+const NOT_IN_THE_TOOL: &[&str] = &[
+    "cli", "dump", "layer", "main.rs", "monitor", "offline", "read.rs",
+];
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
@@ -77,6 +79,10 @@ fn build_tool_library(target_dir: &Path) -> Result<PathBuf> {
         .arg(target_dir)
         // ROCr closes its tools at shutdown, while our threads and hooks still need their code.
         .args(["--", "--cfg=tool_library", "-Clink-arg=-Wl,-z,nodelete"])
+        // A program that is linked with it gets the copy that a launcher has preloaded.
+        .arg("-Clink-arg=-Wl,-soname,librocfetto.so")
+        // Two copies in one process keep to their own variables.
+        .arg("-Clink-arg=-Wl,-Bsymbolic")
         // The command knows an installed copy by this.
         .arg("-Clink-arg=-Wl,--build-id=sha1");
     for (name, _) in env::vars_os() {

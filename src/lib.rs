@@ -28,7 +28,7 @@
 //! |---|---|
 //! | `rocm` | The module `rocm`: tracing of HIP in this process, or through a tracer of your own |
 //! | `tracing` | The module `layer`, for `tracing-subscriber` |
-//! | `read` | The module `dump`, for golden tests |
+//! | `read` | The modules `read`, which feeds a file to a [`Sink`], and `dump`, for golden tests |
 //! | `cli` | The `rocfetto` command, with `rocm` and `read` |
 //!
 //! All are on by default. With `default-features = false` the library needs no ROCm.
@@ -36,11 +36,10 @@
 // The core has parts that only the hooks or the command use. The full build finds what is dead.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
-#[cfg(feature = "cli")]
-mod offline;
-// Public only for src/main.rs, and no part of the API.
+mod c_api;
 #[cfg(feature = "rocm")]
 mod capture;
+// Public only for src/main.rs, and no part of the API.
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -52,7 +51,14 @@ pub mod event;
 pub mod layer;
 #[cfg(feature = "cli")]
 mod monitor;
+#[cfg(feature = "cli")]
+mod offline;
 mod perfetto;
+#[cfg(feature = "rocm")]
+mod python;
+#[cfg(feature = "read")]
+pub mod read;
+mod run_tracer;
 mod spool;
 #[cfg(feature = "rocm")]
 mod stacks;
@@ -62,11 +68,12 @@ mod tracer;
 mod writer;
 
 pub use event::{Report, Sink, Unit, Value};
+pub use run_tracer::{RunRange, RunTracer};
 pub use spool::record::{Arg, Name, Text};
 pub use sys::clock::Timestamp;
 pub use tracer::{
     Builder, Category, CorrelationId, Counter, Device, DeviceTime, Error, ExternalIdGuard,
-    OpenRange, OpenSlice, Queue, SliceBuilder, SliceGuard, Ticks, Tracer, WorkBuilder,
+    OpenRange, OpenSlice, Queue, SliceBuilder, SliceGuard, Stream, Ticks, Tracer, WorkBuilder,
 };
 
 /// Tracing of the ROCm runtimes that this process has loaded.

@@ -15,9 +15,12 @@ writer.add_feed_forward_length(HIDDEN)
 writer.add_block_count(LAYERS)
 writer.add_head_count(HEADS)
 writer.add_layer_norm_rms_eps(1e-6)
-# The benchmark feeds token numbers, so no tokenizer is needed.
-writer.add_tokenizer_model("no_vocab")
-writer.add_vocab_size(VOCABULARY)
+# The server turns tokens into text, so it needs a vocabulary, which must have every byte.
+special = ["<unk>", "<s>", "</s>"] + [f"<0x{byte:02X}>" for byte in range(256)]
+words = [f"w{number}" for number in range(VOCABULARY - len(special))]
+writer.add_tokenizer_model("llama")
+writer.add_token_list(special + words)
+writer.add_token_types([2, 3, 3] + [6] * 256 + [1] * len(words))
 
 shapes = {"token_embd": (VOCABULARY, WIDTH), "output": (VOCABULARY, WIDTH), "output_norm": (WIDTH,)}
 for layer in range(LAYERS):

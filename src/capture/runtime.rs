@@ -5,6 +5,8 @@ use hsa_sys::{HSA_STATUS_SUCCESS, HSA_SYSTEM_INFO_VERSION_MAJOR, hsa_system_get_
 
 use crate::sys::library::{Library, file_name};
 
+pub(crate) const HSA_LIBRARY: &str = "libhsa-runtime64";
+
 /// Whether a path, as in `HSA_TOOLS_LIB`, names the tool library of any rocfetto.
 pub(crate) fn is_tool_library(path: &[u8]) -> bool {
     let name = file_name(path);
@@ -13,7 +15,7 @@ pub(crate) fn is_tool_library(path: &[u8]) -> bool {
 
 /// The HSA runtime, if it is loaded and initialised.
 pub(crate) fn running_hsa() -> Option<Library> {
-    let hsa = Library::find("libhsa-runtime64")?;
+    let hsa = Library::find(HSA_LIBRARY)?;
     // SAFETY: that is the function's type.
     let get_info = unsafe { hsa.function::<hsa_system_get_info_fn>(c"hsa_system_get_info") }?;
     let mut version = 0u16;

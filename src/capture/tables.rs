@@ -130,9 +130,18 @@ impl<F: Copy> Slot<F> {
         }
         true
     }
+
+    /// Undoes [`Slot::hook`]. False if a later tool has hooked the slot, and so still calls `hook`.
+    pub(crate) fn unhook(&self, hook: F, next: &Next<F>) -> bool {
+        let before = next.0.load(Acquire);
+        (self.0).is_none_or(|slot| {
+            (slot.compare_exchange(to_word(hook), before, Release, Acquire)).is_ok()
+        })
+    }
 }
 
 /// A function of the runtime, kept for later.
+#[repr(transparent)]
 pub(crate) struct Next<F>(AtomicUsize, PhantomData<fn() -> F>);
 
 impl<F: Copy> Next<F> {

@@ -1,5 +1,6 @@
 //! `rocfetto start`, `stop` and `snapshot`: orders to a run that is being traced.
 
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -23,7 +24,13 @@ pub(super) enum ControlCommand {
     ///
     /// The program runs on. When this returns, the trace has all that was recorded, and can be
     /// opened or copied. `rocfetto start` adds another window to it.
-    Stop(Which),
+    Stop {
+        #[command(flatten)]
+        which: Which,
+        /// First wait for the end of the input. So `attach` closes its window even if it is killed
+        #[arg(long, hide = true)]
+        after_input: bool,
+    },
     /// Write what a running program's flight recorder holds
     ///
     /// Calls in progress show as unfinished. The program and the recording go on. See `rocfetto run
@@ -72,7 +79,13 @@ impl Which {
 pub(super) fn run(command: ControlCommand) -> anyhow::Result<ExitCode> {
     match command {
         ControlCommand::Start(which) => switch(&which.find()?, true),
-        ControlCommand::Stop(which) => switch(&which.find()?, false),
+        ControlCommand::Stop { which, after_input } => {
+            let run = which.find()?;
+            if after_input {
+                io::copy(&mut io::stdin(), &mut io::sink())?;
+            }
+            switch(&run, false)
+        }
         ControlCommand::Snapshot { which, output } => {
             output.as_deref().map_or(Ok(()), refuse_json_name)?;
             let run = which.find()?;
@@ -92,7 +105,7 @@ pub(super) fn run(command: ControlCommand) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn switch(run: &Run, on: bool) -> anyhow::Result<ExitCode> {
+pub(super) fn switch(run: &Run, on: bool) -> anyhow::Result<ExitCode> {
     let (verb, done) = if on {
         ("start", "started")
     } else {

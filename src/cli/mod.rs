@@ -36,6 +36,7 @@ use crate::sys;
 #[command(name = "rocfetto", version, max_term_width = 100)]
 enum Command {
     Run(run::Args),
+    Attach(run::attach::Args),
     Open(open::Args),
     Summary(summary::Args),
     CriticalPath(critical_path::Args),
@@ -56,6 +57,7 @@ pub fn main() -> ExitCode {
     let words = run::loose_values::join_loose_values(std::env::args_os().collect());
     let outcome = match Command::parse_from(words) {
         Command::Run(args) => run::run(args),
+        Command::Attach(args) => run::attach::run(&args.request, &args.flags),
         Command::Recover(args) => recover::run(args),
         Command::LibPath(args) => lib_path::run(args),
         Command::Control(command) => control::run(command),

@@ -1,6 +1,8 @@
 //! What /proc says of another process.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use crate::sys::stat::Stat;
@@ -25,8 +27,36 @@ pub(super) fn parent_of(pid: u32) -> Option<u32> {
     Stat::of(pid)?.field(4).try_into().ok()
 }
 
+pub(super) fn ancestors_of(pid: u32) -> impl Iterator<Item = u32> {
+    // Pids are reused, so a chain that is read piece by piece could be a circle.
+    std::iter::successors(parent_of(pid), |&child| parent_of(child)).take(100)
+}
+
+/// The variables that a process was started with.
+pub(super) struct Environment(Vec<u8>);
+
+impl Environment {
+    pub(super) fn of(pid: u32) -> Self {
+        Self(fs::read(format!("/proc/{pid}/environ")).unwrap_or_default())
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&OsStr> {
+        let mut entries = self.0.split(|&byte| byte == 0);
+        let value = entries.find_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        value.map(OsStr::from_bytes)
+    }
+}
+
 pub(super) fn all_pids() -> impl Iterator<Item = u32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    numbers_in("/proc".into())
+}
+
+pub(super) fn threads_of(pid: u32) -> impl Iterator<Item = u32> {
+    numbers_in(format!("/proc/{pid}/task"))
+}
+
+fn numbers_in(folder: String) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 

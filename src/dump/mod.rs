@@ -16,15 +16,14 @@ mod render;
 mod tests;
 mod text;
 
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
-use std::{env, fmt};
+use std::{env, fmt, fs, io};
 
 use similar::TextDiff;
 
 pub(crate) use self::collect::DumpSink;
+use crate::read;
 
 /// After this long, a diff settles for one that is not the shortest.
 const DIFF_PATIENCE: Duration = Duration::from_secs(2);
@@ -51,23 +50,18 @@ impl Dump {
     /// # Errors
     /// If the file cannot be read, is no sound trace of ours, or gives over 256 MiB of text.
     pub fn from_file(path: impl AsRef<Path>, detail: Detail) -> io::Result<Self> {
-        let path = path.as_ref();
-        File::open(path)
-            .and_then(|mut file| Self::read(&mut file, detail))
-            .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
+        let mut collector = DumpSink::new(detail);
+        let outcome = read::file(path, &mut collector)?;
+        collector.finish(outcome.cut_off)
     }
 
     /// Dumps a trace in memory.
     ///
     /// # Errors
     /// As for [`Dump::from_file`].
-    pub fn from_bytes(mut trace: &[u8], detail: Detail) -> io::Result<Self> {
-        Self::read(&mut trace, detail)
-    }
-
-    fn read(input: &mut dyn Read, detail: Detail) -> io::Result<Self> {
+    pub fn from_bytes(trace: &[u8], detail: Detail) -> io::Result<Self> {
         let mut collector = DumpSink::new(detail);
-        let outcome = crate::perfetto::decode::read(input, &mut collector)?;
+        let outcome = read::stream(trace, &mut collector)?;
         collector.finish(outcome.cut_off)
     }
 

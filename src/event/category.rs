@@ -1,21 +1,27 @@
-//! The categories that carry meaning. docs/trace.md describes them for users.
+//! The categories that the analyses read.
 
-pub(crate) const HIP_API: &str = "hip_api";
-pub(crate) const HSA_API: &str = "hsa_api";
-pub(crate) const MARKER_API: &str = "marker_api";
+/// Calls of the runtime that the program uses. Names of HIP's and CUDA's functions have their meaning.
+pub const HIP_API: &str = "hip_api";
+/// Calls of the runtime under that one.
+pub const HSA_API: &str = "hsa_api";
+/// The program's own ranges and marks. Steps are found among them.
+pub const MARKER_API: &str = "marker_api";
 /// A marker range, drawn over the device work that was launched inside it.
 pub(crate) const MARKER_PROJECTION: &str = "marker_projection";
 /// One launch of a graph, drawn over its device work.
 pub(crate) const GRAPH_REPLAY: &str = "graph_replay";
-pub(crate) const KERNEL_DISPATCH: &str = "kernel_dispatch";
-pub(crate) const MEMORY_COPY: &str = "memory_copy";
-pub(crate) const BARRIER: &str = "barrier";
+/// Kernels.
+pub const KERNEL_DISPATCH: &str = "kernel_dispatch";
+/// Copies and fills.
+pub const MEMORY_COPY: &str = "memory_copy";
+/// Device work in which the device only waits.
+pub const BARRIER: &str = "barrier";
 pub(crate) const MEMORY_ALLOCATION: &str = "memory_allocation";
 pub(crate) const SCRATCH_MEMORY: &str = "scratch_memory";
 /// Host slices that stand for a launch where no traced HIP call does.
 pub(crate) const SUBMISSION: &str = "submission";
 /// PyTorch's operators, under the name that its own profiler gives them.
-pub(crate) const CPU_OP: &str = "cpu_op";
+pub const CPU_OP: &str = "cpu_op";
 pub(crate) const THREAD_STATE: &str = "thread_state";
 /// Instants on a thread, each with its `stack`, and named after the innermost function.
 pub(crate) const CPU_SAMPLE: &str = "cpu_sample";

@@ -3,9 +3,9 @@
 //! Some of these types implement serde's traits, for the spool's checkpoints. What they serialise
 //! to may gain fields in any release, so it is no format to store.
 
-pub(crate) mod argument;
+pub mod argument;
 pub(crate) mod calls;
-pub(crate) mod category;
+pub mod category;
 mod flow_set;
 pub(crate) mod frame;
 pub(crate) mod name;

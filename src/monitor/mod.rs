@@ -14,9 +14,10 @@ mod task;
 mod thread;
 
 use std::collections::HashMap;
-use std::io::{self, PipeReader};
+use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::thread::Scope;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -71,8 +72,16 @@ impl Monitor {
         })
     }
 
+    /// Watches on a thread of its own, until the result is dropped. If that cannot start, the trace
+    /// has no states or samples.
+    pub(crate) fn spawn_in<'s>(self, scope: &'s Scope<'s, '_>) -> Option<PipeWriter> {
+        let (ended, open) = io::pipe().ok()?;
+        let thread = std::thread::Builder::new().spawn_scoped(scope, move || self.run(&ended));
+        thread.ok().map(|_| open)
+    }
+
     /// Watches until the pipe is closed, and looks once more.
-    pub(crate) fn run(self, until: &PipeReader) {
+    fn run(self, until: &PipeReader) {
         let period = (self.wanted.sample_nanos)
             .map_or(LOOK_NANOS, |it| it.clamp(MIN_LOOK_NANOS, LOOK_NANOS));
         let (mut next_look, mut next_search) = (boottime(), 0);

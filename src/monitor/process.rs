@@ -1,9 +1,9 @@
 //! One traced process, as the launcher watches it.
 
+use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
-use std::{fs, io};
 
 use super::cgroup::Throttling;
 use super::gpu::Gpus;
@@ -14,6 +14,7 @@ use crate::spool::directory::SpoolFile;
 use crate::spool::record::Observation;
 use crate::spool::watch::Observer;
 use crate::sys::library::file_name;
+use crate::sys::maps::Mapping;
 
 pub(super) struct WatchedProcess {
     pid: u32,
@@ -32,12 +33,8 @@ impl WatchedProcess {
             return Ok(None);
         };
         // In another PID namespace, the process's ids stand for other threads here.
-        let maps = fs::read(format!("/proc/{}/maps", entry.pid))?;
         let name = file_name(entry.path.as_os_str().as_bytes());
-        if !maps
-            .split(|&byte| byte == b'\n')
-            .any(|line| file_name(line) == name)
-        {
+        if !(Mapping::all_of(entry.pid)?.iter()).any(|it| it.file_name() == name) {
             return Err(io::Error::other("the spool is not that process's"));
         }
         let sampler = wanted

@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use super::Spool;
 use super::layout::{BLOCK_WORDS, BLOCKS, Block};
 use super::record::{
-    Arg, END_WORDS, Label, Links, MAX_WORDS, Observation, Record, RecordKind, SliceKey, WordSink,
+    Arg, END_WORDS, Label, Links, MAX_WORDS, Observation, Record, RecordKind, SliceKey, Subject,
+    WordSink,
 };
 
 /// A thread can have this many slices open. Deeper ones are counted as lost.
@@ -202,10 +203,7 @@ impl Producer<'_> {
     /// a range may have to wait, if its thread has given back its block.
     #[inline(always)]
     pub(crate) fn end(self, key: SliceKey, args: &[Arg<'_>]) {
-        let key = SliceKey(key.0 ^ self.key_tag());
-        if key != SliceKey::of(key.0) {
-            return;
-        }
+        let Some(key) = self.own_key(key) else { return };
         let kind = RecordKind::End {
             ticks: self.spool.ticks(),
             key,
@@ -241,6 +239,23 @@ impl Producer<'_> {
         }
         state.kept.set(kept);
         self.end_short_lease();
+    }
+
+    /// Says that an open slice of this thread launches the work with this id, or none.
+    pub(crate) fn set_launch(self, key: SliceKey, id: Option<u64>) {
+        if let Some(key) = self.own_key(key) {
+            let record = Record {
+                kind: RecordKind::Named(Subject::Launch(key, id)),
+                label: Label::NONE,
+            };
+            self.event(&record, Urgency::CanWait);
+        }
+    }
+
+    /// The key without its tag, or `None` if it is another tracer's.
+    #[inline(always)]
+    fn own_key(self, tagged: SliceKey) -> Option<SliceKey> {
+        Some(SliceKey(tagged.0 ^ self.key_tag())).filter(|&key| key == SliceKey::of(key.0))
     }
 
     #[cold]

@@ -2,7 +2,7 @@
 //!
 //! The tables are copied through the kernel, so nothing faults if a library is unloaded meanwhile.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -18,6 +18,7 @@ use super::memory::{Checked, Memory};
 use crate::spool::stacks::FrameSource;
 use crate::sys::FileStamp;
 use crate::sys::library::file_name;
+use crate::sys::maps::Mapping;
 
 /// The frames of a library with larger tables end a stack.
 const MAX_TABLE_BYTES: u64 = 128 << 20;
@@ -59,44 +60,14 @@ impl ModuleRole {
     }
 }
 
-/// A line of `/proc/PID/maps`.
-#[derive(Clone, PartialEq, Eq)]
-struct Mapping {
-    addresses: Range<u64>,
-    is_executable: bool,
-    offset: u64,
-    inode: u64,
-    path: OsString,
-}
-
-impl Mapping {
-    /// `None` unless it is of a file, or the kernel's own library.
-    fn parse(line: &[u8]) -> Option<Self> {
-        let mut fields = line.splitn(6, |&byte| byte == b' ');
-        let mut next = || str::from_utf8(fields.next()?).ok();
-        let (addresses, access, offset, _device, inode) =
-            (next()?, next()?, next()?, next()?, next()?);
-        let path = fields.next()?.trim_ascii_start();
-        let hex = |text| u64::from_str_radix(text, 16).ok();
-        let (start, end) = addresses.split_once('-')?;
-        (path.starts_with(b"/") || path == VDSO).then_some(Self {
-            addresses: hex(start)?..hex(end)?,
-            is_executable: access.contains('x'),
-            offset: hex(offset)?,
-            inode: inode.parse().ok()?,
-            path: OsStr::from_bytes(path).into(),
-        })
-    }
-
-    fn source(&self) -> FrameSource {
-        let path = self.path.as_bytes();
-        // A file that has taken the path of a deleted one has other symbols.
-        let is_there = path != VDSO && !path.ends_with(DELETED);
-        let metadata = is_there.then(|| fs::metadata(&self.path).ok()).flatten();
-        FrameSource::Binary {
-            path: OsStr::from_bytes(path.strip_suffix(DELETED).unwrap_or(path)).into(),
-            stamp: metadata.as_ref().map(FileStamp::of),
-        }
+fn source_of(mapping: &Mapping) -> FrameSource {
+    let path = mapping.path.as_bytes();
+    // A file that has taken the path of a deleted one has other symbols.
+    let is_there = path != VDSO && !path.ends_with(DELETED);
+    let metadata = is_there.then(|| fs::metadata(&mapping.path).ok()).flatten();
+    FrameSource::Binary {
+        path: OsStr::from_bytes(path.strip_suffix(DELETED).unwrap_or(path)).into(),
+        stamp: metadata.as_ref().map(FileStamp::of),
     }
 }
 
@@ -143,9 +114,9 @@ impl Modules {
 
     /// Learns what the process has mapped now, and forgets the modules that are gone.
     pub(super) fn refresh(&mut self) {
-        let maps = fs::read(format!("{}/maps", self.folder)).unwrap_or_default();
-        let lines = maps.split(|&byte| byte == b'\n');
-        self.mappings = lines.filter_map(Mapping::parse).collect();
+        self.mappings = Mapping::all_in(&self.folder).unwrap_or_default();
+        let is_module = |path: &[u8]| path.starts_with(b"/") || path == VDSO;
+        self.mappings.retain(|it| is_module(it.path.as_bytes()));
         let memory = Checked::open(&self.folder).ok();
         self.loaded.retain(|module| {
             let is_there = self.mappings.contains(&module.mapping)
@@ -202,7 +173,7 @@ impl Modules {
         Some(Module {
             bias,
             role: ModuleRole::of(mapping.path.as_bytes()),
-            source: mapping.source(),
+            source: source_of(mapping),
             head_address,
             head,
             mapping: mapping.clone(),

@@ -77,15 +77,27 @@ pub(crate) fn loaded_paths(prefix: &str) -> Vec<CString> {
 
 /// The addresses of the `.bss` of the library that holds `address`: its variables that start as zero.
 pub(crate) fn bss_of_library_at(address: usize) -> Vec<Range<usize>> {
+    let segments = segments_of_library_at(address).into_iter();
+    (segments.map(|(all, header)| all.start + header.p_filesz as usize..all.end)).collect()
+}
+
+/// The addresses of all its variables.
+pub(crate) fn data_of_library_at(address: usize) -> Vec<Range<usize>> {
+    let segments = segments_of_library_at(address).into_iter();
+    let writable = segments.filter(|(_, header)| header.p_flags & libc::PF_W != 0);
+    writable.map(|(all, _)| all).collect()
+}
+
+fn segments_of_library_at(address: usize) -> Vec<(Range<usize>, libc::Elf64_Phdr)> {
     let mut found = Vec::new();
     for_each_loaded(|info| {
-        let start = |it: &libc::Elf64_Phdr| info.dlpi_addr.wrapping_add(it.p_vaddr) as usize;
-        let end = |it: &libc::Elf64_Phdr| start(it) + it.p_memsz as usize;
-        let segments = headers_of(info)
-            .iter()
-            .filter(|it| it.p_type == libc::PT_LOAD);
-        if (segments.clone()).any(|it| (start(it)..end(it)).contains(&address)) {
-            found.extend(segments.map(|it| start(it) + it.p_filesz as usize..end(it)));
+        let loaded = (headers_of(info).iter()).filter(|it| it.p_type == libc::PT_LOAD);
+        let segments = loaded.map(|&header| {
+            let start = info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+            (start..start + header.p_memsz as usize, header)
+        });
+        if segments.clone().any(|(all, _)| all.contains(&address)) {
+            found.extend(segments);
         }
     });
     found
@@ -144,6 +156,11 @@ impl Library {
             handle: NonNull::new(handle)?,
             path: String::new(),
         })
+    }
+
+    /// The first copy of our tool library, which the loader knows by the name that build.rs gives it.
+    pub(crate) fn of_rocfetto() -> Option<Self> {
+        Self::at(c"librocfetto.so")
     }
 
     /// The library that was loaded from exactly this path.

@@ -4,6 +4,7 @@ pub(crate) mod clock;
 mod fork;
 pub(crate) mod library;
 mod lock;
+pub(crate) mod maps;
 mod quiet;
 pub(crate) mod signals;
 #[cfg(feature = "cli")]
@@ -42,12 +43,26 @@ pub(crate) fn above_standard_descriptors(file: File) -> io::Result<File> {
 
 /// This process's program and arguments. A library cannot count on `std::env::args`.
 pub(crate) fn command_line() -> Vec<OsString> {
-    let line = fs::read("/proc/self/cmdline").unwrap_or_default();
+    command_line_in("/proc/self")
+}
+
+/// `folder` is a process's, under `/proc`.
+pub(crate) fn command_line_in(folder: &str) -> Vec<OsString> {
+    let line = fs::read(format!("{folder}/cmdline")).unwrap_or_default();
     let words = line
         .strip_suffix(b"\0")
         .unwrap_or(&line)
         .split(|byte| *byte == 0);
     words.map(|word| OsStr::from_bytes(word).into()).collect()
+}
+
+/// Runs `body` on a thread of the program's, which may be about to read its `errno`.
+pub(crate) fn keeping_errno(body: impl FnOnce()) {
+    // SAFETY: the pointer is to this thread's own variable.
+    let before = unsafe { libc::__errno_location().read() };
+    body();
+    // SAFETY: as above.
+    unsafe { libc::__errno_location().write(before) };
 }
 
 pub(crate) fn thread_id() -> u32 {
@@ -65,7 +80,7 @@ pub(crate) fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
-fn kernel_setting(name: &str) -> String {
+pub(crate) fn kernel_setting(name: &str) -> String {
     fs::read_to_string(format!("/proc/sys/kernel/{name}"))
         .unwrap_or_default()
         .trim()

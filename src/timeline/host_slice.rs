@@ -61,40 +61,69 @@ impl HostSlice {
         common: &mut Common,
         names: &impl Names,
     ) {
-        let helper = thread.helper();
-        let ranges = &mut thread.open;
         let Self { start, links, .. } = *self;
         self.stream_number = links
             .stream
             .and_then(|stream| common.tracks.stream_number(stream));
-        if !ranges.is_empty() {
-            common.projections.keep_open(ranges, start);
+        if !thread.open.is_empty() {
+            common.projections.keep_open(&mut thread.open, start);
         }
         if links.launches != Launches::Nothing
             && let Some(correlation) = links.correlation
         {
-            let launch = NewLaunch {
-                correlation,
-                began: start,
-                links: &links,
-                stream_number: self.stream_number,
-                ranges,
-                helper,
-                label,
-            };
-            if helper.is_some() {
-                common.projections.helper_launched(start);
-            }
-            self.launch = Some(common.launches.add(launch));
-            (common.projections).launched(ranges, links.launches);
-            while let Some((ranges, was_promised)) = common.launches.abandoned.pop() {
-                common.projections.settled(&ranges, was_promised);
-            }
+            self.add_launch(correlation, label, thread, common);
         }
         if links.projected {
             thread.note_range(|| label.decode(names).1);
             self.projection = common.projections.open(label, start, thread);
             thread.open.extend(self.projection);
+        }
+    }
+
+    #[inline(always)]
+    fn add_launch(
+        &mut self,
+        correlation: u64,
+        label: RawLabel<'_>,
+        thread: &ThreadRanges,
+        common: &mut Common,
+    ) {
+        let launch = NewLaunch {
+            correlation,
+            began: self.start,
+            links: &self.links,
+            stream_number: self.stream_number,
+            ranges: &thread.open,
+            helper: thread.helper(),
+            label,
+        };
+        if launch.helper.is_some() {
+            common.projections.helper_launched(self.start);
+        }
+        self.launch = Some(common.launches.add(launch));
+        (common.projections).launched(&thread.open, self.links.launches);
+        while let Some((ranges, was_promised)) = common.launches.abandoned.pop() {
+            common.projections.settled(&ranges, was_promised);
+        }
+    }
+
+    /// It turns out to launch the work with this id, or none.
+    pub(super) fn set_launch(
+        &mut self,
+        id: Option<u64>,
+        label: RawLabel<'_>,
+        thread: &mut ThreadRanges,
+        common: &mut Common,
+    ) {
+        if self.launch.is_some() && id == self.links.correlation {
+            return;
+        }
+        self.withdraw_launch(common);
+        if let Some(id) = id {
+            self.links.correlation = Some(id);
+            self.links.launches = Launches::Surely;
+            common.projections.keep_open(&mut thread.open, self.start);
+            self.add_launch(id, label, thread, common);
         }
     }
 
@@ -128,6 +157,10 @@ impl HostSlice {
             return;
         }
         self.links.sync = None;
+        self.withdraw_launch(common);
+    }
+
+    fn withdraw_launch(&self, common: &mut Common) {
         if let Some(ranges) = self
             .launch
             .and_then(|serial| common.launches.withdraw(serial))

@@ -193,6 +193,15 @@ impl Timeline {
             | RecordKind::End { .. }
             | RecordKind::Complete { .. }
             | RecordKind::Instant { .. } => {}
+            RecordKind::CompleteOn {
+                tid,
+                start,
+                end,
+                links,
+            } => {
+                let time = start.min(end)..start.max(end);
+                threads.add_complete(tid, time, links, label, common, out);
+            }
             RecordKind::RangeStart { time, id, links } => {
                 let start = common.nanos(time);
                 let around = &mut threads.get(tid).ranges;
@@ -222,6 +231,11 @@ impl Timeline {
                         threads.get(tid).ranges.note_thread_name(name);
                         common.tracks.rename(TrackKey::Thread(tid), name, out.sink)
                     }
+                    Subject::OtherThread(tid) => {
+                        threads.get_other(tid, common, out);
+                        common.tracks.rename(TrackKey::Thread(tid), name, out.sink)
+                    }
+                    Subject::Launch(slice, id) => threads.get(tid).set_launch(slice, id, common),
                     Subject::Device(device) => {
                         common
                             .tracks

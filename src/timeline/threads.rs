@@ -6,6 +6,7 @@
 //! One that cannot nest keeps its times and goes to a side lane.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -16,12 +17,16 @@ use super::projection::ThreadRanges;
 use super::tracks::{TrackKey, Tracks};
 use super::{Common, Emit, EventOutput};
 use crate::event::TrackId;
-use crate::spool::record::{Names, RawRecord, RecordKind, Records, SliceKey, StoredLabel, Time};
+use crate::spool::record::{
+    Links, Names, RawLabel, RawRecord, RecordKind, Records, SliceKey, StoredLabel, Time,
+};
 
 /// Complete slices wait this long for the ones around them.
 const SORT_NANOS: u64 = 300_000_000;
 /// What they may take meanwhile, over all threads.
 const MAX_COMPLETE_BYTES: usize = 1 << 20;
+/// With this many threads, those that have recorded nothing themselves are closed.
+const MAX_THREADS: usize = 4096;
 
 #[derive(Serialize, Deserialize)]
 struct Open {
@@ -53,6 +58,8 @@ pub(super) struct ThreadSlices {
     /// The latest end of a complete slice on the track.
     complete_until: u64,
     pub(super) ranges: ThreadRanges,
+    /// If not, only other threads have told of it, and so its exit will go unseen.
+    has_recorded: bool,
 }
 
 impl ThreadSlices {
@@ -121,15 +128,34 @@ impl ThreadSlices {
                 _ => return Some(RawRecord { kind, label }),
             };
             let slice = HostSlice::begin(start, links, label, &mut self.ranges, common, out.names);
-            slice.returned(end, common);
-            let label = label.store();
-            *complete_bytes += size_of::<CompleteSlice>() + label.heap_bytes();
-            self.complete.push(CompleteSlice {
-                slice,
-                end,
-                label,
-                is_instant,
-            });
+            *complete_bytes += self.hold(slice, end, label, is_instant, common);
+        }
+    }
+
+    /// Keeps a complete slice until it is placed, and gives the bytes that it takes.
+    fn hold(
+        &mut self,
+        slice: HostSlice,
+        end: u64,
+        label: RawLabel<'_>,
+        is_instant: bool,
+        common: &mut Common,
+    ) -> usize {
+        slice.returned(end, common);
+        let label = label.store();
+        let bytes = size_of::<CompleteSlice>() + label.heap_bytes();
+        self.complete.push(CompleteSlice {
+            slice,
+            end,
+            label,
+            is_instant,
+        });
+        bytes
+    }
+
+    pub(super) fn set_launch(&mut self, key: SliceKey, id: Option<u64>, common: &mut Common) {
+        if let Some(open) = self.open.iter_mut().rfind(|open| open.key == key) {
+            (open.slice).set_launch(id, open.label.raw(), &mut self.ranges, common);
         }
     }
 
@@ -308,14 +334,46 @@ impl Threads {
         out: &mut EventOutput<'_, N, E>,
     ) -> Option<RawRecord<'a>> {
         let mut complete_bytes = self.complete_bytes;
-        let other = self
-            .get(tid)
-            .feed(records, &mut complete_bytes, common, out);
+        let thread = self.get(tid);
+        thread.has_recorded = true;
+        let other = thread.feed(records, &mut complete_bytes, common, out);
         self.complete_bytes = complete_bytes;
         if complete_bytes > MAX_COMPLETE_BYTES {
             self.place_all(common, out);
         }
         other
+    }
+
+    /// A thread that another one tells of.
+    pub(super) fn get_other<N: Names, E: Emit>(
+        &mut self,
+        tid: u32,
+        common: &mut Common,
+        out: &mut EventOutput<'_, N, E>,
+    ) -> &mut ThreadSlices {
+        if self.threads.len() >= MAX_THREADS && !self.threads.contains_key(&tid) {
+            for tid in self.tids_where(|thread| !thread.has_recorded) {
+                self.close(tid, common.now, common, out);
+            }
+        }
+        self.get(tid)
+    }
+
+    /// Takes a complete slice that another thread has recorded for this one.
+    pub(super) fn add_complete<N: Names, E: Emit>(
+        &mut self,
+        tid: u32,
+        time: Range<u64>,
+        links: Links,
+        label: RawLabel<'_>,
+        common: &mut Common,
+        out: &mut EventOutput<'_, N, E>,
+    ) {
+        // The ranges that its thread has open by now need not be those around it.
+        let no_ranges = &mut ThreadRanges::new(tid, true);
+        let slice = HostSlice::begin(time.start, links, label, no_ranges, common, out.names);
+        let thread = self.get_other(tid, common, out);
+        self.complete_bytes += thread.hold(slice, time.end, label, false, common);
     }
 
     /// In a fixed order, so that equal records give equal traces.

@@ -67,6 +67,8 @@ pub(super) struct Tracks {
     stream_names: FxHashMap<u32, String>,
     stream_tracks: FxHashMap<u16, u32>,
     rccl_streams: FxHashSet<u32>,
+    /// The queues that an embedder has declared to be streams.
+    stream_queues: FxHashSet<QueueKey>,
 }
 
 impl Tracks {
@@ -86,6 +88,7 @@ impl Tracks {
             stream_names: FxHashMap::default(),
             stream_tracks: FxHashMap::default(),
             rccl_streams: FxHashSet::default(),
+            stream_queues: FxHashSet::default(),
         }
     }
 
@@ -160,6 +163,11 @@ impl Tracks {
             TrackKey::Evictions(device) => {
                 (Some(device), TrackKind::Other, "Queue evictions".into())
             }
+            TrackKey::Queue(key) if self.stream_queues.contains(&key) => (
+                Some(key.device),
+                TrackKind::Stream(key.queue),
+                format!("Stream {}", key.queue),
+            ),
             TrackKey::Queue(QueueKey { device, queue }) => (
                 Some(device),
                 TrackKind::Queue(queue),
@@ -234,6 +242,9 @@ impl Tracks {
         if stream.is_default() {
             return Some(0);
         }
+        if let Some(key) = stream.as_queue() {
+            return Some(key.queue);
+        }
         let known = self.stream_numbers.len();
         if known == MAX_STREAMS {
             return self.stream_numbers.get(&stream).copied();
@@ -255,6 +266,10 @@ impl Tracks {
     }
 
     pub(super) fn rename_stream(&mut self, stream: StreamKey, name: &str, out: &mut impl Emit) {
+        if let Some(queue) = stream.as_queue() {
+            self.stream_queues.insert(queue);
+            return self.rename(TrackKey::Queue(queue), name, out);
+        }
         let Some(number) = self.stream_number(stream) else {
             return;
         };

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::arrows::Launch;
 use super::output::EventArgs;
 use crate::event::calls::CallEffect;
-use crate::event::{Argument, argument};
+use crate::event::{Argument, Value, argument};
 use crate::spool::record::{Links, QueueKey, StreamKey, Synchronization};
 
 const MAX_WAITS: usize = 4096;
@@ -21,6 +21,13 @@ enum WaitScope {
     Device(u16),
     Queue(QueueKey),
     Stream(StreamKey),
+}
+
+impl WaitScope {
+    /// Work on an embedder's stream says so itself, whatever its launch names.
+    fn of(stream: StreamKey) -> Self {
+        stream.as_queue().map_or(Self::Stream(stream), Self::Queue)
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -50,12 +57,10 @@ impl Waits {
                 (WaitScope::Device(device), began)
             }
             (Some(Synchronization::WaitsForQueue(queue)), _) => (WaitScope::Queue(queue), began),
-            (Some(Synchronization::WaitsForStream), Some(stream)) => {
-                (WaitScope::Stream(stream), began)
-            }
+            (Some(Synchronization::WaitsForStream), Some(stream)) => (WaitScope::of(stream), began),
             (Some(Synchronization::WaitsForEvent(event)), _) => match self.events.get(&event) {
                 // Another thread may have marked it again meanwhile.
-                Some(&(stream, from, to)) if to <= began => (WaitScope::Stream(stream), from),
+                Some(&(stream, from, to)) if to <= began => (WaitScope::of(stream), from),
                 _ => return,
             },
             (Some(Synchronization::MarksEvent(event)), stream) => {
@@ -120,13 +125,21 @@ impl Waits {
 /// Says in a slice's arguments what it waited for, unless the analyses can tell from its name.
 #[inline(never)]
 pub(super) fn describe(sync: Synchronization, name: &str, args: &mut EventArgs<'_>) {
+    if let Synchronization::MarksEvent(event) | Synchronization::WaitsForEvent(event) = sync {
+        args.push_if_new(Argument::new(argument::EVENT, Value::Pointer(event)));
+    }
+    let effect = CallEffect::of(name);
     let (scope, device, queue) = match sync {
-        Synchronization::MarksEvent(_) | Synchronization::WaitsForOwnWork => return,
-        _ if CallEffect::of(name).blocks() => return,
+        Synchronization::MarksEvent(_) if effect == CallEffect::RecordsEvent => return,
+        Synchronization::MarksEvent(_) => {
+            return args.push_if_new(Argument::new(argument::MARKS_EVENT, true));
+        }
+        _ if effect.blocks() => return,
+        Synchronization::WaitsForOwnWork => ("work", None, None),
         Synchronization::WaitsForDevice(device) => (argument::DEVICE, Some(device), None),
         Synchronization::WaitsForQueue(key) => (argument::QUEUE, Some(key.device), Some(key.queue)),
         Synchronization::WaitsForStream => (argument::STREAM, None, None),
-        Synchronization::WaitsForEvent(_) => ("event", None, None),
+        Synchronization::WaitsForEvent(_) => (argument::EVENT, None, None),
     };
     args.push_if_new(Argument::new(argument::WAITS_FOR, scope));
     let device = device.map(|device| Argument::new(argument::DEVICE, device));

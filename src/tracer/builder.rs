@@ -219,7 +219,7 @@ impl Builder {
             if let Some(path) = &spool_path {
                 sys::discard_file(path);
             }
-            Error::while_doing("cannot start the tracer", &error)
+            Error::while_doing("cannot start the tracer", error)
         };
         let spool = Arc::new(Spool::create(spool_file.as_ref(), clock, &manifest).map_err(fail)?);
         drop(spool_file);
@@ -283,14 +283,14 @@ fn open(target: Target) -> Result<Destination, Error> {
             .and_then(|()| TraceFile::create(&path))
             .map(Destination::File)
             .map_err(|error| {
-                Error::while_doing(format_args!("cannot write {}", path.display()), &error)
+                Error::while_doing(format_args!("cannot write {}", path.display()), error)
             }),
         Target::Stream(mut stream) => match stream.write_all(&TraceId::random().header()) {
             Ok(()) => Ok(Destination::Stream(
                 Some(stream),
                 TraceId::HEADER_BYTES as u64,
             )),
-            Err(error) => Err(Error::while_doing("cannot write the trace", &error)),
+            Err(error) => Err(Error::while_doing("cannot write the trace", error)),
         },
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Device, OpenSlice, Queue, SliceBuilder, WorkBuilder};
+use super::{CorrelationId, Device, OpenSlice, Queue, SliceBuilder, WorkBuilder};
 use crate::event::Unit;
 use crate::spool::record::{Arg, CounterKey, Label, Name, Record, RecordKind, Text, Time};
 use crate::spool::{Spool, Urgency};
@@ -70,6 +70,12 @@ impl Category {
     #[inline(always)]
     pub fn end(&self, slice: OpenSlice, args: &[Arg<'_>]) {
         slice.end(self, args);
+    }
+
+    /// Says what an open slice [launches](SliceBuilder::launches), for a call that knows it only
+    /// as it ends. `None` withdraws a launch that has failed, so that its work is not missed.
+    pub fn set_launch(&self, slice: &OpenSlice, id: impl Into<Option<CorrelationId>>) {
+        slice.set_launch(self, id.into());
     }
 
     /// Describes a kernel, copy or other work of a device's queue.

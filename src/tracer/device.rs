@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use super::{Category, CorrelationId, Recorder, give_name};
 use crate::spool::record::{
-    Arg, ClockPair, Label, QueueKey, Record, RecordKind, ReplayKey, Subject, Text, Work,
+    Arg, ClockPair, Label, QueueKey, Record, RecordKind, ReplayKey, StreamKey, Subject, Text, Work,
 };
 use crate::spool::{Spool, Urgency};
 use crate::sys::clock::Timestamp;
@@ -68,7 +68,7 @@ pub struct Device<T = Timestamp> {
 }
 
 impl<T> Device<T> {
-    pub(super) fn new(recorder: &Recorder, number: u16, name: &str, hertz: u64) -> Self {
+    pub(crate) fn new(recorder: &Recorder, number: u16, name: &str, hertz: u64) -> Self {
         recorder.give_name(Subject::Device(number), name);
         Self {
             spool: Arc::clone(&recorder.spool),
@@ -84,6 +84,17 @@ impl<T> Device<T> {
         let queue = Queue::unnamed(self.number, number);
         give_name(&self.spool, Subject::Queue(queue.key), name);
         queue
+    }
+
+    /// A queue that the program knows as a stream, and orders with events. It gets a stream's
+    /// track. It is the queue of this number, so do not make that with [`Device::queue`] too.
+    ///
+    /// Streams of different devices need different numbers, except 0. That is a default stream:
+    /// to the analyses, a wait for it is one for all.
+    pub fn stream(&self, number: u16, name: &str) -> Stream<T> {
+        let stream = Stream(Queue::unnamed(self.number, number.into()));
+        give_name(&self.spool, Subject::Stream(stream.key()), name);
+        stream
     }
 }
 
@@ -130,6 +141,25 @@ impl<T> Queue<T> {
             key: QueueKey { device, queue },
             _time: PhantomData,
         }
+    }
+}
+
+/// A stream of a [`Device`]. It serves wherever a [`Queue`] does.
+#[derive(Clone, Copy, Debug)]
+pub struct Stream<T = Timestamp>(Queue<T>);
+
+impl<T> Stream<T> {
+    #[inline(always)]
+    pub(super) fn key(&self) -> StreamKey {
+        StreamKey::of_queue(self.0.key)
+    }
+}
+
+impl<T> Deref for Stream<T> {
+    type Target = Queue<T>;
+
+    fn deref(&self) -> &Queue<T> {
+        &self.0
     }
 }
 

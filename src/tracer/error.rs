@@ -2,9 +2,12 @@ use std::{fmt, io};
 
 use crate::event::Report;
 
-/// Why a trace could not be started or written.
+/// Why a trace could not be started or written. Its message is whole, and its `source` is the
+/// [`io::Error`] under it.
 #[derive(Debug)]
 pub struct Error {
+    /// What was being done, unless the cause says it.
+    context: Option<String>,
     cause: io::Error,
     report: Option<Box<Report>>,
 }
@@ -12,6 +15,7 @@ pub struct Error {
 impl Error {
     pub(crate) fn new(cause: io::Error, report: Option<Report>) -> Self {
         Self {
+            context: None,
             cause,
             report: report.map(Box::new),
         }
@@ -23,11 +27,11 @@ impl Error {
     }
 
     /// Puts `context` before the cause's message.
-    pub(crate) fn while_doing(context: impl fmt::Display, cause: &io::Error) -> Self {
-        Self::new(
-            io::Error::new(cause.kind(), format!("{context}: {cause}")),
-            None,
-        )
+    pub(crate) fn while_doing(context: impl fmt::Display, cause: io::Error) -> Self {
+        Self {
+            context: Some(context.to_string()),
+            ..Self::new(cause, None)
+        }
     }
 
     /// The kind of the failure, such as [`io::ErrorKind::StorageFull`].
@@ -43,11 +47,18 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.cause.fmt(f)
+        match &self.context {
+            Some(context) => write!(f, "{context}: {}", self.cause),
+            None => self.cause.fmt(f),
+        }
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.cause)
+    }
+}
 
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {

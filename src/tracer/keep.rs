@@ -74,7 +74,7 @@ impl Tracer {
     pub fn snapshot(&self, path: impl AsRef<Path>) -> Result<Report, Error> {
         let path = path.as_ref();
         self.writer.thread.snapshot(path).map_err(|cause| {
-            Error::while_doing(format_args!("cannot write {}", path.display()), &cause)
+            Error::while_doing(format_args!("cannot write {}", path.display()), cause)
         })
     }
 }

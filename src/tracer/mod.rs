@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub use builder::Builder;
 pub(crate) use builder::Target;
 pub use category::{Category, Counter};
-pub use device::{Device, DeviceTime, Queue, Ticks, WorkBuilder};
+pub use device::{Device, DeviceTime, Queue, Stream, Ticks, WorkBuilder};
 pub use error::Error;
 pub(crate) use filter::{Filter, glob_matches};
 pub use slice::{OpenRange, OpenSlice, SliceBuilder, SliceGuard};
@@ -102,6 +102,12 @@ impl Tracer {
     /// text that varies without bound as a plain `&str`.
     pub fn name(&self, text: &str) -> Name {
         self.recorder.spool.intern(text)
+    }
+
+    /// Names the track of the thread with this id. A thread that records is otherwise called as
+    /// the system calls it.
+    pub fn name_thread(&self, tid: u32, name: &str) {
+        self.recorder.give_name(Subject::OtherThread(tid), name);
     }
 
     /// A device whose times are [`Timestamp`]s. Equal numbers mean the same device, so give none

@@ -1,10 +1,10 @@
-//! Host slices: described once, then recorded in one of five ways.
+//! Host slices: described once, then recorded in one of several ways.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Category, CorrelationId, Device, NotSend, Queue};
+use super::{Category, CorrelationId, Device, NotSend, Queue, Stream};
 use crate::spool::record::{
     Arg, Label, Launches, Links, Record, RecordKind, SliceKey, Synchronization, Text, Time,
 };
@@ -88,6 +88,43 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
     #[inline(always)]
     pub fn waits_for_device<T>(mut self, device: &Device<T>) -> Self {
         self.links.sync = Some(Synchronization::WaitsForDevice(device.number));
+        self
+    }
+
+    /// It launches its work on this stream. The slice and that work get the argument `stream`.
+    #[inline(always)]
+    pub fn stream<T>(mut self, stream: &Stream<T>) -> Self {
+        self.links.stream = Some(stream.key());
+        self
+    }
+
+    /// As [`SliceBuilder::waits_for_queue`], for a stream.
+    #[inline(always)]
+    pub fn waits_for_stream<T>(mut self, stream: &Stream<T>) -> Self {
+        self.links.sync = Some(Synchronization::WaitsForStream);
+        self.stream(stream)
+    }
+
+    /// It puts an event behind the work that was launched on the stream so far, as `hipEventRecord`
+    /// does. `event` is the event's address, or any other number below 2^60.
+    #[inline(always)]
+    pub fn marks_event<T>(mut self, stream: &Stream<T>, event: u64) -> Self {
+        self.links.sync = Some(Synchronization::MarksEvent(event));
+        self.stream(stream)
+    }
+
+    /// It ends only after the work that was before this event when that was last
+    /// [marked](SliceBuilder::marks_event).
+    #[inline(always)]
+    pub fn waits_for_event(mut self, event: u64) -> Self {
+        self.links.sync = Some(Synchronization::WaitsForEvent(event));
+        self
+    }
+
+    /// It ends only after the work that it [launches](SliceBuilder::launches), as a blocking copy does.
+    #[inline(always)]
+    pub fn waits_for_own_work(mut self) -> Self {
+        self.links.sync = Some(Synchronization::WaitsForOwnWork);
         self
     }
 
@@ -212,6 +249,20 @@ impl<'c, 'a> SliceBuilder<'c, 'a> {
         });
     }
 
+    /// As [`SliceBuilder::record`], on the track of the thread with this id, as `gettid` gives it.
+    /// Its work is drawn under no [projected](SliceBuilder::projected) slice.
+    ///
+    /// See also [`Tracer::name_thread`](crate::Tracer::name_thread).
+    #[inline]
+    pub fn record_on_thread(self, tid: u32, time: Range<Timestamp>) {
+        self.event(|links| RecordKind::CompleteOn {
+            tid,
+            start: time.start.as_nanos(),
+            end: time.end.as_nanos(),
+            links,
+        });
+    }
+
     /// Records it as an instant, now.
     #[inline]
     pub fn instant(self) {
@@ -268,6 +319,12 @@ impl OpenSlice {
         self.key
     }
 
+    pub(super) fn set_launch(&self, category: &Category, id: Option<CorrelationId>) {
+        if let Some(key) = self.key {
+            (category.spool.producer()).set_launch(key, id.map(CorrelationId::get));
+        }
+    }
+
     #[inline(always)]
     pub(super) fn end(&self, category: &Category, args: &[Arg<'_>]) {
         if let Some(key) = self.key {
@@ -285,6 +342,11 @@ pub struct SliceGuard<'c> {
 }
 
 impl SliceGuard<'_> {
+    /// See [`Category::set_launch`].
+    pub fn set_launch(&self, id: impl Into<Option<CorrelationId>>) {
+        self.category.set_launch(&self.open, id);
+    }
+
     /// Ends the slice now.
     #[inline(always)]
     pub fn end(self) {

@@ -304,5 +304,8 @@ pub(crate) struct WriteOutcome {
 
 /// An error cannot be cloned, and every caller is told of the first.
 fn copy_of(error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), error.to_string())
+    match error.raw_os_error() {
+        Some(code) => io::Error::from_raw_os_error(code),
+        None => io::Error::new(error.kind(), error.to_string()),
+    }
 }

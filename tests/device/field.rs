@@ -1,13 +1,13 @@
 //! Real programs that take long to fetch. `cargo xtask field` runs these.
 
-use testbed::{LlamaBench, Run, SOURCES};
+use testbed::{Llama, Run, SOURCES};
 
 use crate::common::Traced;
 
 #[test]
 #[ignore = "fetches 480 MB; run `cargo xtask field`"]
 fn llama_cpp_shows_every_kernel_and_a_step_for_each_token() {
-    let llama = LlamaBench::new(2);
+    let llama = Llama::bench(2);
     for (source, config) in SOURCES.into_iter().zip(["everything", "default"]) {
         let run = Run::new();
         let output = (run.command(env!("CARGO_BIN_EXE_rocfetto")))

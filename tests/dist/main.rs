@@ -1,17 +1,22 @@
 //! What is shipped, made from the command that the other tests use.
 
+mod c_api;
+mod header;
+mod installed;
+mod python;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use testbed::{Run, run_tool};
+use testbed::Run;
 
 const ROCFETTO: &str = env!("CARGO_BIN_EXE_rocfetto");
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The files in an archive, without its one top folder.
-fn listing(run: &Run, archive: &str) -> Vec<String> {
+fn listing(run: &Run, archive: &Path) -> Vec<String> {
     let mut tar = run.command_without_gpu("tar");
-    let listed = tar.args(["-tf", archive]).succeeds().stdout;
+    let listed = tar.arg("-tf").arg(archive).succeeds().stdout;
     let files = listed.lines().filter(|path| !path.ends_with('/'));
     let inner = |path: &str| path.split_once('/').unwrap().1.to_owned();
     files.map(inner).collect()
@@ -21,14 +26,11 @@ fn listing(run: &Run, archive: &str) -> Vec<String> {
 #[test]
 fn the_crates_the_archive_and_the_wheel_work_and_hold_no_strays() {
     let run = Run::new();
-    let mut dist = testbed::cargo();
-    dist.args(["xtask", "dist", "--command", ROCFETTO, "--out"]);
-    let results = run_tool(dist.arg(run.folder()));
-    assert_eq!(results.lines().count(), 5, "{results}");
-    assert!(results.lines().all(|file| Path::new(file).is_file()));
+    let results = &installed::get().results;
+    assert_eq!(results.len(), 5, "{results:?}");
+    assert!(results.iter().all(|file| file.is_file()));
 
-    let archive = format!("rocfetto-{VERSION}-x86_64-unknown-linux-gnu.tar.gz");
-    let archive = listing(&run, &archive);
+    let archive = listing(&run, installed::get().result(".tar.gz"));
     for file in [
         "bin/rocfetto",
         "lib/rocfetto/librocfetto.so",
@@ -41,7 +43,10 @@ fn the_crates_the_archive_and_the_wheel_work_and_hold_no_strays() {
     }
 
     for name in ["hsa-sys", "roctracer-sys", "rocfetto"] {
-        let files = listing(&run, &format!("{name}-{VERSION}.crate"));
+        let files = listing(
+            &run,
+            installed::get().result(&format!("/{name}-{VERSION}.crate")),
+        );
         assert!(files.contains(&"LICENSE".into()) && files.contains(&"README.md".into()));
         let endings = [".rs", ".md", ".proto", ".cfg", "LICENSE", "_vcs_info.json"];
         let belongs = |file: &&String| {

@@ -37,7 +37,7 @@ pub use cache::cache;
 pub use command::{Child, Command, Output};
 pub use conda::{conda, pytorch};
 pub use host::{cargo, find_program, require, run_tool, skip, virtual_gpu, workspace};
-pub use llama::LlamaBench;
+pub use llama::Llama;
 pub use perfetto::{Perfetto, Row, Value};
 pub use python::python;
 pub use recorded::{CORPUS_VARIABLE, corpus_file, corpus_trace, pytorch_trace};

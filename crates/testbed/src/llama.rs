@@ -5,18 +5,31 @@ use std::path::PathBuf;
 
 use crate::{Rocm, Run};
 
-/// `llama-bench` on ROCm 6.4, and a model that lasts as long as this.
-pub struct LlamaBench {
-    /// The command line, to which the benchmark's own options are added.
+/// A program of llama.cpp on ROCm 6.4, and a model that lasts as long as this.
+pub struct Llama {
+    /// The command line, to which the program's own options are added.
     pub words: Vec<OsString>,
     /// It must run in this folder, where it looks for its backends.
     pub folder: PathBuf,
     _model_folder: Run,
 }
 
-impl LlamaBench {
-    /// Fetches the program if need be, and writes a model with so many layers.
-    pub fn new(layers: u32) -> Self {
+impl Llama {
+    /// Fetches `llama-bench` if need be, and writes a model with so many layers.
+    pub fn bench(layers: u32) -> Self {
+        Self::new("llama-bench", &["-r", "1"], layers)
+    }
+
+    /// The same for `llama-server`.
+    pub fn server(layers: u32) -> Self {
+        Self::new(
+            "llama-server",
+            &["--offline", "--no-webui", "-np", "1"],
+            layers,
+        )
+    }
+
+    fn new(program: &str, options: &[&str], layers: u32) -> Self {
         let rocm = Rocm::V6_4;
         let root = rocm.with_packages(&["llama.cpp-tools", "libggml0-backend-hip"]);
         let models = Run::new();
@@ -28,10 +41,10 @@ impl LlamaBench {
             .succeeds();
 
         let libraries = rocm.libraries();
-        let mut words = rocm.wrap(root.join("usr/bin/llama-bench"));
+        let mut words = rocm.wrap(root.join("usr/bin").join(program));
         // The third word is the loader's library path.
         words[2].push(format!(":{}", libraries.join("llama").display()));
-        words.extend(["-r", "1", "-t", "1", "-m"].map(OsString::from));
+        words.extend(options.iter().chain(&["-t", "1", "-m"]).map(OsString::from));
         words.push(model.into());
         Self {
             words,

@@ -14,7 +14,9 @@ fn run(_: &[String]) -> Outcome {
     // With the options of `cargo xtask test`, so that nothing is built anew.
     cargo.args(["test", "--workspace", "--all-features", "--no-fail-fast"]);
     cargo.args([
+        "--test=attach",
         "--test=device",
+        "--test=dist",
         "--test=hip",
         "--test=ranks",
         "--test=stacks",

@@ -144,7 +144,7 @@ fn shell() -> Vec<Command> {
 }
 
 fn python() -> Vec<Command> {
-    let files = sources(&["*.py"]);
+    let files = sources(&["*.py", "*.pyi"]);
     if files.is_empty() {
         return Vec::new();
     }

@@ -92,8 +92,9 @@ pub(super) fn begin(
         && let (Some(streams), Some(stream)) = (&hip.streams, arguments.stream(function))
         // The tool library knows the other streams from their creation.
         && (stream < PER_THREAD_STREAM || hip.late_start.is_some())
+        && streams.has_work(stream, state.device.get())
     {
-        streams.has_work(stream, state.device.get());
+        hip.learn_of_earlier_capture(state, stream);
     }
     let has_records = hip.times_device_work();
     if let Some(id) = id.filter(|_| function.is_copy && has_records && session.copies.is_admitted())

@@ -31,6 +31,13 @@ pub(super) fn watch(tables: Tables) {
     slot!(tables.amd, hsa_amd_profiling_get_async_copy_time_fn).hook(time_of_copy, &NEXT);
 }
 
+/// For a late start. HIP reads a copy's times only under a tracer, so the hook can stay.
+pub(super) fn watch_once(tables: Tables) {
+    if NEXT.get().is_none() {
+        watch(tables);
+    }
+}
+
 /// The end of the copy that an engine started at this time.
 pub(super) fn end_of(start: u64) -> Option<u64> {
     let near = start.saturating_sub(ROUNDING_NANOS)..=start.saturating_add(ROUNDING_NANOS);

@@ -1,7 +1,7 @@
 //! HIP's calls, and its records of device work.
 //!
-//! [`Hip`] turns both into slices. It has three owners: the tool library ([`source`]),
-//! `rocm::attach` and a `Forwarder` (both in [`embed`]). The first two take HIP's tracer
+//! [`Hip`] turns both into slices. It has four owners: the tool library from the start ([`source`]),
+//! the same on a late visit, `rocm::attach` and a `Forwarder` (all in [`embed`]). The first three take HIP's tracer
 //! [`callback`], and a forwarder is told of calls by the program's own tracer.
 
 mod activity;
@@ -62,7 +62,7 @@ struct Hip {
     graphs: graphs::Graphs,
     replays: Arc<ReportedReplays<work::HipWork>>,
     late_records: Option<settle::GraphRecords>,
-    /// `None` in the tool library, which is there from the runtime's start.
+    /// `None` if we were there from the runtime's start.
     late_start: Option<LateStart>,
     /// See [`callback::id_tag`].
     id_tag: u64,

@@ -54,6 +54,19 @@ impl Hip {
         }
     }
 
+    /// A late start has not seen the captures begin that were going on.
+    #[cold]
+    pub(super) fn learn_of_earlier_capture(&self, state: &ThreadState, handle: u64) {
+        // Under a forwarder, a call of ours would take the launch's correlation id away.
+        if let (Some(_), Some(streams), Some(_)) = (&self.late_start, &self.streams, &self.results)
+            && handle > PER_THREAD_STREAM
+            && !self.captures.any()
+            && state.as_ours(|| streams.is_captured(handle)) == Some(true)
+        {
+            self.captures.began(CaptureOrigin::Handle(handle));
+        }
+    }
+
     /// Call this before HIP frees the stream: another thread may get its address at once.
     pub(super) fn forget_stream(&self, handle: u64) {
         if handle > PER_THREAD_STREAM {

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 
 use super::{device, lock};
 use crate::capture::catch_panic;
+use crate::capture::runtime::HSA_LIBRARY;
 use crate::capture::tables::{Tables, slot};
 use crate::sys::library::{file_name, loaded_paths, path_of_library_at};
 
@@ -46,11 +47,11 @@ pub(crate) fn go_under<T>(tables: Tables, offer: impl FnOnce() -> T) -> T {
 }
 
 /// Call it once for each start of the runtime, before any other hook is set.
-pub(super) fn locate(tables: Tables) -> Sdk {
+pub(crate) fn locate(tables: Tables) -> Sdk {
     lock(&AFTER_OFFER).take().unwrap_or_else(|| {
         let libraries = submitters(tables).map(|function| path_of_library_at(function?));
         let is_hooked = (libraries.iter().flatten())
-            .any(|path| !file_name(path.to_bytes()).starts_with(b"libhsa-runtime64"));
+            .any(|path| !file_name(path.to_bytes()).starts_with(HSA_LIBRARY.as_bytes()));
         if is_hooked && !loaded_paths("librocprofiler-sdk.so").is_empty() {
             Sdk::Below
         } else {

@@ -32,7 +32,7 @@ impl Handover {
         value
     }
 
-    pub(super) fn read(lookup: Lookup) -> Option<Self> {
+    pub(crate) fn read(lookup: Lookup) -> Option<Self> {
         let value = lookup(RUN_VARIABLE)?;
         let mut parts = value
             .as_bytes()

@@ -26,6 +26,7 @@ pub(crate) use content::{Content, DeviceSource};
 pub(crate) use output::OutputOptions;
 pub(crate) use output_path::OutputPath;
 
+use crate::event::category;
 use crate::tracer::{Builder, Tracer};
 
 /// Gives a variable's value.
@@ -195,6 +196,43 @@ impl RunOptions {
                 crate::sys::say(&warning);
             }
         }
+    }
+
+    /// What was asked for, and has no effect without a launcher.
+    pub(crate) fn needing_a_launcher(&self) -> impl Iterator<Item = &'static str> {
+        let samples = "only `rocfetto run` takes CPU samples, so this trace has none";
+        let metrics = "only `rocfetto run` reads GPU metrics, so this trace has none";
+        let samples = self.content.sample_hertz.map(|_| samples);
+        samples
+            .into_iter()
+            .chain(self.content.metrics_hertz.map(|_| metrics))
+    }
+
+    /// A warning about what was asked for, and needs hooks from the runtime's start.
+    pub(crate) fn unseen_by_a_late_start(&self) -> Option<String> {
+        let content = &self.content;
+        let admits = |name| content.categories.admits(name);
+        let asked = [
+            ("--hsa-trace", admits(category::HSA_API)),
+            ("--rccl-trace", admits(category::RCCL_API)),
+            ("--torch-trace", admits(category::CPU_OP)),
+            ("--kokkos-trace", admits(category::KOKKOS)),
+            (
+                "--device-source hsa",
+                content.device_source == Some(DeviceSource::Hsa),
+            ),
+            ("--group-by-queue", content.group_by_queue),
+            ("--att", self.thread_trace.is_on()),
+        ];
+        let flags = asked
+            .into_iter()
+            .filter_map(|(flag, is_on)| is_on.then_some(flag));
+        let flags = Vec::from_iter(flags).join(", ");
+        (!flags.is_empty()).then(|| {
+            format!(
+                "this trace starts late, and so does without {flags}; use `rocfetto run` for that"
+            )
+        })
     }
 
     /// A tracer with these options, less its output.

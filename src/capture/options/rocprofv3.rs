@@ -101,10 +101,6 @@ pub(crate) const LACKING: &[(&str, &str)] = &[
         "it does not trace that interface",
     ),
     (
-        "pid/p attach attach-duration-msec attach-children attach-sync-output",
-        "it cannot attach to a process; run it with --start-paused, and use `rocfetto start` later",
-    ),
-    (
         "input/i output-config",
         "it takes options from flags, ROCFETTO_* variables and --config",
     ),

@@ -2,14 +2,15 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::roctx::{markers, text};
+use super::roctx::{text, with_markers};
 use crate::capture::{catch_panic, roctx};
 
 /// # Safety
 /// `label` must be null or a C string.
 unsafe fn push(label: *const c_char) {
     // SAFETY: the caller vouches for it.
-    catch_panic((), || roctx::push(markers(), &unsafe { text(label) }));
+    let label = unsafe { text(label) };
+    catch_panic((), || with_markers(|markers| roctx::push(markers, &label)));
 }
 
 fn pop() {
@@ -50,11 +51,10 @@ extern "C" fn kokkosp_pop_profile_region() {
 
 #[cfg_attr(tool_library, unsafe(no_mangle))]
 unsafe extern "C" fn kokkosp_profile_event(name: *const c_char) {
-    catch_panic((), || {
-        if let Some(markers) = markers() {
-            // SAFETY: Kokkos passes a C string.
-            roctx::mark(markers, &unsafe { text(name) });
-        }
+    // SAFETY: Kokkos passes a C string.
+    let name = unsafe { text(name) };
+    catch_panic(None, || {
+        with_markers(|markers| markers.map(|it| roctx::mark(it, &name)))
     });
 }
 

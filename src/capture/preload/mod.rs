@@ -5,14 +5,18 @@
 //! embedder's executable.
 #![cfg_attr(not(tool_library), allow(dead_code))]
 
+pub(crate) mod app;
+mod attached;
 mod definition;
 mod exit;
 mod hiprtc;
 mod kokkos;
+pub(crate) mod late;
 mod per_thread;
 mod rccl;
 mod register;
 mod roctx;
+pub(crate) mod role;
 mod skipped;
 mod start;
 
@@ -20,6 +24,7 @@ use std::ffi::c_char;
 
 use super::catch_panic;
 use super::tables::Tables;
+use crate::sys;
 use crate::tracer::Source;
 
 /// ROCr takes any loaded library with this symbol for a tool. libroctracer64 has 50.
@@ -30,8 +35,14 @@ static HSA_AMD_TOOL_PRIORITY: u32 = 1050;
 #[cfg_attr(tool_library, used, unsafe(link_section = ".init_array"))]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
-        exit::prepare();
-        skipped::watch();
+        sys::keeping_errno(|| {
+            exit::prepare();
+            if role::is_tool() {
+                skipped::watch();
+            }
+            roctx::prepare();
+            attached::prepare();
+        });
     }
     construct
 };
@@ -46,13 +57,15 @@ unsafe extern "C" fn on_load(
     _: *const *const c_char,
 ) -> bool {
     skipped::hook_was_called();
-    catch_panic((), || {
-        if let Some(running) = start::running() {
-            // SAFETY: this is the runtime's table.
-            running.session.set_tables(unsafe { Tables::new(table) });
+    // SAFETY: this is the runtime's table.
+    let tables = unsafe { Tables::new(table) };
+    catch_panic((), || match start::running() {
+        Some(running) => {
+            running.session.set_tables(tables);
             running.sources.start();
             roctx::callback::take();
         }
+        None => late::runtime_starts(tables),
     });
     // Anything else makes ROCr print a complaint of its own.
     true

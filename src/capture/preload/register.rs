@@ -4,7 +4,7 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use super::definition::Definition;
-use super::roctx;
+use super::{roctx, role};
 use crate::capture::catch_panic;
 use crate::capture::hsa::sdk;
 use crate::capture::tables::Tables;
@@ -52,8 +52,10 @@ unsafe extern "C" fn rocprofiler_register_library_api_table(
         )
     };
     match (library.to_bytes(), tables) {
-        // SAFETY: a library of that name offers that table.
-        (b"hsa", &[root, ..]) => offer_hsa(unsafe { Tables::new(root.cast()) }, pass_on),
+        (b"hsa", &[root, ..]) if role::is_tool() => {
+            // SAFETY: a library of that name offers that table.
+            offer_hsa(unsafe { Tables::new(root.cast()) }, pass_on)
+        }
         (b"roctx", &[core, control, names, ..]) => {
             let status = pass_on();
             // SAFETY: likewise, and it does so before its first marker.

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::{Arc, OnceLock};
 
+use super::role;
 use crate::capture::Session;
 use crate::capture::options::{OutputOptions, RunOptions, environment};
 use crate::capture::sources::Sources;
@@ -38,8 +39,11 @@ pub(super) fn if_started() -> Option<&'static Running> {
     own_attempt(ATTEMPT.load(Acquire))?.outcome.get()?.as_ref()
 }
 
-/// The trace, started if need be. If it cannot be, the user is told once.
+/// The trace, started if need be. If it cannot be, the user is told once. A guest has none.
 pub(super) fn running() -> Option<&'static Running> {
+    if !role::is_tool() {
+        return None;
+    }
     let seen = ATTEMPT.load(Acquire);
     let attempt = own_attempt(seen).or_else(|| {
         let new = Box::into_raw(Box::new(Attempt {
@@ -66,11 +70,8 @@ fn start() -> Result<Option<Running>, String> {
         return Ok(None);
     }
     options.warn();
-    if options.content.sample_hertz.is_some() && options.output.launcher.is_none() {
-        sys::say("only `rocfetto run` takes CPU samples, so this trace has none");
-    }
-    if options.content.metrics_hertz.is_some() && options.output.launcher.is_none() {
-        sys::say("only `rocfetto run` reads GPU metrics, so this trace has none");
+    if options.output.launcher.is_none() {
+        options.needing_a_launcher().for_each(sys::say);
     }
     let file = open(&options.output)?;
     let path = file.path().to_owned();

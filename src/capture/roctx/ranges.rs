@@ -21,32 +21,34 @@ const MAX_STARTED: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
 struct Pushed {
-    markers: &'static Markers,
+    /// The id of its trace's spool.
+    trace: u32,
     /// `None` if the begin was not recorded.
     slice: Option<SliceKey>,
     watch: Watch,
 }
 
 impl Pushed {
-    fn begin(markers: &'static Markers, name: &str) -> Self {
-        let watch = markers
-            .triggers
-            .range_begins(&markers.session.recorder.spool, name);
+    fn begin(markers: &Markers, name: &str, args: &[Arg<'_>]) -> Self {
+        let spool = &markers.session.recorder.spool;
+        let watch = markers.triggers.range_begins(spool, name);
         tell_if_hidden(markers, name);
         Self {
-            markers,
-            slice: markers.range(name).begin().into_key(),
+            trace: spool.id(),
+            slice: markers.range(name, args).begin().into_key(),
             watch,
         }
     }
 
     fn end(self, args: &[Arg<'_>]) {
-        let Self { markers, .. } = self;
-        // A forked child inherits the ranges, but they are its parent's.
-        if markers.session.is_open() {
-            markers.category.end(OpenSlice::from_key(self.slice), args);
-            (markers.triggers).range_ended(&markers.session.recorder.spool, self.watch);
-        }
+        // It may be of an earlier trace, or of the parent of this forked process.
+        let is_own = |markers: &&Markers| markers.session.recorder.spool.id() == self.trace;
+        Markers::with_current(|markers| {
+            if let Some(markers) = markers.filter(is_own) {
+                markers.category.end(OpenSlice::from_key(self.slice), args);
+                (markers.triggers).range_ended(&markers.session.recorder.spool, self.watch);
+            }
+        });
     }
 }
 
@@ -57,10 +59,10 @@ pub(crate) struct LooseRange {
 }
 
 impl LooseRange {
-    pub(crate) fn begin(markers: &'static Markers, name: &str) -> Self {
+    pub(crate) fn begin(markers: &Markers, name: &str, args: &[Arg<'_>]) -> Self {
         Self {
             _as_layer: (markers.category.is_admitted()).then(|| open_ranges::start(name)),
-            pushed: Pushed::begin(markers, name),
+            pushed: Pushed::begin(markers, name, args),
         }
     }
 
@@ -72,15 +74,29 @@ impl LooseRange {
 
 /// It has no destructor, so a program's own destructors can still pop.
 struct RangeStack {
+    /// The id of the spool that it last served, or 0.
+    trace: Cell<u32>,
     depth: Cell<usize>,
     /// Whether the writer has been told of a range that this thread opened during a pause.
     has_told_of_hidden: Cell<bool>,
     ranges: [Cell<Option<Pushed>>; MAX_PUSHED],
 }
 
+impl RangeStack {
+    /// Between two traces no pop is heard, so what the earlier one left open is forgotten.
+    #[inline]
+    fn serve(&self, trace: u32) {
+        if ![0, trace].contains(&self.trace.replace(trace)) {
+            (0..self.depth.get()).for_each(|_| pop());
+            self.has_told_of_hidden.set(false);
+        }
+    }
+}
+
 thread_local! {
     static STACK: RangeStack = const {
         RangeStack {
+            trace: Cell::new(0),
             depth: Cell::new(0),
             has_told_of_hidden: Cell::new(false),
             ranges: [const { Cell::new(None) }; MAX_PUSHED],
@@ -89,8 +105,11 @@ thread_local! {
 }
 
 /// Opens a range on this thread. Without a trace it only keeps count.
-pub(crate) fn push(markers: Option<&'static Markers>, name: &str) {
+pub(crate) fn push(markers: Option<&Markers>, name: &str) {
     STACK.with(|stack| {
+        if let Some(markers) = markers {
+            stack.serve(markers.session.recorder.spool.id());
+        }
         let depth = stack.depth.replace(stack.depth.get() + 1);
         let Some(markers) = markers else { return };
         let Some(place) = stack.ranges.get(depth) else {
@@ -102,7 +121,7 @@ pub(crate) fn push(markers: Option<&'static Markers>, name: &str) {
         if markers.category.is_admitted() {
             open_ranges::push(depth, name);
         }
-        place.set(Some(Pushed::begin(markers, name)));
+        place.set(Some(Pushed::begin(markers, name, &[])));
     });
 }
 
@@ -153,7 +172,7 @@ pub(crate) fn start(markers: &Markers, id: RangeId, name: &str) {
         .triggers
         .range_begins(&markers.session.recorder.spool, name);
     tell_if_hidden(markers, name);
-    let range = markers.range(name).start_range();
+    let range = markers.range(name, &[]).start_range();
     let as_layer = (markers.category.is_admitted()).then(|| open_ranges::start(name));
     let mut started = lock(&markers.started);
     let displaced = started.insert(id, (range, watch, as_layer)).or_else(|| {

@@ -2,24 +2,19 @@
 
 mod abi;
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use super::global::Global;
 use super::roctx::{LooseRange, Markers};
-use super::{Session, catch_panic, lock};
+use super::scope::{Open, Scope};
+use super::{Session, catch_panic};
 use crate::event::category;
-use crate::spool::record::{Arg, SliceKey};
 use crate::sys;
 use crate::sys::library::{Library, LoadCounts};
-use crate::tracer::{Category, OpenSlice, Source};
+use crate::tracer::{Category, Source};
 use abi::{Context, Functions, RecordFunction};
-
-/// Deeper ones are counted as lost. The rest of a thread's depth is for the calls inside.
-const MAX_OPEN: usize = 96;
-/// On a range that another thread ended. It lasts until its own thread's next operator.
-const ENDED_ELSEWHERE: &str = "ended_on_another_thread";
 
 static TORCH: Global<Torch> = Global::new();
 /// Set once PyTorch has been found, and `None` if it was declined. A forked child inherits the
@@ -83,61 +78,22 @@ fn search() {
     }
 }
 
-enum Open {
-    Operator(&'static Torch, Option<SliceKey>),
-    Range(LooseRange),
-}
-
-/// Only its own thread can end a slice, but a future may end a range on any.
-#[derive(Default)]
-struct Thread {
-    /// Only the thread itself changes this.
-    open_count: AtomicUsize,
-    ended_elsewhere: Mutex<Vec<Open>>,
-    has_ended_elsewhere: AtomicBool,
-}
-
-thread_local! {
-    static THREAD: Arc<Thread> = Arc::default();
-}
-
-impl Thread {
-    fn end(&self, open: Open, args: &[Arg<'_>]) {
-        self.open_count
-            .store(self.open_count.load(Relaxed) - 1, Relaxed);
-        match open {
-            Open::Operator(torch, key) => torch.operators.end(OpenSlice::from_key(key), args),
-            Open::Range(range) => range.end(args),
-        }
-    }
-
-    fn catch_up(&self) {
-        if self.has_ended_elsewhere.load(Acquire) {
-            self.has_ended_elsewhere.store(false, Relaxed);
-            for open in std::mem::take(&mut *lock(&self.ended_elsewhere)) {
-                self.end(open, &[Arg::new(ENDED_ELSEWHERE, true)]);
-            }
-        }
-    }
-}
-
-/// A slice with its thread, until the end takes it.
-type Begun = Option<(Open, Arc<Thread>)>;
+/// `None` once the end has taken it.
+type Begun = Option<Scope>;
 
 fn begin(torch: &'static Torch, is_range: bool, name: &str) -> Begun {
-    let thread = THREAD.try_with(Arc::clone).ok()?;
-    thread.catch_up();
-    let count = thread.open_count.load(Relaxed);
-    if count == MAX_OPEN {
+    let markers = Markers::of_the_run()?;
+    let scope = Scope::begin(|| match is_range {
+        true => Open::Range(LooseRange::begin(markers, name, &[])),
+        false => {
+            let slice = torch.operators.slice(name).begin();
+            Open::Slice(&torch.operators, slice.into_key())
+        }
+    });
+    if scope.is_none() {
         torch.session.recorder.spool.count_loss();
-        return None;
     }
-    let open = match is_range {
-        true => Open::Range(LooseRange::begin(Markers::current()?, name)),
-        false => Open::Operator(torch, torch.operators.slice(name).begin().into_key()),
-    };
-    thread.open_count.store(count + 1, Relaxed);
-    Some((open, thread))
+    scope
 }
 
 unsafe extern "C" fn start<const IS_RANGE: bool>(
@@ -165,15 +121,7 @@ unsafe extern "C" fn start<const IS_RANGE: bool>(
 
 unsafe extern "C" fn end(_: *const RecordFunction, context: *mut Context<Begun>) {
     // SAFETY: it is what `start` returned, and PyTorch has not yet deleted it.
-    let Some((open, thread)) = (unsafe { context.as_mut() }).and_then(|it| it.data.take()) else {
-        return;
-    };
-    catch_panic((), || {
-        if THREAD.try_with(|own| Arc::ptr_eq(own, &thread)) == Ok(true) {
-            thread.end(open, &[]);
-        } else {
-            lock(&thread.ended_elsewhere).push(open);
-            thread.has_ended_elsewhere.store(true, Release);
-        }
-    });
+    if let Some(scope) = unsafe { context.as_mut() }.and_then(|it| it.data.take()) {
+        catch_panic((), || scope.end());
+    }
 }

@@ -3,11 +3,15 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::capture::options::RunOptions;
 use crate::cli::process::{MAX_DYING, is_dying};
 use crate::event::Report;
+use crate::monitor::Monitor;
 use crate::spool::directory::SpoolFolders;
 use crate::sys;
-use crate::writer::control::reports;
+use crate::writer::Kept;
+use crate::writer::control::conclude::conclude;
+use crate::writer::control::{reports, run};
 use crate::writer::file::TraceFile;
 use crate::writer::recover::{Recovery, recover};
 
@@ -22,7 +26,7 @@ pub(super) enum Unfinished {
 }
 
 pub(super) struct RunCollector {
-    pub(super) trace: TraceFile,
+    trace: TraceFile,
     folders: SpoolFolders,
     /// `None` until a process has reported.
     total: Option<Report>,
@@ -33,15 +37,23 @@ pub(super) struct RunOutcome {
     pub(super) report: Option<Report>,
     /// Whether every process's part is finished.
     pub(super) is_complete: bool,
+    pub(super) kept: Kept,
+    /// No process has used the file, and so it was removed.
+    pub(super) is_unused: bool,
 }
 
 impl RunCollector {
-    pub(super) fn new(trace: TraceFile, folders: SpoolFolders) -> Self {
-        Self {
+    /// Lets `rocfetto start` and `stop` find the run, and prepares the watch over it.
+    pub(super) fn start(trace: TraceFile, options: &RunOptions) -> (Self, Option<Monitor>) {
+        let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
+        run::announce(&trace, &folders);
+        let monitor = Monitor::new(&options.content, folders.clone(), trace.id());
+        let collector = Self {
             trace,
             folders,
             total: None,
-        }
+        };
+        (collector, monitor)
     }
 
     /// Returns the processes whose part is not finished.
@@ -96,9 +108,19 @@ impl RunCollector {
                 }
             });
         }
+        let kept = conclude(&mut self.trace, &self.folders);
+        let is_unused = self.total.is_none()
+            && matches!(kept, Kept::Whole)
+            && unfinished.is_empty()
+            && self.trace.is_empty().unwrap_or(false);
+        if is_unused {
+            let _ = std::fs::remove_file(self.trace.path());
+        }
         RunOutcome {
             report: self.total.take(),
             is_complete: unfinished.is_empty(),
+            kept,
+            is_unused,
         }
     }
 }

@@ -8,16 +8,20 @@ use std::path::Path;
 use anyhow::anyhow;
 
 use super::collect::RunOutcome;
-use crate::capture::options::OutputPath;
+use crate::capture::options::{OutputPath, RunOptions};
 use crate::cli::{convert, summary};
 use crate::sys;
-use crate::writer::Kept;
 
 /// Signals are still blocked, so past `ulimit -f` a write fails and does not kill.
-pub(super) fn deliver(place: &OutputPath, collected: &RunOutcome, kept: &Kept, stats: bool) {
+pub(super) fn deliver(place: &OutputPath, collected: &RunOutcome, options: &RunOptions) {
+    let is_blank = (collected.report.as_ref()).is_some_and(|report| report.events() == 0);
+    if is_blank && options.keep.has_windows() {
+        sys::say("nothing was recorded: no window opened, or nothing happened in it");
+    }
+    let kept = &collected.kept;
     let perfetto = place.perfetto_path();
     let files = kept.files(&perfetto);
-    if stats && !files.is_empty() {
+    if options.output.stats && !files.is_empty() {
         if files.len() > 1 {
             sys::say("these statistics are of the newest file alone");
         }

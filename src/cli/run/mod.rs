@@ -1,5 +1,6 @@
 //! `rocfetto run`: the launcher.
 
+pub(super) mod attach;
 mod collect;
 mod deliver;
 pub(super) mod flags;
@@ -15,18 +16,23 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, ensure};
 
 use super::tool_library;
+use crate::capture::attach_line::Variables;
 use crate::capture::options::handover::{self, Handover};
 use crate::capture::options::{self, OutputPath, RunOptions, Takes, environment};
 use crate::event::category;
-use crate::monitor::Monitor;
-use crate::spool::directory::SpoolFolders;
 use crate::sys;
 use crate::writer::file::TraceFile;
 use crate::writer::retention::plan::Retention;
-use crate::writer::{self, Kept};
 use collect::RunCollector;
 use flags::Flags;
 use untraced::UntracedWatch;
+
+/// The launcher has acted on these, and the program must not act on them again.
+const SPENT_VARIABLES: [&str; 3] = [
+    "ROCFETTO_OUTPUT_DIRECTORY",
+    "ROCFETTO_STATS",
+    "ROCFETTO_CONFIG",
+];
 
 const AFTER_HELP: &str = "\
 Each option is also a variable: --hsa-trace is ROCFETTO_HSA_TRACE=1. A switch is turned off as in
@@ -47,13 +53,18 @@ Examples:
 )]
 pub(super) struct Args {
     /// The program and its arguments. rocfetto exits as it does
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    #[arg(value_name = "PROGRAM", required_unless_present = "attach", trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     #[command(flatten)]
     flags: Flags,
+    #[command(flatten)]
+    attach: attach::AsInRocprofv3,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(request) = args.attach.request() {
+        return attach::run(&request, &args.flags);
+    }
     let options = args.flags.options()?;
     options.warn();
     let (program, arguments) = args.command.split_first().context("no program was given")?;
@@ -71,7 +82,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut command = Command::new(program);
     command.args(arguments);
-    hand_over(&mut command, &args.flags, &options, &trace)?;
+    command.envs(handed_over(&args.flags, &options, &trace)?);
+    for spent in SPENT_VARIABLES {
+        command.env_remove(spent);
+    }
     tool_library::load_into(&mut command, &library);
     if options.content.categories.admits(category::KOKKOS) {
         tool_library::offer_to_kokkos(&mut command, &library);
@@ -80,29 +94,15 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         tool_library::offer_to_rccl(&mut command, &library);
     }
 
-    let folders = SpoolFolders::new(options.output.spool_dir.as_deref());
-    writer::control::run::announce(&trace, &folders);
-    let monitor = Monitor::new(&options.content, folders.clone(), trace.id());
-    let mut collector = RunCollector::new(trace, folders.clone());
+    let (mut collector, monitor) = RunCollector::start(trace, &options);
     let mut untraced = UntracedWatch::default();
     let status = supervise::run(command, monitor, || {
         untraced.look();
         collector.gather();
     });
     let collected = collector.finish();
-    let kept = writer::control::conclude::conclude(&mut collector.trace, &folders);
-    let is_unused = collected.report.is_none()
-        && matches!(kept, Kept::Whole)
-        && collected.is_complete
-        && collector.trace.is_empty().unwrap_or(false);
-    if is_unused {
-        let _ = std::fs::remove_file(collector.trace.path());
-    }
+    let is_unused = collected.is_unused;
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;
-    let is_blank = (collected.report.as_ref()).is_some_and(|report| report.events() == 0);
-    if is_blank && options.keep.has_windows() {
-        sys::say("nothing was recorded: no window opened, or nothing happened in it");
-    }
     if !is_unused && collected.report.is_none() && collected.is_complete && status.code().is_none()
     {
         sys::say(&format!(
@@ -111,7 +111,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         ));
     }
     if !is_unused {
-        deliver::deliver(&place, &collected, &kept, options.output.stats);
+        deliver::deliver(&place, &collected, &options);
     } else if options.output.traces_this_rank() {
         sys::say(&format!(
             "no trace was written to {}: {} never started the ROCm runtime under this run. If it should have, see `rocfetto doctor`",
@@ -150,36 +150,28 @@ fn start_trace(
     Ok((place, trace))
 }
 
-/// Passes the options on in a form that holds wherever the program changes its directory to.
-fn hand_over(
-    command: &mut Command,
-    flags: &Flags,
-    options: &RunOptions,
-    trace: &TraceFile,
-) -> io::Result<()> {
-    command.envs(&flags.variables);
-    for setting in options::settings().filter(|setting| matches!(setting.takes, Takes::Path(..))) {
+/// The options, in a form that holds wherever the program changes its directory to.
+fn handed_over(flags: &Flags, options: &RunOptions, trace: &TraceFile) -> io::Result<Variables> {
+    let mut variables = Variables::new();
+    let mut set = |name: &str, value: OsString| variables.insert(name.into(), value);
+    for setting in options::settings() {
         let variable = setting.variable();
-        if let Some(path) = flags.lookup(&variable).filter(|path| !path.is_empty()) {
-            command.env(variable, std::path::absolute(path)?);
-        }
-    }
-    for spent in [
-        "ROCFETTO_OUTPUT_DIRECTORY",
-        "ROCFETTO_STATS",
-        "ROCFETTO_CONFIG",
-    ] {
-        command.env_remove(spent);
+        match (flags.lookup(&variable), &setting.takes) {
+            _ if SPENT_VARIABLES.contains(&variable.as_str()) => None,
+            (Some(path), Takes::Path(..)) if !path.is_empty() => {
+                set(&variable, std::path::absolute(path)?.into())
+            }
+            (value, _) => value.and_then(|value| set(&variable, value)),
+        };
     }
     if let Some(config) = &options.config {
-        command.env(handover::CONFIG_VARIABLE, &config.text);
+        set(handover::CONFIG_VARIABLE, config.text.clone().into());
     }
     let warnings = options.warnings();
     if !warnings.is_empty() {
-        command.env(handover::WARNED_VARIABLE, warnings.join("\n"));
+        set(handover::WARNED_VARIABLE, warnings.join("\n").into());
     }
-    command
-        .env("ROCFETTO_OUTPUT", trace.path())
-        .env(handover::RUN_VARIABLE, Handover::value(trace));
-    Ok(())
+    set("ROCFETTO_OUTPUT", trace.path().into());
+    set(handover::RUN_VARIABLE, Handover::value(trace));
+    Ok(variables)
 }

@@ -1,13 +1,12 @@
 //! Finds the program's descendants that use a GPU, but have lost the variables that load us.
 
 use std::collections::HashMap;
-use std::fs;
 
 use crate::capture::options::handover::RUN_VARIABLE;
-use crate::capture::runtime::is_tool_library;
-use crate::cli::process::{all_pids, parent_of};
+use crate::capture::runtime::{HSA_LIBRARY, is_tool_library};
+use crate::cli::process::{Environment, all_pids, ancestors_of};
 use crate::sys;
-use crate::sys::library::file_name;
+use crate::sys::maps::Mapping;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Standing {
@@ -43,16 +42,12 @@ impl UntracedWatch {
                 continue;
             }
             // A process that sets its title overwrites what /proc shows of its variables.
-            let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-            let mut lines = maps.split(|&byte| byte == b'\n');
-            if !lines
-                .clone()
-                .any(|line| file_name(line).starts_with(b"libhsa-runtime64"))
-            {
+            let mappings = Mapping::all_of(pid).unwrap_or_default();
+            if !mappings.iter().any(|it| it.is_of(HSA_LIBRARY)) {
                 continue;
             }
             *standing = Standing::Judged;
-            if !lines.any(is_tool_library) {
+            if !mappings.iter().any(|it| is_tool_library(it.file_name())) {
                 self.has_warned = true;
                 return sys::say(&format!(
                     "process {pid} uses ROCm and is NOT traced, as it was started without rocfetto's variables; \
@@ -63,9 +58,7 @@ impl UntracedWatch {
     }
 
     fn standing_of_new(&self, pid: u32) -> Standing {
-        let ancestors = std::iter::successors(parent_of(pid), |&child| parent_of(child));
-        // Pids are reused, so a chain that is read piece by piece could be a circle.
-        for ancestor in ancestors.take(100) {
+        for ancestor in ancestors_of(pid) {
             match self.known.get(&ancestor) {
                 _ if ancestor == std::process::id() => return Standing::Watched,
                 Some(Standing::Unrelated) => break,
@@ -79,10 +72,6 @@ impl UntracedWatch {
 
 /// Unlike its mappings, these can be read at no cost to a process.
 fn has_our_variables(pid: u32) -> bool {
-    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    let has = |name: &str| {
-        let mut entries = environment.split(|&byte| byte == 0);
-        entries.any(|entry| entry.starts_with(name.as_bytes()))
-    };
-    has(RUN_VARIABLE) && has("HSA_TOOLS_LIB=")
+    let environment = Environment::of(pid);
+    environment.get(RUN_VARIABLE).is_some() && environment.get("HSA_TOOLS_LIB").is_some()
 }

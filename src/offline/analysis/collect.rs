@@ -206,8 +206,11 @@ impl SpanCollector {
                     _ => tier::HSA_CALL,
                 };
                 span.waits = !call.blocks() && slice.arg(argument::WAITS_FOR).is_some();
+                span.marks_event = slice.arg(argument::MARKS_EVENT).is_some();
                 span.detail = match call {
-                    CallEffect::None if span.linked => Span::detail(None, None),
+                    CallEffect::None if span.linked && !span.waits && !span.marks_event => {
+                        Span::detail(None, None)
+                    }
                     _ => Span::detail(number(argument::STREAM), number(argument::EVENT)),
                 };
                 if self.names[name].purpose == Purpose::GraphLaunch
@@ -234,7 +237,8 @@ impl SpanCollector {
             _ if !span.linked && known.thread_id().is_none() => return Ok(()),
             _ => {
                 span.waits = slice.arg(argument::WAITS_FOR).is_some();
-                span.detail = Span::detail(number(argument::STREAM), None);
+                span.marks_event = slice.arg(argument::MARKS_EVENT).is_some();
+                span.detail = Span::detail(number(argument::STREAM), number(argument::EVENT));
             }
         }
         span.stack = self.stacks.of_call(slice, &mut self.names);

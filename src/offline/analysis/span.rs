@@ -47,6 +47,8 @@ pub(super) struct Span {
     pub is_early: bool,
     /// A host slice that says it waits for the device, whatever its name.
     pub waits: bool,
+    /// The same for one that marks an event on its stream.
+    pub marks_event: bool,
     /// A graph's launch whose work is not in the trace. It has its graph in place of an event.
     pub is_untimed: bool,
 }
@@ -76,6 +78,9 @@ impl Span {
         if self.waits {
             return SliceKind::Call(CallEffect::MaySynchronize);
         }
+        if self.marks_event {
+            return SliceKind::Call(CallEffect::RecordsEvent);
+        }
         names[self.name].kind
     }
 
@@ -103,8 +108,9 @@ impl Sortable for Span {
     }
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        // A table of 2^25 tracks would not fit in memory.
-        let rest = u64::from(self.track) << 39
+        // A table of 2^24 tracks would not fit in memory.
+        let rest = u64::from(self.track) << 40
+            | u64::from(self.marks_event) << 39
             | u64::from(self.layers.0 | self.stack.0) << 23
             | u64::from(self.name.0) << 7
             | u64::from(self.tier) << 4
@@ -127,7 +133,8 @@ impl Sortable for Span {
             end,
             link,
             detail,
-            track: (rest >> 39) as u32,
+            track: (rest >> 40) as u32,
+            marks_event: rest >> 39 & 1 != 0,
             layers: LayersId(layers),
             stack: CallStackId(stack),
             name: NameId((rest >> 7) as u16),
@@ -190,7 +197,8 @@ mod tests {
                     end: random.u64(100..103),
                     link: random.u64(..),
                     detail: random.u64(..),
-                    track: random.u32(..1 << 25),
+                    track: random.u32(..1 << 24),
+                    marks_event: random.bool(),
                     layers: LayersId(number * u16::from(tier == tier::WORK)),
                     stack: CallStackId(number * u16::from(tier != tier::WORK)),
                     is_untimed: random.bool(),

@@ -26,11 +26,12 @@ pub(crate) use self::chunks::starts_a_trace;
 
 /// How a trace ended.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct ReadOutcome {
+#[non_exhaustive]
+pub struct ReadOutcome {
     /// The file ends in the middle of something. All that came before was delivered.
-    pub(crate) cut_off: bool,
+    pub cut_off: bool,
     /// The processes that have no `Finished` event, in order of appearance.
-    pub(crate) unfinished: Vec<Track>,
+    pub unfinished: Vec<Track>,
 }
 
 /// Feeds the events of a trace to `sink` in the file's order, and flushes it.

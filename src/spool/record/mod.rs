@@ -62,6 +62,18 @@ pub(crate) struct StreamKey(pub(crate) u64);
 
 impl StreamKey {
     const DEFAULT: u64 = 1 << 63;
+    /// No key of HIP's has both.
+    const OF_QUEUE: u64 = 3 << 61;
+
+    /// An embedder's stream, which is a queue and has that one's number.
+    pub(crate) fn of_queue(key: QueueKey) -> Self {
+        Self(Self::OF_QUEUE | u64::from(key.device) << 32 | u64::from(key.queue))
+    }
+
+    #[inline]
+    pub(crate) fn as_queue(self) -> Option<QueueKey> {
+        (self.0 & Self::OF_QUEUE == Self::OF_QUEUE).then(|| read::queue_key(self.0))
+    }
 
     /// Every device has its own default stream, and each has the number 0.
     pub(crate) fn default_of(device: u16) -> Self {
@@ -171,6 +183,7 @@ pub(crate) struct CounterKey {
 pub(crate) enum Subject {
     /// The thread that makes the record.
     Thread,
+    OtherThread(u32),
     Device(u16),
     Queue(QueueKey),
     Stream(StreamKey),
@@ -179,6 +192,8 @@ pub(crate) enum Subject {
     /// The thread that makes the record, and a stream, are RCCL's own. They need no name.
     RcclThread,
     RcclStream(StreamKey),
+    /// An open slice of the thread that makes the record. It launches the work with this id, or none.
+    Launch(SliceKey, Option<u64>),
 }
 
 /// One reading of a device's clock and the host's at the same moment.
@@ -206,6 +221,13 @@ pub(crate) enum RecordKind {
     },
     /// A slice of the recording thread, in `CLOCK_BOOTTIME`, recorded after its end.
     Complete {
+        start: u64,
+        end: u64,
+        links: Links,
+    },
+    /// The same, for the track of another thread.
+    CompleteOn {
+        tid: u32,
         start: u64,
         end: u64,
         links: Links,
@@ -276,6 +298,7 @@ mod code {
     pub(super) const PROJECTED: u64 = 1 << 10;
     pub(super) const IN_NANOS: u64 = 1 << 11;
     pub(super) const IN_REPLAY: u64 = 1 << 12;
+    pub(super) const ON_OTHER_THREAD: u64 = 1 << 13;
     /// Device work has no links, so it gives their bits other meanings.
     pub(super) const BY_STREAM: u64 = HAS_STREAM;
     pub(super) const NEEDS_LAUNCH: u64 = HAS_EXTERNAL;

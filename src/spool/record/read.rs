@@ -356,6 +356,12 @@ fn read_kind(header: u64, words: &mut Words<'_>) -> Option<RecordKind> {
             ticks: words.next()?,
             key: SliceKey(header >> code::CATEGORY_SHIFT),
         },
+        code::COMPLETE if header & code::ON_OTHER_THREAD != 0 => RecordKind::CompleteOn {
+            tid: words.next()? as u32,
+            start: words.next()?,
+            end: words.next()?,
+            links: read_links(header, words)?,
+        },
         code::COMPLETE => RecordKind::Complete {
             start: words.next()?,
             end: words.next()?,
@@ -400,7 +406,9 @@ fn read_kind(header: u64, words: &mut Words<'_>) -> Option<RecordKind> {
             (3, stream) => Subject::Stream(StreamKey(stream)),
             (4, correlation) => Subject::Work(correlation),
             (5, _) => Subject::RcclThread,
-            (_, stream) => Subject::RcclStream(StreamKey(stream)),
+            (6, stream) => Subject::RcclStream(StreamKey(stream)),
+            (7, tid) => Subject::OtherThread(tid as u32),
+            (slice, id) => Subject::Launch(SliceKey(slice >> 8), (id != 0).then_some(id)),
         }),
         code::CLOCK_PAIR => RecordKind::ClockPair(ClockPair {
             device: words.next()? as u16,
@@ -436,7 +444,7 @@ fn read_work(header: u64, words: &mut Words<'_>) -> Option<Work> {
     })
 }
 
-fn queue_key(word: u64) -> QueueKey {
+pub(super) fn queue_key(word: u64) -> QueueKey {
     QueueKey {
         device: (word >> 32) as u16,
         queue: word as u32,

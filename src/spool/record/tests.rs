@@ -77,6 +77,17 @@ fn any_kind(rng: &mut Rng) -> RecordKind {
             end: b,
             links,
         },
+        RecordKind::CompleteOn {
+            tid: rng.u32(..),
+            start: a,
+            end: b,
+            links,
+        },
+        RecordKind::Named(Subject::OtherThread(rng.u32(..))),
+        RecordKind::Named(Subject::Launch(
+            SliceKey::of(a),
+            correlation.filter(|&id| id > 0),
+        )),
         RecordKind::Instant { time, links },
         RecordKind::RangeStart { time, id: b, links },
         RecordKind::RangeEnd { time, id: b },

@@ -124,6 +124,17 @@ fn write_kind(kind: &RecordKind, out: &mut impl WordSink) -> u64 {
             out.put(end);
             code::COMPLETE | write_links(&links, out)
         }
+        RecordKind::CompleteOn {
+            tid,
+            start,
+            end,
+            links,
+        } => {
+            out.put(tid.into());
+            out.put(start);
+            out.put(end);
+            code::COMPLETE | code::ON_OTHER_THREAD | write_links(&links, out)
+        }
         RecordKind::Instant { time, links } => {
             code::INSTANT | write_time(time, out) | write_links(&links, out)
         }
@@ -174,6 +185,8 @@ fn write_kind(kind: &RecordKind, out: &mut impl WordSink) -> u64 {
                 Subject::Work(correlation) => (4, correlation),
                 Subject::RcclThread => (5, 0),
                 Subject::RcclStream(stream) => (6, stream.0),
+                Subject::OtherThread(tid) => (7, tid.into()),
+                Subject::Launch(slice, id) => (slice.0 << 8 | 8, id.unwrap_or(0)),
             };
             out.put(kind);
             out.put(value);

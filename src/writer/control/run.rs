@@ -98,7 +98,7 @@ impl LiveProcess {
         })
     }
 
-    pub(super) fn pid(&self) -> u32 {
+    pub(crate) fn pid(&self) -> u32 {
         self.manifest.origin.process.pid
     }
 

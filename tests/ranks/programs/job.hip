@@ -1,5 +1,4 @@
-// Real RCCL on two GPUs: `job SCENE`. With RANK set it is one of two processes, and else both
-// ranks.
+// Real RCCL on two GPUs: `job SCENE`. With RANK set it is one of two processes, else both ranks.
 #include <hip/hip_runtime.h>
 #include <rccl/rccl.h>
 #include <unistd.h>

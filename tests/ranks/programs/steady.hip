@@ -1,5 +1,5 @@
-// `steady MILLISECONDS [FROM TO]`: steps of five kernels on the last GPU. Halfway, it renames a
-// file.
+// `steady MILLISECONDS [FROM TO]`: steps of five kernels on the last GPU.
+// Halfway, it renames a file.
 #include <hip/hip_runtime.h>
 
 #include <chrono>

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use testbed::{LlamaBench, Run};
+use testbed::{Llama, Run};
 
 /// That of the virtual GPU's thread.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -271,7 +271,7 @@ impl Contender {
     /// Has llama.cpp make so many tokens, with kernels of 5 µs.
     pub(super) fn decode(
         &self,
-        llama: &LlamaBench,
+        llama: &Llama,
         tokens: u64,
         priority: Priority,
     ) -> Result<Decoding, String> {

@@ -1,6 +1,6 @@
 //! The figures that rocfetto is tuned for, each beside its target.
 
-use testbed::LlamaBench;
+use testbed::Llama;
 
 use super::contender::{Contender, Load, Measurement, Priority};
 use super::table::{Table, print_line, summarise};
@@ -22,7 +22,7 @@ fn ratios(runs: &[Measurement], bases: &[Measurement], of: fn(&Measurement) -> f
 
 impl Bench {
     pub(super) fn targets(&self, with_llama: bool) -> Outcome {
-        let llama = with_llama.then(|| LlamaBench::new(LLAMA_LAYERS));
+        let llama = with_llama.then(|| Llama::bench(LLAMA_LAYERS));
         let mut priorities = vec![Priority::Normal];
         priorities.extend((Priority::best() == Priority::RealTime).then_some(Priority::RealTime));
         let figures = |&priority: &Priority| match &llama {
@@ -119,7 +119,7 @@ impl Bench {
         ])
     }
 
-    fn llama_figures(&self, llama: &LlamaBench, priority: Priority) -> Result<Vec<Figure>, String> {
+    fn llama_figures(&self, llama: &Llama, priority: Priority) -> Result<Vec<Figure>, String> {
         let contenders = [
             Contender::untraced(),
             self.ours(&[HSA]),

@@ -18,6 +18,14 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "share/zsh/site-functions/_rocfetto"),
 ];
 
+/// The files in `packaging`, and where a build system looks for each under a prefix.
+const PACKAGE_FILES: [(&str, &str); 3] = [
+    ("rocfetto.pc", "lib/pkgconfig"),
+    ("rocfetto-config.cmake", "lib/cmake/rocfetto"),
+    ("rocfetto-config-version.cmake", "lib/cmake/rocfetto"),
+];
+const PYTHON_FILES: [&str; 4] = ["__init__.py", "_install.py", "_native.pyi", "py.typed"];
+
 const WHEEL_TOOL: &[&str] = &["wheel==0.45.1"];
 
 pub(super) struct Release {
@@ -57,9 +65,18 @@ fn lay_out(command: &Path, prefix: &Path, scratch: &Path) -> Outcome {
     for (shell, file) in COMPLETIONS {
         write(&prefix.join(file), &ask(&["completions", shell]))?;
     }
+    for (file, folder) in PACKAGE_FILES {
+        let source = workspace().join("packaging").join(file);
+        let text = fs::read_to_string(&source).map_err(about(&source))?;
+        write(
+            &prefix.join(folder).join(file),
+            &text.replace("@VERSION@", VERSION),
+        )?;
+    }
     let docs = "share/doc/rocfetto";
     let data = "share/rocfetto";
     for (source, folder) in [
+        ("include", ""),
         ("LICENSE", docs),
         ("README.md", docs),
         ("docs", docs),
@@ -87,10 +104,18 @@ fn wheel(prefix: &Path, glibc: u32, scratch: &Path) -> Result<PathBuf, String> {
     let data = root.join(format!("rocfetto-{VERSION}.data"));
     for (source, place) in [
         ("bin", "scripts"),
+        ("include", "data/include"),
         ("lib", "data/lib"),
         ("share", "data/share"),
     ] {
         copy(&prefix.join(source), &data.join(place))?;
+    }
+
+    for file in PYTHON_FILES {
+        copy(
+            &workspace().join("python/rocfetto").join(file),
+            &root.join("rocfetto").join(file),
+        )?;
     }
 
     let info = root.join(format!("rocfetto-{VERSION}.dist-info"));

@@ -9,43 +9,49 @@ use crossbeam_utils::sync::ShardedLock;
 use roctracer_sys::RegisterTracerCallback_fn;
 
 use super::{AttachError, Options, unknown_hip};
-use crate::capture::catch_panic;
 use crate::capture::hip::callback::{self, Holder};
 use crate::capture::hip::late_start::LateStart;
 use crate::capture::hip::{Hip, LIBRARY, register_function};
+use crate::capture::{Session, catch_panic};
 use crate::sys::library::Library;
 use crate::tracer::{Source, Tracer};
 
 static ATTACHED: LazyLock<ShardedLock<Option<Arc<Hip>>>> = LazyLock::new(ShardedLock::default);
 
 /// A tracer's hold on [`ATTACHED`].
-struct Attachment {
+pub(super) struct Attachment {
     hip: Weak<Hip>,
-    register: RegisterTracerCallback_fn,
+    pub(super) register: RegisterTracerCallback_fn,
 }
 
 pub(super) fn take_slot(tracer: &Tracer, options: &Options) -> Result<(), AttachError> {
-    let session = options.session(tracer)?;
-    let library = Library::find(LIBRARY).ok_or(AttachError::HipNotLoaded)?;
-    let hip = Hip::new(&session, &library, Some(LateStart::new()));
-    let hip = Arc::new(hip.map_err(unknown_hip(&library))?.with_results(&library));
-    let register = register_function(&library).map_err(unknown_hip(&library))?;
-    // A refusal must not take the write lock, which would make the attached tracer miss calls.
-    if Attachment::with_hip(|_| Some(())).is_some() {
-        return Err(AttachError::AlreadyAttached);
-    }
-    let mut attached = ATTACHED.write().unwrap_or_else(PoisonError::into_inner);
-    if attached.as_ref().is_some_and(|hip| hip.session.is_open()) {
-        return Err(AttachError::AlreadyAttached);
-    }
-    let attachment = Attachment {
-        hip: Arc::downgrade(&hip),
-        register,
-    };
-    *attached = Some(hip);
-    drop(attached);
+    let attachment = Attachment::new(&options.session(tracer)?, LateStart::new())?;
     tracer.attach(Box::new(attachment));
     Ok(())
+}
+
+impl Attachment {
+    /// From now on the callback records into this session, once it is registered.
+    pub(super) fn new(session: &Arc<Session>, late_start: LateStart) -> Result<Self, AttachError> {
+        let library = Library::find(LIBRARY).ok_or(AttachError::HipNotLoaded)?;
+        let hip = Hip::new(session, &library, Some(late_start));
+        let hip = Arc::new(hip.map_err(unknown_hip(&library))?.with_results(&library));
+        let register = register_function(&library).map_err(unknown_hip(&library))?;
+        // A refusal must not take the write lock, which would make the attached tracer miss calls.
+        if Self::with_hip(|_| Some(())).is_some() {
+            return Err(AttachError::AlreadyAttached);
+        }
+        let mut attached = ATTACHED.write().unwrap_or_else(PoisonError::into_inner);
+        if attached.as_ref().is_some_and(|hip| hip.session.is_open()) {
+            return Err(AttachError::AlreadyAttached);
+        }
+        let attachment = Self {
+            hip: Arc::downgrade(&hip),
+            register,
+        };
+        *attached = Some(hip);
+        Ok(attachment)
+    }
 }
 
 impl Holder for Attachment {

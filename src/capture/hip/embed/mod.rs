@@ -2,6 +2,7 @@
 
 mod attach;
 mod forwarder;
+pub(crate) mod visit;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -108,7 +109,7 @@ impl Options {
     }
 
     /// A session that no hook of the tool library knows, so that its owner can free it.
-    fn session(&self, tracer: &Tracer) -> Result<Arc<Session>, AttachError> {
+    pub(crate) fn session(&self, tracer: &Tracer) -> Result<Arc<Session>, AttachError> {
         if is_launched() {
             return Err(AttachError::Launched);
         }
@@ -137,7 +138,16 @@ fn is_launched() -> bool {
     let mut listed = tools.as_encoded_bytes().split(|byte| b" \"".contains(byte));
     let loaded = loaded_paths("librocfetto");
     let mut libraries = loaded.iter().filter_map(|path| Library::at(path));
-    listed.any(is_tool_library) || libraries.any(|tool| tool.has(c"HSA_AMD_TOOL_PRIORITY"))
+    listed.any(is_tool_library) || libraries.any(|library| acts_as_tool(&library))
+}
+
+/// A copy that has no C API cannot have been loaded for any other reason.
+fn acts_as_tool(library: &Library) -> bool {
+    // SAFETY: that is the function's type.
+    match unsafe { library.function::<extern "C" fn() -> bool>(c"rocfetto_is_launched") } {
+        Some(is_launched) => is_launched(),
+        None => library.has(c"HSA_AMD_TOOL_PRIORITY"),
+    }
 }
 
 /// Why ROCm cannot be traced into a tracer.

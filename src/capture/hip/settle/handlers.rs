@@ -86,6 +86,13 @@ pub(in crate::capture::hip) fn watch(tables: Tables) {
     slot!(tables.amd, hsa_amd_signal_async_handler_fn).hook(add_handler, &NEXT_ADD);
 }
 
+/// Handlers that are in the table still run. We go on watching if a later tool calls our hook.
+pub(in crate::capture::hip) fn stop_watching(tables: Tables) {
+    if slot!(tables.amd, hsa_amd_signal_async_handler_fn).unhook(add_handler, &NEXT_ADD) {
+        PROCESS.release();
+    }
+}
+
 /// Has `hook` called on the event thread, before HIP learns there that work has ended.
 pub(in crate::capture) fn call_before_each_handler(hook: fn()) {
     BEFORE_HANDLER.set(Some(hook));

@@ -87,9 +87,9 @@ impl Hip {
         }
     }
 
-    /// Only `OnLoad` gives out HSA's tables, through which HIP's handlers can be watched.
+    /// HIP's handlers are watched through HSA's tables, which only the tool library hooks.
     fn wait_for_event_thread(&self, only_stream: Option<u64>) {
-        if self.late_start.is_some() {
+        if self.late_start.is_some() && !handlers::is_watching() {
             probe::wait();
         } else {
             handlers::wait_for(only_stream);

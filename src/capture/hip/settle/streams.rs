@@ -107,17 +107,20 @@ impl Streams {
     }
 
     /// Notes a stream that work is being launched on. `device` is the thread's current one.
+    /// True if the stream may be new to us.
     #[inline]
-    pub(in crate::capture::hip) fn has_work(&self, handle: u64, device: Option<u16>) {
+    pub(in crate::capture::hip) fn has_work(&self, handle: u64, device: Option<u16>) -> bool {
         let stream = match (handle, device) {
             _ if handle > PER_THREAD_STREAM => KnownStream::Handle(handle),
             // No other thread can reach a thread's own stream.
-            (PER_THREAD_STREAM, _) | (_, None) => return,
+            (PER_THREAD_STREAM, _) | (_, None) => return false,
             (_, Some(device)) => KnownStream::DefaultOf(device),
         };
-        if self.recent.get(stream.cache_key()) != Some(IS_KNOWN) {
+        let is_new = self.recent.get(stream.cache_key()) != Some(IS_KNOWN);
+        if is_new {
             self.add(stream);
         }
+        is_new
     }
 
     /// HIP 7.2 crashes if a stream is freed while the event thread still reports its work. That
@@ -156,13 +159,18 @@ impl Streams {
         handle <= PER_THREAD_STREAM || unsafe { (self.device_of)(handle) } >= 0
     }
 
-    /// Whether the stream exists, and is not being captured.
-    pub(in crate::capture::hip) fn runs_its_work(&self, handle: u64) -> bool {
+    /// `None` unless the stream exists.
+    pub(in crate::capture::hip) fn is_captured(&self, handle: u64) -> Option<bool> {
         let mut status = NOT_CAPTURING;
         // SAFETY: the stream is alive, and the pointer is to a live integer.
-        self.is_alive(handle)
-            && unsafe { (self.is_capturing)(handle, &mut status) } == SUCCESS
-            && status == NOT_CAPTURING
+        let is_known =
+            self.is_alive(handle) && unsafe { (self.is_capturing)(handle, &mut status) } == SUCCESS;
+        is_known.then_some(status != NOT_CAPTURING)
+    }
+
+    /// Whether the stream exists, and is not being captured.
+    pub(in crate::capture::hip) fn runs_its_work(&self, handle: u64) -> bool {
+        self.is_captured(handle) == Some(false)
     }
 
     /// Makes a call on the stream, in a way that spoils no capture.

@@ -1,7 +1,7 @@
 //! The tracer callback of libroctx64, which also hears those who call it through a handle.
 
 use std::cell::Cell;
-use std::ffi::c_void;
+use std::ffi::{CString, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,9 +10,10 @@ use roctracer_sys::{
     ACTIVITY_DOMAIN_ROCTX, RegisterTracerCallback_fn, TRACER_DISABLED, TRACER_ENABLED,
 };
 
-use super::{markers, text};
+use super::{text, with_markers};
 use crate::capture::catch_panic;
-use crate::capture::roctx::{self, Issuer, RangeId};
+use crate::capture::roctx::{self, Issuer, Markers, RangeId};
+use crate::capture::tracer_slot::TracerSlot;
 use crate::sys::library::{Library, loaded_paths};
 
 pub(crate) const LIBRARY: &str = "libroctx64";
@@ -28,18 +29,23 @@ pub(crate) fn take() {
     static TAKEN: AtomicUsize = AtomicUsize::new(0);
     let paths = loaded_paths(LIBRARY);
     let taken = TAKEN.fetch_max(paths.len(), Relaxed);
-    for library in paths
-        .iter()
-        .skip(taken)
-        .filter_map(|path| Library::at(path))
-    {
-        let name = c"roctxRegisterTracerCallback";
-        // SAFETY: that is the function's type.
-        if let Some(register) = unsafe { library.function::<RegisterTracerCallback_fn>(name) } {
-            // SAFETY: the callback follows the protocol, and its code is never unloaded.
-            unsafe { register(Some(callback)) };
-        }
+    for register in paths.iter().skip(taken).filter_map(register_function) {
+        // SAFETY: the callback follows the protocol, and its code is never unloaded.
+        unsafe { register(Some(callback)) };
     }
+}
+
+/// For a late trace: takes the slots that no other tracer has.
+pub(in crate::capture::preload) fn borrow() -> Vec<TracerSlot> {
+    // SAFETY: as above.
+    let take = |register| unsafe { TracerSlot::take_if_free(register, callback) }.ok();
+    let paths = loaded_paths(LIBRARY);
+    (paths.iter().filter_map(register_function).filter_map(take)).collect()
+}
+
+fn register_function(path: &CString) -> Option<RegisterTracerCallback_fn> {
+    // SAFETY: that is the function's type.
+    unsafe { Library::at(path)?.function(c"roctxRegisterTracerCallback") }
 }
 
 /// Makes a call, and says whether it was recorded on the way.
@@ -64,14 +70,15 @@ unsafe extern "C" fn callback(domain: u32, op: u32, data: *mut c_void) -> i32 {
     let name = || unsafe { text((*data).message) };
     // SAFETY: it sets the id of a start and a stop.
     let id = || RangeId(unsafe { (*data).id }, Issuer::Callback);
-    catch_panic((), || match (op, markers()) {
+    let record = |markers: Option<&Markers>| match (op, markers) {
         (sys::OP_RANGE_PUSH, markers) => roctx::push(markers, &name()),
         (sys::OP_RANGE_POP, _) => roctx::pop(),
         (sys::OP_MARK, Some(markers)) => roctx::mark(markers, &name()),
         (sys::OP_RANGE_START, Some(markers)) => roctx::start(markers, id(), &name()),
         (sys::OP_RANGE_STOP, Some(markers)) => roctx::stop(markers, id()),
         _ => {}
-    });
+    };
+    catch_panic((), || with_markers(record));
     set_heard();
     TRACER_ENABLED
 }

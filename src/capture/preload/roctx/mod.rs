@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use roctracer_sys::roctx as sys;
 
 use super::definition::{self, Definition};
-use super::start;
+use super::{role, start};
 use crate::capture::catch_panic;
 use crate::capture::roctx::{self, Issuer, Markers, RangeId};
 use crate::capture::tables::Next;
@@ -24,21 +24,19 @@ const ROCTX_LIBRARIES: &[&str] = &["librocprofiler-sdk-roctx", callback::LIBRARY
 
 static IS_CONSTRUCTED: AtomicBool = AtomicBool::new(false);
 
-#[cfg_attr(tool_library, used, unsafe(link_section = ".init_array"))]
-static CONSTRUCTOR: extern "C" fn() = prepare;
-
-extern "C" fn prepare() {
+/// The library's constructor calls this.
+pub(super) fn prepare() {
     IS_CONSTRUCTED.store(true, Relaxed);
     library_loaded();
 }
 
 /// A marker may come before the runtime's start, and then starts the trace.
 #[inline]
-pub(super) fn markers() -> Option<&'static Markers> {
-    Markers::current().or_else(|| {
-        start::running()?;
-        Markers::current()
-    })
+pub(super) fn with_markers<T>(body: impl FnOnce(Option<&Markers>) -> T) -> T {
+    if Markers::of_the_run().is_none() {
+        start::running();
+    }
+    Markers::with_current(body)
 }
 
 /// # Safety
@@ -59,7 +57,9 @@ extern "C" fn library_loaded() {
     // Before our constructor has run, neither may that of the allocator.
     if IS_CONSTRUCTED.load(Relaxed) {
         definition::library_loaded();
-        catch_panic((), callback::take);
+        if role::is_tool() {
+            catch_panic((), callback::take);
+        }
     }
 }
 
@@ -161,9 +161,9 @@ pub(super) unsafe fn hook_tables([core, control, names]: [*mut c_void; 3]) {
     }
 }
 
-fn unless_recorded(recorded: bool, body: impl FnOnce(&'static Markers)) {
+fn unless_recorded(recorded: bool, body: impl FnOnce(&Markers)) {
     if !recorded {
-        catch_panic(None, || markers().map(body));
+        catch_panic(None, || with_markers(|markers| markers.map(body)));
     }
 }
 
@@ -188,7 +188,7 @@ unsafe fn push((level, recorded): Forwarded<i32>, message: *const c_char) -> i32
     if !recorded {
         // SAFETY: roctx asks for a C string.
         let name = || unsafe { text(message) };
-        catch_panic((), || roctx::push(markers(), &name()));
+        catch_panic((), || with_markers(|markers| roctx::push(markers, &name())));
     }
     level.unwrap_or_else(|| LEVEL.replace(LEVEL.get().saturating_add(1)))
 }

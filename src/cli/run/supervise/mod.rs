@@ -53,13 +53,7 @@ pub(super) fn run(
                 tick();
             }
         });
-        let _until_the_end = monitor
-            .zip(io::pipe().ok())
-            .map(|(monitor, (ended, open))| {
-                // If this one cannot start, the trace has no states or samples.
-                let _ = thread::Builder::new().spawn_scoped(scope, move || monitor.run(&ended));
-                open
-            });
+        let _until_the_end = monitor.and_then(|monitor| monitor.spawn_in(scope));
         program.follow()
     })
 }

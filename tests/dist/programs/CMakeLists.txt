@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(app C)
+find_package(rocfetto 0.1 REQUIRED)
+add_executable(app app.c)
+target_compile_options(app PRIVATE -Wall -Wextra -Wpedantic -Werror)
+target_link_libraries(app rocfetto::rocfetto ${CMAKE_DL_LIBS})
