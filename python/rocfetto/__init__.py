@@ -128,7 +128,8 @@ def trace(path: _Path = "rocfetto.perfetto-trace", /, **options: object) -> Iter
 def summary(path: _Path) -> dict[str, Any]:
     """What `rocfetto summary --format json` says of a trace, as plain data."""
     command = [os.fspath(_install.prefix() / "bin/rocfetto"), "summary", "--format=json", "--"]
-    result = subprocess.run([*command, path], capture_output=True, check=False)
+    # With `close_fds`, Python may fork this process, which can be huge.
+    result = subprocess.run([*command, path], capture_output=True, check=False, close_fds=False)
     said = result.stderr.decode(errors="replace")
     if result.returncode != 0:
         raise Error(said.strip().removeprefix("rocfetto: "))

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use roctracer_sys::{RegisterTracerCallback_fn, TracerCallback};
 
 use crate::sys::library::{bss_of_library_at, path_of_library_at};
+use crate::sys::maps::Mapping;
 
 /// HIP's variables that start as zero take under 64 KiB.
 const MAX_DATA_BYTES: usize = 4 << 20;
@@ -30,13 +31,7 @@ impl TracerSlot {
         callback: TracerCallback,
     ) -> Self {
         let ours = callback as usize;
-        let segments = bss_of_library_at(register as usize);
-        let words = segments.into_iter().flat_map(|segment| {
-            let aligned = segment.start.next_multiple_of(WORD)..segment.end & !(WORD - 1);
-            // SAFETY: the word is aligned, and mapped for good.
-            (aligned.step_by(WORD)).map(|address| unsafe { AtomicUsize::from_ptr(address as _) })
-        });
-        let words = words.take(MAX_DATA_BYTES / WORD);
+        let words = words_of_library(register);
         let before: Vec<_> = words.clone().map(|word| word.load(Relaxed)).collect();
         // SAFETY: the caller vouches for the callback.
         unsafe { register(Some(callback)) };
@@ -50,21 +45,32 @@ impl TracerSlot {
         }
     }
 
-    /// As [`TracerSlot::take`], but another tool gets it back at once. The error names that tool.
+    /// Names the tool whose callback the library has, unless that is `ours` or none.
+    ///
+    /// Even a moment with our callback could crash HIP, so this registers none, and puts back what
+    /// that has cleared.
     ///
     /// # Safety
-    /// Likewise.
-    pub(super) unsafe fn take_if_free(
+    /// The library may never be unloaded.
+    pub(super) unsafe fn other_tool(
         register: RegisterTracerCallback_fn,
-        callback: TracerCallback,
-    ) -> Result<Self, String> {
-        // SAFETY: as the caller promises.
-        let slot = unsafe { Self::take(register, callback) };
-        let Some(displaced) = slot.displaced else {
-            return Ok(slot);
-        };
-        slot.give_back();
-        Err(owner_of(displaced))
+        ours: TracerCallback,
+    ) -> Option<String> {
+        let mut code = Mapping::all_in("/proc/self").unwrap_or_default();
+        code.retain(|it| it.is_executable);
+        let is_code = |value: usize| code.iter().any(|it| it.addresses.contains(&(value as u64)));
+        let values = words_of_library(register).map(|word| (word, word.load(Relaxed)));
+        let functions = Vec::from_iter(values.filter(|&(_, value)| value != 0 && is_code(value)));
+        if functions.is_empty() || functions.iter().any(|&(_, it)| it == ours as usize) {
+            return None;
+        }
+        // SAFETY: that is how a tracer leaves.
+        unsafe { register(None) };
+        let (word, theirs) = functions
+            .into_iter()
+            .find(|(word, _)| word.load(Relaxed) == 0)?;
+        word.store(theirs, SeqCst);
+        Some(owner_of(theirs))
     }
 
     pub(super) fn displaced_tool(&self) -> Option<String> {
@@ -93,6 +99,19 @@ impl TracerSlot {
             None => unsafe { (self.register)(None) },
         }
     }
+}
+
+fn words_of_library(
+    register: RegisterTracerCallback_fn,
+) -> impl Iterator<Item = &'static AtomicUsize> + Clone {
+    let words = bss_of_library_at(register as usize)
+        .into_iter()
+        .flat_map(|segment| {
+            let aligned = segment.start.next_multiple_of(WORD)..segment.end & !(WORD - 1);
+            // SAFETY: the word is aligned, and mapped for good.
+            (aligned.step_by(WORD)).map(|address| unsafe { AtomicUsize::from_ptr(address as _) })
+        });
+    words.take(MAX_DATA_BYTES / WORD)
 }
 
 fn owner_of(function: usize) -> String {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use testbed::{Perfetto, Rocm, Run, TRACE};
 
 use crate::{
-    ROCMS, assert_ends_well, assert_whole, attach, await_launches, our_threads, record, server,
-    start, waiter,
+    ROCFETTO, ROCMS, assert_ends_well, assert_whole, attach, await_launches, our_threads, record,
+    server, start, waiter,
 };
 
 /// Without graphs, HIP 6 too gets its callback back each time.
@@ -45,6 +45,26 @@ fn every_window_has_every_kernel_that_was_launched_in_it() {
     for rocm in ROCMS {
         attach_at_random_moments(rocm, "graphs", 8);
     }
+}
+
+/// HIP 6.4 crashes if it is told to time kernels inside a copy that it does not time.
+#[test]
+fn hip_6_survives_copies_that_began_before_the_trace_or_are_left_out_of_it() {
+    let copier = Rocm::V6_4.compile("tests/attach/programs/copier.hip", &[]);
+    let run = Run::new();
+    let program = start(run.command(&copier).env("VGPU_KERNEL_NS", "10000000"));
+    for options in [&[][..], &["--memory-copy-trace=no"]].repeat(5) {
+        attach(&run, program.pid(), options)
+            .arg("--duration=50ms")
+            .succeeds();
+    }
+    assert_ends_well(program);
+
+    let mut launcher = run.launcher(ROCFETTO, &["--memory-copy-trace=no"]);
+    launcher
+        .arg(copier)
+        .succeeds()
+        .assert_says(" 0 copies, 0 lost\n");
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn the_options_of_run_hold_and_those_that_cannot_are_named() {
     for (category, wanted) in [
         (
             "kernel_dispatch",
-            "extract_arg(arg_set_id, 'debug.stack') GLOB '*launch*'",
+            "extract_arg(arg_set_id, 'debug.stack') GLOB '*server*'",
         ),
         ("memory_copy", "dur > 0"),
         ("marker_api", "name = 'request'"),

@@ -122,7 +122,7 @@ fn mistakes_are_named() {
         "Error: flight_recorder=much: expected a size",
         "Error: cannot write absent/own: No such file",
         "Error: own.json would be a Perfetto trace",
-        "Error: cannot read absent",
+        "Error: cannot open absent",
         "Error: rocfetto is tracing this process already",
     ];
     assert_eq!(output.stdout.lines().count(), expected.len(), "{output}");

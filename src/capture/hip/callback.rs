@@ -5,7 +5,7 @@
 
 use std::ffi::c_void;
 
-use roctracer_sys::hip::{ApiLayout, OP_DISPATCH, PhaseCallback, RECORD_PROMISED};
+use roctracer_sys::hip::{ApiLayout, OP_COPY, OP_DISPATCH, PhaseCallback, RECORD_PROMISED};
 use roctracer_sys::{
     ACTIVITY_DOMAIN_HIP_API, ACTIVITY_DOMAIN_HIP_OPS, TRACER_DISABLED, TRACER_ENABLED,
     activity_record_t,
@@ -145,6 +145,7 @@ pub(super) unsafe extern "C" fn callback<H: Holder>(
         ACTIVITY_DOMAIN_HIP_API => {
             // SAFETY: the data is what HIP passes for this domain.
             let call = unsafe { CallData::new(hip, data) };
+            hip.untimed_copies.call_begins();
             announce::<H>(hip.functions.get(op)?, call)
         }
         // SAFETY: as above.
@@ -163,7 +164,8 @@ pub(super) unsafe extern "C" fn callback<H: Holder>(
 #[inline]
 fn must_time_without_tracer<H: Holder>(op: u32) -> bool {
     let has_tracer = || with_hip::<H>(|hip| hip.session.is_open().then_some(())).is_some();
-    op == OP_DISPATCH && graphs::has_timed_kept_packets() && !has_tracer()
+    // Copies too; see `untimed_copies`.
+    [OP_DISPATCH, OP_COPY].contains(&op) && graphs::has_timed_kept_packets() && !has_tracer()
 }
 
 /// `None` declines the call.
@@ -282,8 +284,13 @@ unsafe fn report(hip: &Hip, op: u32, data: *mut c_void) -> Option<()> {
     // HIP asks with no data both when it queues work and before it delivers a record. Declining
     // the first saves it microseconds. The second may be about earlier work.
     let is_queuing_untimed = data.is_null() && STATE.with(|state| state.in_untimed_launch.get());
-    if is_queuing_untimed || !activity::is_wanted(&hip.session, op) {
+    let may_crash = op == OP_DISPATCH && hip.untimed_copies.may_be_on_this_thread();
+    if is_queuing_untimed || may_crash {
         return None;
+    }
+    if !activity::is_wanted(&hip.session, op) {
+        let goes_with_kernels = op == OP_COPY && hip.untimed_copies.crash_hip;
+        return (goes_with_kernels && activity::is_wanted(&hip.session, OP_DISPATCH)).then_some(());
     }
     if data.addr() > RECORD_PROMISED {
         // SAFETY: anything else is a record, lent for the call.

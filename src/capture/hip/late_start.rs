@@ -34,6 +34,10 @@ impl LateStart {
         self.serial
     }
 
+    pub(super) fn hsa_was_running(&self) -> bool {
+        self.hsa_was_running
+    }
+
     /// Starting the runtime ourselves would change the program, so this does nothing until it is up.
     #[inline]
     pub(super) fn learn_gpus(&self, session: &Session) {

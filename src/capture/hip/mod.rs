@@ -24,6 +24,7 @@ mod settle;
 mod source;
 mod state_changes;
 pub(super) mod thread_state;
+mod untimed_copies;
 mod work;
 
 use std::sync::Arc;
@@ -40,6 +41,7 @@ use crate::event::category;
 use crate::sys::library::{self, Library};
 use crate::tracer::Category;
 use late_start::LateStart;
+use untimed_copies::UntimedCopies;
 
 pub(crate) const LIBRARY: &str = "libamdhip64";
 /// Ends a message about a HIP that we decline.
@@ -64,6 +66,7 @@ struct Hip {
     late_records: Option<settle::GraphRecords>,
     /// `None` if we were there from the runtime's start.
     late_start: Option<LateStart>,
+    untimed_copies: UntimedCopies,
     /// See [`callback::id_tag`].
     id_tag: u64,
 }
@@ -111,6 +114,7 @@ impl Hip {
             graphs: graphs::Graphs::new(library, major_version),
             replays: ReportedReplays::new(session, is_hip_7),
             late_records: major_version.map(settle::GraphRecords::new),
+            untimed_copies: UntimedCopies::new(major_version, late_start.as_ref()),
             id_tag: callback::id_tag(late_start.as_ref()),
             late_start,
         })

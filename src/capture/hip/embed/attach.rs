@@ -11,7 +11,8 @@ use roctracer_sys::RegisterTracerCallback_fn;
 use super::{AttachError, Options, unknown_hip};
 use crate::capture::hip::callback::{self, Holder};
 use crate::capture::hip::late_start::LateStart;
-use crate::capture::hip::{Hip, LIBRARY, register_function};
+use crate::capture::hip::settle::probe;
+use crate::capture::hip::{Hip, LIBRARY, register_function, untimed_copies};
 use crate::capture::{Session, catch_panic};
 use crate::sys::library::Library;
 use crate::tracer::{Source, Tracer};
@@ -41,6 +42,9 @@ impl Attachment {
         if Self::with_hip(|_| Some(())).is_some() {
             return Err(AttachError::AlreadyAttached);
         }
+        if hip.untimed_copies.may_be_under_way() {
+            probe::visit(untimed_copies::exempt_this_thread);
+        }
         let mut attached = ATTACHED.write().unwrap_or_else(PoisonError::into_inner);
         if attached.as_ref().is_some_and(|hip| hip.session.is_open()) {
             return Err(AttachError::AlreadyAttached);
@@ -51,6 +55,11 @@ impl Attachment {
         };
         *attached = Some(hip);
         Ok(attachment)
+    }
+
+    pub(super) fn reads_freed_graphs(&self) -> bool {
+        let names_late = |hip: Arc<Hip>| Some(hip.late_records.as_ref()?.names_kernels_late);
+        self.hip.upgrade().and_then(names_late) == Some(true)
     }
 }
 

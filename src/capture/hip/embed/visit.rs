@@ -2,14 +2,13 @@
 //! leaves another tracer alone, and takes all hooks out again at the end.
 
 use std::sync::Arc;
-
-use roctracer_sys::RegisterTracerCallback_fn;
+use std::time::Duration;
 
 use super::attach::Attachment;
 use super::unknown_hip;
 use crate::capture::hip::callback::callback;
 use crate::capture::hip::late_start::LateStart;
-use crate::capture::hip::settle::handlers;
+use crate::capture::hip::settle::{handlers, probe};
 use crate::capture::hip::{
     LIBRARY, callback_slot, copy_times, graphs, layout_in, register_function,
 };
@@ -19,6 +18,9 @@ use crate::capture::tracer_slot::TracerSlot;
 use crate::capture::{Session, live_tables};
 use crate::sys::library::Library;
 use crate::tracer::Source;
+
+/// Most programs have less work than this queued.
+const EARLIER_WORK: Duration = Duration::from_millis(200);
 
 pub(crate) struct Visit {
     session: Arc<Session>,
@@ -36,18 +38,22 @@ pub(crate) fn check_hip() -> Result<bool, String> {
     };
     let register = (layout_in(&library).and_then(|_| register_function(&library)))
         .map_err(|reason| unknown_hip(&library)(reason).to_string())?;
-    let slot = take_slot(register)?;
-    if !graphs::has_timed_kept_packets() {
-        slot.give_back();
+    // SAFETY: HIP is never unloaded.
+    match unsafe { TracerSlot::other_tool(register, callback::<Attachment>) } {
+        Some(tool) => Err(format!(
+            "HIP has room for one tracer, and {tool} has it; stop that one first"
+        )),
+        None => Ok(true),
     }
-    Ok(true)
 }
 
-fn take_slot(register: RegisterTracerCallback_fn) -> Result<TracerSlot, String> {
-    // SAFETY: the callback follows the protocol, and neither we nor HIP are ever unloaded.
-    unsafe { TracerSlot::take_if_free(register, callback::<Attachment>) }.map_err(|tool| {
-        format!("HIP has room for one tracer, and {tool} has it; stop that one first")
-    })
+/// HIP 7 reports a graph's replays to any callback, also those from before it came, and crashes if
+/// the graph has been freed by then. We can prevent that only for the handlers that we have seen
+/// added, so the earlier ones get time to run.
+fn let_earlier_replays_end() {
+    handlers::keep_in_order();
+    std::thread::sleep(EARLIER_WORK);
+    probe::wait();
 }
 
 impl Visit {
@@ -77,7 +83,11 @@ impl Visit {
         if self.hold.is_none() {
             let attachment = Attachment::new(&self.session, self.late_start.clone());
             let attachment = attachment.map_err(|error| error.to_string())?;
-            let slot = take_slot(attachment.register).inspect_err(|_| attachment.stop())?;
+            if self.late_start.hsa_was_running() && attachment.reads_freed_graphs() {
+                let_earlier_replays_end();
+            }
+            // SAFETY: the callback follows the protocol, and neither we nor HIP are ever unloaded.
+            let slot = unsafe { TracerSlot::take(attachment.register, callback::<Attachment>) };
             self.hold = Some((attachment, slot));
         }
         Ok(())

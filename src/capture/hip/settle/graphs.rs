@@ -43,7 +43,7 @@ struct Executable {
 }
 
 pub(in crate::capture::hip) struct GraphRecords {
-    names_kernels_late: bool,
+    pub(in crate::capture::hip) names_kernels_late: bool,
     executables: Mutex<FxHashMap<u64, Executable>>,
     /// The replays that an update overtook.
     overtaken: Mutex<FxHashSet<CorrelationId>>,

@@ -105,7 +105,7 @@ pub(in crate::capture::hip) fn is_watching() -> bool {
 
 /// ROCr runs the handlers that are due in any order, so one may free a graph that an earlier one
 /// has yet to report. From now on they keep their order, which costs each a scan of the table.
-pub(super) fn keep_in_order() {
+pub(in crate::capture::hip) fn keep_in_order() {
     KEEPS_ORDER.store(true, Relaxed);
 }
 

@@ -10,7 +10,7 @@
 pub(super) mod exit;
 mod graphs;
 pub(in crate::capture) mod handlers;
-mod probe;
+pub(super) mod probe;
 mod streams;
 
 use std::sync::{Arc, mpsc};

@@ -17,10 +17,18 @@ use crate::capture::runtime::running_hsa;
 const ROUNDS: usize = 3;
 
 /// Returns once the event thread has run the handlers that are due now, or after a bounded time.
-pub(super) fn wait() -> Option<()> {
-    unsafe extern "C" fn answer(_: hsa_signal_value_t, sender: *mut c_void) -> bool {
+pub(in crate::capture::hip) fn wait() -> Option<()> {
+    visit(|| {})
+}
+
+/// The same, and that thread calls `visit`.
+pub(in crate::capture::hip) fn visit(visit: fn()) -> Option<()> {
+    type Question = (fn(), Sender<()>);
+    unsafe extern "C" fn answer(_: hsa_signal_value_t, question: *mut c_void) -> bool {
         // SAFETY: it is the box made below, and this runs once.
-        let _ = unsafe { Box::from_raw(sender.cast::<Sender<()>>()) }.send(());
+        let (visit, sender) = *unsafe { Box::from_raw(question.cast::<Question>()) };
+        visit();
+        let _ = sender.send(());
         false
     }
     let hsa = running_hsa()?;
@@ -40,13 +48,20 @@ pub(super) fn wait() -> Option<()> {
     let start = Instant::now();
     let outcome = (0..ROUNDS).try_for_each(|_| {
         let (sender, answered) = mpsc::channel::<()>();
-        let sender = Box::into_raw(Box::new(sender)).cast();
+        let question = Box::into_raw(Box::<Question>::new((visit, sender)));
         // SAFETY: the signal lives, and the handler takes its argument for what it is.
-        let status =
-            unsafe { add_handler(signal, HSA_SIGNAL_CONDITION_EQ, 0, Some(answer), sender) };
+        let status = unsafe {
+            add_handler(
+                signal,
+                HSA_SIGNAL_CONDITION_EQ,
+                0,
+                Some(answer),
+                question.cast(),
+            )
+        };
         if status != HSA_STATUS_SUCCESS {
-            // SAFETY: the runtime will not call it.
-            unsafe { answer(0, sender) };
+            // SAFETY: the runtime will not take it.
+            drop(unsafe { Box::from_raw(question) });
         }
         (answered.recv_timeout(MAX_WAIT.saturating_sub(start.elapsed()))).ok()
     });

@@ -38,7 +38,10 @@ pub(crate) fn take() {
 /// For a late trace: takes the slots that no other tracer has.
 pub(in crate::capture::preload) fn borrow() -> Vec<TracerSlot> {
     // SAFETY: as above.
-    let take = |register| unsafe { TracerSlot::take_if_free(register, callback) }.ok();
+    let take = |register| unsafe {
+        let is_free = TracerSlot::other_tool(register, callback).is_none();
+        is_free.then(|| TracerSlot::take(register, callback))
+    };
     let paths = loaded_paths(LIBRARY);
     (paths.iter().filter_map(register_function).filter_map(take)).collect()
 }
