@@ -38,7 +38,7 @@ fn what_only_rocprofv3_has_is_explained() {
             "--pmc SQ_WAVES GRBM_COUNT",
             "rocprofv3's --pmc is not in rocfetto: it does not read hardware counters",
         ),
-        ("-p 123", "cannot attach"),
+        ("-p 123", "cannot be used with"),
         ("--output-format csv", "summary --format csv"),
     ] {
         let output = traced_script(&run, flags, "touch ran").output();

@@ -70,6 +70,8 @@ fn a_cpp_embedder_gets_its_own_times_and_the_causes_of_its_mistakes() {
         "colour -1",
         "matmul tensor=bad \u{fffd} byte 35000 ns",
         "close: 0",
+        "forwarder: 0",
+        "snapshot: 0",
         "full: 2 cannot write the trace: No space left on device",
         "flush: 1 the tracer is null",
     ];
@@ -82,4 +84,6 @@ fn a_cpp_embedder_gets_its_own_times_and_the_causes_of_its_mistakes() {
     assert_eq!(Perfetto::load(&trace).check().count("flow"), 1);
     let dump = Dump::from_file(trace, Detail::Full).unwrap();
     dump.assert_golden(workspace().join("tests/dist/golden/embedder.txt"));
+    let live = Dump::from_file(run.path("live.perfetto-trace"), Detail::NoTimes).unwrap();
+    live.assert_golden(workspace().join("tests/dist/golden/embedder_live.txt"));
 }

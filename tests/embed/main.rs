@@ -1,5 +1,6 @@
 //! The embedding API, used as an embedder would, and its examples.
 
+mod after_the_fact;
 mod attach;
 mod examples;
 mod forward;
@@ -9,6 +10,7 @@ mod layer;
 mod outputs;
 mod outside;
 mod recording;
+mod run_tracer;
 
 use std::sync::{Arc, Mutex};
 

@@ -49,6 +49,32 @@ static void record(rocfetto_tracer* tracer) {
   rocfetto_instant(rocfetto_get_category(tracer, "debug"), &mark, at);
 }
 
+// Events whose times are the clock's, as a flight recorder keeps them.
+static void record_live(rocfetto_tracer* tracer) {
+  const rocfetto_category* api = rocfetto_get_category(tracer, "api");
+  rocfetto_slice slice = {};
+  slice.name = "paused";
+  rocfetto_instant(api, &slice, 0);
+  rocfetto_resume(tracer);
+  slice.name = "request";
+  rocfetto_open_range* request = rocfetto_start_range(api, &slice);
+  slice.name = "submit";
+  const rocfetto_open_slice submit = rocfetto_begin(api, &slice);
+  rocfetto_set_launch(api, submit, 77);
+  rocfetto_end(api, submit, nullptr, 0);
+  const rocfetto_arg status = rocfetto_unsigned("status", 200);
+  rocfetto_stop_range(request, &status, 1);
+
+  // The two phases of an HSA call, as roctracer reports them.
+  const rocfetto_forwarder* forwarder = nullptr;
+  say("forwarder", rocfetto_get_forwarder(tracer, nullptr, &forwarder));
+  for (uint64_t phase : {0, 1}) {
+    const uint64_t data[] = {5, phase};
+    rocfetto_forward_call(0, 7, data, const_cast<rocfetto_forwarder*>(forwarder));
+  }
+  rocfetto_wait_for_records(forwarder);
+}
+
 int main() {
   std::string work;
   rocfetto_tracer* tracer;
@@ -68,6 +94,15 @@ int main() {
   puts(work.c_str());
   record(tracer);
   say("close", rocfetto_close(tracer));
+
+  builder = rocfetto_builder_new();
+  rocfetto_builder_file(builder, "recorder");
+  rocfetto_builder_flight_recorder(builder, 1 << 20);
+  rocfetto_builder_start_paused(builder, true);
+  rocfetto_builder_open(builder, &tracer);
+  record_live(tracer);
+  say("snapshot", rocfetto_snapshot(tracer, "live.perfetto-trace"));
+  rocfetto_close(tracer);
 
   // A trace that fails to open leaves null, with which all calls do nothing.
   builder = rocfetto_builder_new();

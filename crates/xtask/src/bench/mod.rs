@@ -2,6 +2,7 @@
 
 mod contender;
 mod detail;
+mod languages;
 mod table;
 mod targets;
 
@@ -25,14 +26,22 @@ usage: cargo xtask bench [PART...] [--rounds N] [--rocm 7.2|6.4|6.4-registered]
                          [--peer LIBRARY]... [--peer-launcher 'COMMAND OPTION... --']...
                          [--against ROCFETTO]
 
-Parts: calls launches graphs memory api targets (the default), llama and detail, which fetch
-llama.cpp and PyTorch.
+Parts: calls launches graphs memory api languages targets (the default), llama and detail, which
+fetch llama.cpp and PyTorch.
 A peer is any tool library, which is loaded through LD_PRELOAD and HSA_TOOLS_LIB, or any launcher,
 whose words are put before the program. It runs in an empty folder, with this command's environment.
 Whether it lost events is not checked. rocprofv3 needs --rocm 6.4-registered.
 --against runs another build of the command beside this one, with the same flags.";
 
-const PARTS: [&str; 6] = ["calls", "launches", "graphs", "memory", "api", "targets"];
+const PARTS: [&str; 7] = [
+    "calls",
+    "launches",
+    "graphs",
+    "memory",
+    "api",
+    "languages",
+    "targets",
+];
 const HIP: &str = "--device-source=hip";
 const HSA: &str = "--device-source=hsa";
 const CALLS: Load = Load {
@@ -146,6 +155,7 @@ fn run(arguments: &[String]) -> Outcome {
         "launches" => bench.launches(),
         "graphs" => bench.graphs(),
         "memory" => bench.memory(),
+        "languages" => bench.languages(),
         "targets" => bench.targets(false),
         "llama" => bench.targets(true),
         "detail" => bench.detail(rocm),
@@ -159,10 +169,10 @@ fn run(arguments: &[String]) -> Outcome {
 
 /// Each round runs every contender once, so that a slow minute falls on all alike. Gives a column
 /// for each contender.
-fn interleave<T>(
-    contenders: &[Contender],
+fn interleave<C, T>(
+    contenders: &[C],
     rounds: usize,
-    measure: impl Fn(&Contender) -> Result<T, String>,
+    measure: impl Fn(&C) -> Result<T, String>,
 ) -> Result<Vec<Vec<T>>, String> {
     let mut columns: Vec<_> = contenders.iter().map(|_| Vec::new()).collect();
     for _ in 0..rounds {

@@ -67,7 +67,7 @@ fn extract(run: &Run, release: &Release) -> PathBuf {
     run.path(release_name())
 }
 
-fn pip_install(run: &Run, release: &Release) -> PathBuf {
+pub(super) fn pip_install(run: &Run, release: &Release) -> PathBuf {
     // One pip serves a bare environment, since giving that its own takes seconds.
     let python = || run.command_without_gpu(testbed::python(&[]));
     let create = ["-m", "venv", "--without-pip", "venv"];

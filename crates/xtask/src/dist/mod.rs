@@ -62,6 +62,11 @@ fn run(arguments: &[String]) -> Outcome {
     Ok(())
 }
 
+/// Packs a wheel around the command, installs it in the run's folder, and gives that environment.
+pub(crate) fn install(command: &Path, run: &testbed::Run) -> Result<PathBuf, String> {
+    Ok(check::pip_install(run, &pack::pack(command, run.folder())?))
+}
+
 /// Cargo builds each crate from its package, against the others' packages. The `cli` feature is
 /// left out: its nested build of the tool library can see only crates that are published.
 fn package_crates() -> Result<Vec<PathBuf>, String> {

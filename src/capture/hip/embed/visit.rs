@@ -2,7 +2,7 @@
 //! leaves another tracer alone, and takes all hooks out again at the end.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::attach::Attachment;
 use super::unknown_hip;
@@ -21,6 +21,9 @@ use crate::tracer::Source;
 
 /// Most programs have less work than this queued.
 const EARLIER_WORK: Duration = Duration::from_millis(200);
+/// An event thread that answers within this time has caught up.
+const MAX_LAG: Duration = Duration::from_millis(50);
+const MAX_CATCHING_UP: Duration = Duration::from_secs(3);
 
 pub(crate) struct Visit {
     session: Arc<Session>,
@@ -50,10 +53,19 @@ pub(crate) fn check_hip() -> Result<bool, String> {
 /// HIP 7 reports a graph's replays to any callback, also those from before it came, and crashes if
 /// the graph has been freed by then. We can prevent that only for the handlers that we have seen
 /// added, so the earlier ones get time to run.
-fn let_earlier_replays_end() {
-    handlers::keep_in_order();
+fn let_earlier_replays_end() -> Result<(), String> {
     std::thread::sleep(EARLIER_WORK);
-    probe::wait();
+    handlers::keep_in_order();
+    let since = Instant::now();
+    while since.elapsed() < MAX_CATCHING_UP {
+        let asked = Instant::now();
+        handlers::wait();
+        probe::wait();
+        if asked.elapsed() < MAX_LAG {
+            return Ok(());
+        }
+    }
+    Err("ROCr's event thread is busy or far behind, and HIP could then crash under a tracer; try again".into())
 }
 
 impl Visit {
@@ -84,7 +96,10 @@ impl Visit {
             let attachment = Attachment::new(&self.session, self.late_start.clone());
             let attachment = attachment.map_err(|error| error.to_string())?;
             if self.late_start.hsa_was_running() && attachment.reads_freed_graphs() {
-                let_earlier_replays_end();
+                let_earlier_replays_end().inspect_err(|_| {
+                    self.tables.into_iter().for_each(handlers::stop_watching);
+                    attachment.stop();
+                })?;
             }
             // SAFETY: the callback follows the protocol, and neither we nor HIP are ever unloaded.
             let slot = unsafe { TracerSlot::take(attachment.register, callback::<Attachment>) };

@@ -159,6 +159,7 @@ impl Hip {
         let is_spared = may_crash && handlers::is_watching();
         if is_spared {
             handlers::keep_in_order();
+            handlers::wait_if_far_behind();
         }
         let Some((graphs, streams)) = self.graph_records() else {
             return;

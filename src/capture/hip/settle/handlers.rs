@@ -90,6 +90,7 @@ pub(in crate::capture::hip) fn watch(tables: Tables) {
 pub(in crate::capture::hip) fn stop_watching(tables: Tables) {
     if slot!(tables.amd, hsa_amd_signal_async_handler_fn).unhook(add_handler, &NEXT_ADD) {
         PROCESS.release();
+        KEEPS_ORDER.store(false, Relaxed);
     }
 }
 
@@ -107,6 +108,14 @@ pub(in crate::capture::hip) fn is_watching() -> bool {
 /// has yet to report. From now on they keep their order, which costs each a scan of the table.
 pub(in crate::capture::hip) fn keep_in_order() {
     KEEPS_ORDER.store(true, Relaxed);
+}
+
+/// The order holds only while few handlers are due, so a program that is far ahead has to wait.
+pub(super) fn wait_if_far_behind() {
+    let mut due = used().filter(|entry| entry.is_due(entry.state.load(Acquire)));
+    if due.nth(MAX_DEFERRALS as usize / 2).is_some() {
+        wait();
+    }
 }
 
 /// The runtime is about to free every signal.
