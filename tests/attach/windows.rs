@@ -45,6 +45,21 @@ fn the_options_of_run_hold_and_those_that_cannot_are_named() {
 }
 
 #[test]
+fn a_second_attach_reads_graphs_as_the_first_did() {
+    let run = Run::new();
+    let server = start(run.command(server(Rocm::V7_2)).arg("graphs"));
+    for _ in 0..2 {
+        record(&run, server.pid(), &["-o", TRACE], || {
+            await_launches(&run, &server, 500)
+        });
+        let nodes =
+            "slice WHERE name = 'replayed()' AND extract_arg(arg_set_id, 'debug.graph_node') = 2";
+        assert!(Perfetto::load(run.path(TRACE)).check().count(nodes) > 0);
+    }
+    assert_ends_well(server);
+}
+
+#[test]
 fn children_share_one_file_also_in_rocprofv3s_spelling() {
     let run = Run::new();
     let mut shell = run.command("sh");

@@ -228,8 +228,19 @@ unsafe extern "C" fn exit_paused_launch(_: u32, _: *mut c_void) {
     STATE.with(|state| state.in_untimed_launch.set(false));
 }
 
+/// A call may outlast its trace, and must then leave nothing behind for the program or the next one.
+#[inline(always)]
+fn end_call<H: Holder>(body: impl FnOnce(&Hip) -> Option<()>) {
+    if with_hip::<H>(body).is_none() {
+        STATE.with(|state| {
+            Results::restore_earlier_error(state);
+            state.forget_call();
+        });
+    }
+}
+
 unsafe extern "C" fn exit_plain<H: Holder>(op: u32, data: *mut c_void) {
-    with_hip::<H>(|hip| {
+    end_call::<H>(|hip| {
         // SAFETY: HIP passes the data of the call that we accepted.
         let call = unsafe { CallData::new(hip, data) }.kept()?;
         let slice = OpenSlice::from_key(call.slice);
@@ -266,7 +277,7 @@ unsafe extern "C" fn enter<H: Holder>(op: u32, data: *mut c_void) {
 }
 
 unsafe extern "C" fn exit<H: Holder>(op: u32, data: *mut c_void) {
-    with_hip::<H>(|hip| {
+    end_call::<H>(|hip| {
         // SAFETY: as in `enter`; the arguments are still there.
         let (call, arguments) = unsafe { (CallData::new(hip, data), Arguments::new(data)) };
         let (function, call) = (hip.functions.get(op)?, call.kept()?);

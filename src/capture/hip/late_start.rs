@@ -59,6 +59,8 @@ impl LateStart {
         self.learn_gpus(&hip.session);
         if state.seen_by.get() < self.serial {
             state.seen_by.set(self.serial);
+            // An earlier tracer may have found it, but this one has to as well.
+            state.result.set(None);
             if self.hsa_was_running && hip.session.gpus.hip_count() > 1 {
                 state.device.set(None);
             }

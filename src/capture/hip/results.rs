@@ -89,10 +89,17 @@ impl Results {
         match variable.get() {
             SUCCESS | NOT_READY => None,
             NOT_STORED => {
-                variable.set(state.earlier_error.get());
+                Self::restore_earlier_error(state);
                 None
             }
             error => function.has_result.then_some(Failure(error)),
+        }
+    }
+
+    /// Undoes [`Results::before_call`], if the call has stored no result.
+    pub(super) fn restore_earlier_error(state: &ThreadState) {
+        if let Some(variable) = state.result.get().filter(|it| it.get() == NOT_STORED) {
+            variable.set(state.earlier_error.get());
         }
     }
 

@@ -159,6 +159,15 @@ impl ThreadState {
         result
     }
 
+    /// Clears all that is of the call in progress.
+    #[cold]
+    pub(super) fn forget_call(&self) {
+        self.launch.set(None);
+        self.in_untimed_launch.set(false);
+        self.blocks_flushes.set(false);
+        self.host_function_stream.set(0);
+    }
+
     /// Unlike its id or its address, no later thread has it.
     pub(super) fn serial(&self) -> u32 {
         static THREADS: AtomicU32 = AtomicU32::new(1);
