@@ -1,7 +1,7 @@
 //! Host slices and device work.
 
 use super::handles::{rocfetto_category, rocfetto_device, rocfetto_queue};
-use super::values::{rocfetto_arg, rocfetto_text, with_label};
+use super::values::{as_name, rocfetto_arg, rocfetto_text, with_label};
 use crate::capture::catch_panic;
 use crate::spool::record::SliceKey;
 use crate::sys::clock::Timestamp;
@@ -54,6 +54,49 @@ impl rocfetto_slice {
         self.flags & flag != 0
     }
 
+    #[inline(always)]
+    fn link<'c, 'a>(&self, slice: SliceBuilder<'c, 'a>) -> SliceBuilder<'c, 'a> {
+        let slice = match CorrelationId::new(self.correlation) {
+            Some(id) if self.has(ROCFETTO_LAUNCHES) => slice.launches(id),
+            Some(id) => slice.correlation(id),
+            None => slice,
+        };
+        if self.has(ROCFETTO_PROJECTED) {
+            slice.projected()
+        } else {
+            slice
+        }
+    }
+
+    #[inline(always)]
+    fn has_waits(&self) -> bool {
+        self.flags >= ROCFETTO_WAITS_FOR_DEVICE || !self.queue.is_null()
+    }
+
+    /// Begins it if it has only stored names and a few numbers. With their count known, each such
+    /// shape compiles to a few stores, as a slice in Rust does.
+    ///
+    /// # Safety
+    /// Its arguments must be null or valid.
+    #[inline(always)]
+    unsafe fn begin_if_plain(&self, category: &Category) -> Option<OpenSlice> {
+        let name = as_name(self.name).filter(|_| !self.has_waits())?;
+        // SAFETY: the caller vouches for it, and each arm below keeps within the count.
+        let arg = |index| unsafe {
+            self.args
+                .as_ref()
+                .and_then(|_| (*self.args.add(index)).without_text())
+        };
+        let slice = self.link(category.slice(name));
+        Some(match self.arg_count {
+            0 => slice.begin(),
+            1 => slice.args(&[arg(0)?]).begin(),
+            2 => slice.args(&[arg(0)?, arg(1)?]).begin(),
+            3 => slice.args(&[arg(0)?, arg(1)?, arg(2)?]).begin(),
+            _ => return None,
+        })
+    }
+
     /// # Safety
     /// Its device and queue must be null or valid.
     #[inline(never)]
@@ -97,16 +140,8 @@ unsafe fn with_slice<T>(
             it.arg_count,
             #[inline(always)]
             |name, args| {
-                let mut slice = category.slice(name).args(args);
-                slice = match CorrelationId::new(it.correlation) {
-                    Some(id) if it.has(ROCFETTO_LAUNCHES) => slice.launches(id),
-                    Some(id) => slice.correlation(id),
-                    None => slice,
-                };
-                if it.has(ROCFETTO_PROJECTED) {
-                    slice = slice.projected();
-                }
-                if it.flags >= ROCFETTO_WAITS_FOR_DEVICE || !it.queue.is_null() {
+                let mut slice = it.link(category.slice(name).args(args));
+                if it.has_waits() {
                     slice = it.add_waits(slice);
                 }
                 Some(record(slice))
@@ -128,15 +163,19 @@ pub unsafe extern "C" fn rocfetto_begin(
     slice: Option<&rocfetto_slice>,
 ) -> rocfetto_open_slice {
     // SAFETY: the header's contract.
-    let key = unsafe {
-        with_slice(
-            category,
-            slice,
-            #[inline(always)]
-            |it| it.begin().into_key(),
-        )
-    };
-    key.flatten().map_or(0, |key| key.0)
+    let plain = || unsafe { slice?.begin_if_plain(&category?.0) };
+    // SAFETY: likewise.
+    let open = catch_panic(None, plain).or_else(|| unsafe { begin_any(category, slice) });
+    open.and_then(OpenSlice::into_key).map_or(0, |key| key.0)
+}
+
+#[inline(never)]
+unsafe fn begin_any(
+    category: Option<&rocfetto_category>,
+    slice: Option<&rocfetto_slice>,
+) -> Option<OpenSlice> {
+    // SAFETY: the caller vouches for them.
+    unsafe { with_slice(category, slice, |it| it.begin()) }
 }
 
 /// Ends it now, with more arguments, which may be null.

@@ -64,7 +64,7 @@ pub(super) fn text_of_name(name: Name) -> rocfetto_text {
 }
 
 #[inline(always)]
-fn as_name(text: rocfetto_text) -> Option<Name> {
+pub(super) fn as_name(text: rocfetto_text) -> Option<Name> {
     (text.addr() & IS_NAME != 0).then(|| Name {
         id: text.addr() as u32 % NAME_LIMIT,
         owner: (text.addr() >> OWNER_SHIFT) as u32,
@@ -119,18 +119,37 @@ impl Repairs {
     /// As for [`Repairs::text`], for the argument's texts.
     #[inline(always)]
     unsafe fn arg<'a>(&mut self, arg: &rocfetto_arg) -> Arg<'a> {
-        // SAFETY: any bits are a number, and the caller vouches for the texts.
+        // SAFETY: the caller vouches for the texts.
         unsafe {
-            let (key, bits) = (self.text(arg.key), arg.value.as_unsigned);
-            match arg.r#type {
-                ROCFETTO_UNSIGNED => Arg::new(key, bits),
-                ROCFETTO_SIGNED => Arg::new(key, arg.value.as_signed),
-                ROCFETTO_FLOAT => Arg::new(key, arg.value.as_float),
-                ROCFETTO_TEXT => Arg::text(key, self.text(arg.value.as_text)),
-                ROCFETTO_BOOL => Arg::new(key, bits != 0),
-                _ => Arg::new(key, Value::Pointer(bits)),
+            let key = self.text(arg.key);
+            match arg.number() {
+                Some(number) => Arg::new(key, number),
+                None => Arg::text(key, self.text(arg.value.as_text)),
             }
         }
+    }
+}
+
+impl rocfetto_arg {
+    /// `None` if it is text.
+    #[inline(always)]
+    fn number(&self) -> Option<Value<'static>> {
+        // SAFETY: any bits are a number.
+        let bits = unsafe { self.value.as_unsigned };
+        Some(match self.r#type {
+            ROCFETTO_UNSIGNED => Value::Unsigned(bits),
+            ROCFETTO_SIGNED => Value::Signed(bits.cast_signed()),
+            ROCFETTO_FLOAT => Value::Float(f64::from_bits(bits)),
+            ROCFETTO_TEXT => return None,
+            ROCFETTO_BOOL => Value::Bool(bits != 0),
+            _ => Value::Pointer(bits),
+        })
+    }
+
+    /// `None` unless it is a number under a stored key.
+    #[inline(always)]
+    pub(super) fn without_text(&self) -> Option<Arg<'static>> {
+        Some(Arg::new(as_name(self.key)?, self.number()?))
     }
 }
 

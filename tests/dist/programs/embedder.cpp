@@ -58,7 +58,14 @@ static void record_live(rocfetto_tracer* tracer) {
   rocfetto_resume(tracer);
   slice.name = "request";
   rocfetto_open_range* request = rocfetto_start_range(api, &slice);
-  slice.name = "submit";
+  const rocfetto_arg numbers[] = {rocfetto_signed(rocfetto_name(tracer, "offset"), -1),
+                                  rocfetto_float(rocfetto_name(tracer, "scale"), 0.5),
+                                  rocfetto_bool(rocfetto_name(tracer, "pinned"), true),
+                                  rocfetto_unsigned(rocfetto_name(tracer, "size"), 1ull << 40)};
+  slice.name = rocfetto_name(tracer, "stored"), slice.args = numbers;
+  for (slice.arg_count = 0; slice.arg_count <= 4; ++slice.arg_count)
+    rocfetto_end(api, rocfetto_begin(api, &slice), nullptr, 0);
+  slice.name = "submit", slice.args = nullptr;
   const rocfetto_open_slice submit = rocfetto_begin(api, &slice);
   rocfetto_set_launch(api, submit, 77);
   rocfetto_end(api, submit, nullptr, 0);
