@@ -22,7 +22,8 @@ def load_native() -> ModuleType:
     """The tool library is the extension module too."""
     is_cpython = sys.implementation.name == "cpython" and sys.version_info >= (3, 10)
     if not is_cpython or sysconfig.get_config_var("Py_GIL_DISABLED"):
-        raise ImportError("rocfetto's module needs CPython 3.10 or later, and not a free-threaded one")
+        raise ImportError("rocfetto's module needs CPython 3.10 or later, with the GIL")
     name, path = "rocfetto._native", str(prefix() / LIBRARY)
     loader = importlib.machinery.ExtensionFileLoader(name, path)
-    return importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, loader, origin=path))
+    spec = importlib.machinery.ModuleSpec(name, loader, origin=path)
+    return importlib.util.module_from_spec(spec)

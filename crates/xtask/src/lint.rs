@@ -151,7 +151,7 @@ fn python() -> Vec<Command> {
     let python = testbed::python(PYTHON_TOOLS);
     let ruff = |action: &[&str]| {
         let mut ruff = tool(python.with_file_name("ruff"), action, &files);
-        ruff.args(["--no-cache", "--line-length=100"]);
+        ruff.args(["--no-cache", "--line-length=100", "--target-version=py310"]);
         ruff
     };
     let mut checks = vec![ruff(&["check"]), ruff(&["format", "--diff"])];
