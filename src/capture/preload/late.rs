@@ -8,9 +8,10 @@ use super::{role, start};
 use crate::capture::hip::embed::visit::{Visit, check_hip};
 use crate::capture::hsa::sdk::{self, Sdk};
 use crate::capture::options::{DeviceSource, RunOptions};
+use crate::capture::roctx::{self, Markers};
 use crate::capture::tables::Tables;
 use crate::capture::tracer_slot::TracerSlot;
-use crate::capture::{Session, lock, roctx};
+use crate::capture::{Session, lock};
 use crate::sys::{self, ForkGuard};
 use crate::tracer::{Source, Target, Tracer};
 
@@ -96,9 +97,10 @@ pub(crate) fn start(mut options: RunOptions, target: Target) -> Result<(Tracer, 
 pub(crate) fn record_into(tracer: &Tracer, session: &Arc<Session>) -> Result<Notes, String> {
     let mut current = claim()?;
     check_beside(&current)?;
-    // First, as the markers may close a gate that the program has to open.
-    roctx::set_late(Some(session));
-    let hip = Visit::begin(session).inspect_err(|_| roctx::set_late(None))?;
+    let markers = Markers::new(session);
+    let hip = Visit::begin(session)?;
+    // Only now, or the first ranges would seem to have launched nothing.
+    roctx::set_late(Some(markers));
     let notes = Notes::default();
     if hip.tables().map(sdk::locate) == Some(Sdk::Below) {
         notes.add(Some(

@@ -38,9 +38,8 @@ pub(super) fn source(session: &'static Arc<Session>) -> &'static dyn Source {
     MARKERS.install(Markers::new(session))
 }
 
-/// Has markers recorded into this session, or into none.
-pub(super) fn set_late(session: Option<&Arc<Session>>) {
-    let markers = session.map(Markers::new);
+/// Has markers recorded by these, or by none.
+pub(super) fn set_late(markers: Option<Markers>) {
     HAS_LATE.store(markers.is_some(), Relaxed);
     *LATE.write().unwrap_or_else(PoisonError::into_inner) = markers;
 }
@@ -53,7 +52,8 @@ impl Source for Markers {
 }
 
 impl Markers {
-    fn new(session: &Arc<Session>) -> Self {
+    /// It closes the gates that the program has to open.
+    pub(super) fn new(session: &Arc<Session>) -> Self {
         Self {
             session: Arc::clone(session),
             category: session.recorder.category(category::MARKER_API),

@@ -25,6 +25,11 @@ const EARLIER_WORK: Duration = Duration::from_millis(200);
 const MAX_LAG: Duration = Duration::from_millis(50);
 const MAX_CATCHING_UP: Duration = Duration::from_secs(3);
 
+const IS_BEHIND: &str =
+    "ROCr's event thread is busy or far behind, and HIP could then crash under a tracer; try again";
+const STAYS_SLOWER: &str =
+    "HIP 6 cannot safely stop timing a graph, so launches and replays stay somewhat slower";
+
 pub(crate) struct Visit {
     session: Arc<Session>,
     late_start: LateStart,
@@ -65,7 +70,7 @@ fn let_earlier_replays_end() -> Result<(), String> {
             return Ok(());
         }
     }
-    Err("ROCr's event thread is busy or far behind, and HIP could then crash under a tracer; try again".into())
+    Err(IS_BEHIND.into())
 }
 
 impl Visit {
@@ -130,7 +135,7 @@ impl Visit {
         let note = if slot.is_lost() {
             Some(callback_slot::describe_loss(&slot))
         } else if graphs::has_timed_kept_packets() {
-            Some("HIP 6 cannot safely stop timing a graph, so launches and replays stay somewhat slower".into())
+            Some(STAYS_SLOWER.into())
         } else {
             slot.give_back();
             // A report that is under way must end while the program's frees still wait for it.
