@@ -85,11 +85,16 @@ fn a_hip_that_is_loaded_privately_or_after_hsa_is_traced() {
 #[test]
 fn the_user_is_told_if_hsa_ran_without_our_hook() {
     let run = Run::new();
+    let tool = TOOL_LIBRARY.to_str().unwrap();
+    let loader = || command(&run, compile(Rocm::V7_2, "loader.c", &[]));
+    // With no variable that names it, the library is a guest and says nothing.
+    let guest = loader().args(["init", "load", tool]).succeeds();
+    assert!(guest.said().is_empty(), "{guest}");
     let stderr = |steps: [&str; 3]| {
-        let mut command = command(&run, compile(Rocm::V7_2, "loader.c", &[]));
+        let mut command = loader();
+        command.env("KOKKOS_TOOLS_LIBS", tool);
         command.args(steps).succeeds().stderr
     };
-    let tool = TOOL_LIBRARY.to_str().unwrap();
     // Only AMD's builds can skip a tool. One that comes too late is in the same position.
     assert!(stderr(["init", "load", tool]).contains("ran without calling rocfetto's hook"));
     assert!(!stderr(["load", tool, "init"]).contains("without calling"));
