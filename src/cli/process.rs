@@ -23,7 +23,7 @@ pub(super) fn is_dying(pid: u32) -> bool {
     Stat::of(pid).is_none_or(|stat| shows_death(&stat))
 }
 
-pub(super) fn parent_of(pid: u32) -> Option<u32> {
+fn parent_of(pid: u32) -> Option<u32> {
     Stat::of(pid)?.field(4).try_into().ok()
 }
 

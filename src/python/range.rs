@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::abi::{self, Object, ObjectHead, Slot, TypeSpec};
 use super::values::{Gil, called};
 use crate::capture::app;
+use crate::sys::this_thread;
 
 #[repr(C)]
 struct Range {
@@ -40,11 +41,6 @@ pub(super) fn make_class(gil: Gil) -> Object {
     };
     // SAFETY: Python copies the slots, and the name and the methods live for good.
     unsafe { (gil.0.PyType_FromSpec)(&spec) }
-}
-
-fn this_thread() -> libc::pthread_t {
-    // SAFETY: the call takes no arguments and cannot fail.
-    unsafe { libc::pthread_self() }
 }
 
 /// # Safety

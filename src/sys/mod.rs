@@ -65,6 +65,13 @@ pub(crate) fn keeping_errno(body: impl FnOnce()) {
     unsafe { libc::__errno_location().write(before) };
 }
 
+/// Unlike [`thread_id`] it needs no system call, and unlike a `ThreadId` it suits a signal handler.
+#[inline]
+pub(crate) fn this_thread() -> libc::pthread_t {
+    // SAFETY: the call takes no arguments and cannot fail.
+    unsafe { libc::pthread_self() }
+}
+
 pub(crate) fn thread_id() -> u32 {
     rustix::thread::gettid().as_raw_nonzero().get() as u32
 }

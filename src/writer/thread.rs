@@ -188,8 +188,7 @@ impl WriterThread {
     }
 
     fn check_thread(&self) -> io::Result<()> {
-        // SAFETY: the call takes no arguments and cannot fail.
-        if self.thread != unsafe { libc::pthread_self() } {
+        if self.thread != sys::this_thread() {
             return Ok(());
         }
         Err(io::Error::new(

@@ -16,8 +16,9 @@ use crate::capture::options::{RunOptions, environment};
 use crate::capture::tables::Next;
 use crate::capture::{catch_panic, lock};
 use crate::spool::Order;
-use crate::sys::{self, ForkGuard, clock};
+use crate::sys::{self, ForkGuard};
 use crate::tracer::{Target, Tracer};
+use crate::writer::control::run::window_order;
 
 /// How long the end of the recording can hold up the program's exit.
 const MAX_EXIT_WAIT: Duration = Duration::from_secs(10);
@@ -52,7 +53,7 @@ unsafe extern "C" fn enter(socket: *const c_char) {
 
 fn serve(socket: &Path) -> io::Result<()> {
     let line = Arc::new(Line(UnixStream::connect(socket)?));
-    let ready: Answer = late::check().map(drop);
+    let ready: Answer = late::check();
     line.send(&ready)?;
     let variables = line.receive()?;
     let (tracer, notes) = match start(&variables) {
@@ -87,7 +88,7 @@ fn start(variables: &Variables) -> Result<(Tracer, Notes), String> {
 /// As `rocfetto stop`: takes no more calls, and gives the work of the earlier ones time to end.
 fn close_window(tracer: &Tracer) {
     let spool = &tracer.recorder().spool;
-    let order = clock::boottime() << 1;
+    let order = window_order(false);
     spool.give_order(Order::Window, order);
     while !spool.has_obeyed(Order::Window, order) && spool.is_accepting() && tracer.flush().is_ok()
     {

@@ -55,16 +55,18 @@ pub(crate) fn process_tracer() -> Option<Tracer> {
     }
 }
 
-/// Whether a HIP is loaded. An error says why no trace can start.
-pub(crate) fn check() -> Result<bool, String> {
-    check_beside(&*claim()?)
+/// An error says why no trace can start.
+pub(crate) fn check() -> Result<(), String> {
+    let current = claim()?;
+    check_is_untraced(&current)?;
+    check_hip().map(drop)
 }
 
-fn check_beside(current: &Option<LateTrace>) -> Result<bool, String> {
+fn check_is_untraced(current: &Option<LateTrace>) -> Result<(), String> {
     if role::is_tool() || current.is_some() {
         return Err(IS_TRACED.into());
     }
-    check_hip()
+    Ok(())
 }
 
 fn claim() -> Result<MutexGuard<'static, Option<LateTrace>>, String> {
@@ -96,7 +98,7 @@ pub(crate) fn start(mut options: RunOptions, target: Target) -> Result<(Tracer, 
 /// Until the tracer is finished, it gets HIP's calls and work, and the program's markers.
 pub(crate) fn record_into(tracer: &Tracer, session: &Arc<Session>) -> Result<Notes, String> {
     let mut current = claim()?;
-    check_beside(&current)?;
+    check_is_untraced(&current)?;
     let markers = Markers::new(session);
     let hip = Visit::begin(session)?;
     // Only now, or the first ranges would seem to have launched nothing.

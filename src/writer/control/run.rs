@@ -167,12 +167,17 @@ impl Run {
     /// Starts or stops recording, also in the processes that start later. A stop is obeyed once
     /// the window is in the file.
     pub(crate) fn switch(&self, on: bool) -> io::Result<Answers> {
-        let number = clock::boottime() << 1 | u64::from(on);
+        let number = window_order(on);
         if let Some(notice) = notice_of(&self.folders, self.id) {
             notice.write_all_at(&number.to_ne_bytes(), WINDOW_AT)?;
         }
         Ok(command(|| self.members(), Order::Window, number, |_| {}))
     }
+}
+
+/// The number of an [`Order::Window`] that is given now.
+pub(crate) fn window_order(on: bool) -> u64 {
+    clock::boottime() << 1 | u64::from(on)
 }
 
 /// Gives an order to all members, and waits for them. `obeyed` is called for each that has.

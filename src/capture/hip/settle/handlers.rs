@@ -25,7 +25,7 @@ use crate::capture::hip::callback_slot;
 use crate::capture::hip::thread_state::STATE;
 use crate::capture::runtime::meets;
 use crate::capture::tables::{Next, Tables, slot};
-use crate::sys::ForkGuard;
+use crate::sys::{ForkGuard, this_thread};
 
 const POLL: Duration = Duration::from_micros(20);
 /// Handlers beyond these are not waited for.
@@ -156,11 +156,6 @@ pub(super) fn wait_for(only_stream: Option<u64>) {
 
 fn used() -> impl Iterator<Item = &'static WatchedHandler> {
     ENTRIES.iter().take(USED.load(Acquire))
-}
-
-fn this_thread() -> u64 {
-    // SAFETY: the call takes no arguments and cannot fail.
-    unsafe { libc::pthread_self() }
 }
 
 impl WatchedHandler {
