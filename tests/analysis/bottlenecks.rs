@@ -5,7 +5,9 @@
 use serde_json::Value;
 use testbed::Perfetto;
 
-use crate::{MS, Traced, assert_first_finding, assert_tables_equal_sql, int, list, time_on};
+use crate::{
+    MS, Traced, assert_first_finding, assert_tables_equal_sql, first_own, int, list, time_on,
+};
 
 fn example(name: &str, arguments: &[&str]) -> Traced {
     Traced::example(&format!("bottlenecks/{name}.hip"), arguments)
@@ -21,7 +23,7 @@ fn first<'a>(path: &'a Value, kind: &str) -> &'a Value {
 fn a_slow_host_loop() {
     let trace = example("slow_host", &[]);
     let summary = trace.json(&["summary"]);
-    let blamed = &summary["idle"][0];
+    let blamed = first_own(&summary["idle"]);
     assert_first_finding(&summary, "host_work", &["load_batch"]);
     assert_eq!(summary["steps"]["count"], 10);
     assert_eq!(blamed["cause"], "late_launch", "{summary:#}");
@@ -44,7 +46,7 @@ fn a_slow_host_loop() {
 fn a_needless_sync() {
     let trace = example("needless_sync", &[]);
     let summary = trace.json(&["summary"]);
-    let blamed = &summary["idle"][0];
+    let blamed = first_own(&summary["idle"]);
     assert_first_finding(
         &summary,
         "synchronization",

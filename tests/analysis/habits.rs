@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{MS, Traced, assert_first_finding, int, list, time_on};
+use crate::{MS, Traced, assert_first_finding, first_own, int, list, time_on};
 
 fn habit(name: &str, options: &[&str]) -> Traced {
     Traced::program(Path::new("tests/analysis/habits.hip"), options, &[name])
@@ -36,7 +36,7 @@ fn a_pause_is_no_idle_time() {
 fn a_new_thread_is_not_blamed_for_the_time_before_it() {
     let summary = habit("first-launch-of-thread", &[]).json(&["summary"]);
     assert_first_finding(&summary, "stall", &["outside any range or call"]);
-    assert!(int(&summary["findings"][0]["cost_ns"]) >= 2000 * MS);
+    assert!(int(&first_own(&summary["findings"])["cost_ns"]) >= 2000 * MS);
     assert!(summary["gaps"][0]["activity"].is_null(), "{summary:#}");
 }
 

@@ -74,10 +74,18 @@ fn int(value: &Value) -> i64 {
     value.as_i64().unwrap()
 }
 
+/// The first of the findings or idle causes that is not a lack of cores, which other tests bring
+/// about at any time.
+#[track_caller]
+fn first_own(rows: &Value) -> &Value {
+    let is_own = |row: &&Value| row["kind"] != "no_core" && row["cause"] != "no_core";
+    (list(rows).iter().find(is_own)).unwrap_or_else(|| panic!("{rows:#}"))
+}
+
 /// The first finding must be of this kind, and hold each of these words in its text or its site.
 #[track_caller]
 fn assert_first_finding(summary: &Value, kind: &str, words: &[&str]) {
-    let first = &summary["findings"][0];
+    let first = first_own(&summary["findings"]);
     let said = ["text", "range", "operator", "frame"].map(|key| first[key].as_str().unwrap_or(""));
     let says = |word: &&str| said.iter().any(|text| text.contains(word));
     assert!(

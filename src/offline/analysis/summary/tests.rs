@@ -141,6 +141,19 @@ fn a_copy_that_blocks_is_a_synchronising_call() {
 }
 
 #[test]
+fn a_core_that_is_missing_while_a_copy_blocks_costs_nothing_until_the_copy_ends() {
+    for function in ["hipMemcpy", "hipMemcpyAsync"] {
+        let mut trace = Trace::default();
+        let copy = trace.call(function, (0, 1040), &[]);
+        trace.work(Some(copy), "Copy", 0, (10, 1000));
+        trace.state("Preempted", (100, 1030));
+        trace.kernel(2000, "a", 0, (2005, 2100));
+        let idle = &trace.summary().gpus[0].idle_by_cause;
+        assert_eq!(idle.no_core_ns, 30 * US, "{function}");
+    }
+}
+
+#[test]
 fn other_gaps_are_queued_or_unknown_or_inside_the_launch() {
     let mut trace = Trace::default();
     let graph = trace.call("hipGraphLaunch", (0, 10), &[]);

@@ -301,6 +301,7 @@ impl HostThread {
     pub fn was_held_by_copy(&mut self, call: Range<u64>, by: HostActivity, places: &Places) {
         if self.blocked_copy.replace(call.start) != Some(call.start) {
             self.held.add((call.end - call.start, by), places);
+            self.last_wait_end = self.last_wait_end.max(call.end);
         }
     }
 
