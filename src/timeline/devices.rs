@@ -184,8 +184,27 @@ impl Devices {
             .is_some_and(|oldest| age(oldest) >= HOLD_NANOS + BATCH_NANOS)
         {
             let due = self.held.partition_point(|held| age(held) >= HOLD_NANOS);
-            self.release_if_ready(due, common, out);
+            let overtaken = self.move_up_overtaken(due);
+            self.release_if_ready(due + overtaken, common, out);
         }
+    }
+
+    /// Work can arrive after work that ran later. In a later batch it could get a larger offset,
+    /// which would push it into that work. So it moves up behind the `due` oldest, and is counted.
+    fn move_up_overtaken(&mut self, due: usize) -> usize {
+        let passes = self.passes;
+        let (oldest, newer) = self.held.make_contiguous().split_at_mut(due);
+        let mut last_starts = FxHashMap::<u16, u64>::default();
+        for Held { work, .. } in oldest {
+            let last = last_starts.entry(work.queue.device).or_default();
+            *last = work.start.max(*last);
+        }
+        let is_overtaken = |held: &Held| {
+            let last = last_starts.get(&held.work.queue.device);
+            last.is_some_and(|&start| held.work.end <= start) && !held.awaits_launch(passes)
+        };
+        newer.sort_by_key(|held| !is_overtaken(held));
+        newer.partition_point(is_overtaken)
     }
 
     /// Emits all work but that whose launch may still be in the spool.

@@ -157,6 +157,29 @@ fn a_wait_that_failed_moves_nothing() {
     );
 }
 
+/// The records of a graph's replay wait for each other, and so come after those of later work.
+#[test]
+fn work_that_is_reported_late_gets_the_offset_of_its_neighbours() {
+    let mut stage = Stage::new();
+    let at = |millis| BEGINNING + millis * MILLI;
+    // Each launch and start, and when the work is reported. The quick last one raises the offset.
+    for (id, name, launch, start, reported) in [
+        (1, "first", at(0), at(0) + 50 * MICRO, at(1)),
+        (2, "behind", at(90) + MICRO, at(90) + 150 * MICRO, at(91)),
+        (3, "ahead", at(90), at(90) + 50 * MICRO, at(141)),
+        (4, "quick", at(150), at(150) + 8 * MICRO, at(151)),
+    ] {
+        stage.advance(reported);
+        stage.call("launch", launch, launch + MICRO, launches(id));
+        let stamp = start - 900 * MILLI;
+        stage.kernel(name, work(id, stamp, stamp + KERNEL));
+    }
+    stage.advance(at(401));
+    let (seen, _) = stage.finish(0);
+    let [ahead, behind] = ["ahead", "behind"].map(|name| seen.only("kernel_dispatch", name));
+    assert_eq!(ahead.end, behind.start);
+}
+
 #[test]
 fn a_copy_engine_with_an_error_of_its_own_stays_before_its_kernel() {
     let mut stage = Stage::new();
