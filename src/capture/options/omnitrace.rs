@@ -41,8 +41,7 @@ const SWITCHES: &[Switch] = &[
         options.content.group_by_queue = on
     }),
     ("ROCTRACER_HIP_API_BACKTRACE", |options, on| {
-        let warning = "ROCTRACER_HIP_API_BACKTRACE has no effect: rocfetto records no backtraces";
-        options.warnings.extend(on.then(|| warning.into()));
+        set(options, &[category::CALL_STACK], on)
     }),
 ];
 

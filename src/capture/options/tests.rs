@@ -168,6 +168,8 @@ fn omnitrace_variables_work() {
         options.warnings,
         ["OMNITRACE_USE_ROCTX=perhaps is ignored: expected yes or no"]
     );
+    let has_stacks = |variables| read(variables).content.categories.admits("call_stack");
+    assert!(has_stacks("OMNITRACE_ROCTRACER_HIP_API_BACKTRACE=ON") && !has_stacks(variables));
 }
 
 #[test]
