@@ -23,12 +23,6 @@ pub(crate) const BLOCKED: &str = "Blocked";
 /// The state of a process whose cgroup has used up its CPU quota.
 pub(crate) const THROTTLED: &str = "Throttled";
 
-/// The counters of `--gpu-metrics` that the analyses read.
-pub(crate) const POWER: &str = "Power";
-pub(crate) const GPU_CLOCK: &str = "GPU clock";
-pub(crate) const TEMPERATURE: &str = "Temperature";
-pub(crate) const THROTTLED_BY_POWER: &str = "Throttled by power";
-pub(crate) const THROTTLED_BY_HEAT: &str = "Throttled by heat";
 /// The time for which the driver has taken a process's queues off a GPU.
 pub(crate) const EVICTED: &str = "Queues evicted";
 

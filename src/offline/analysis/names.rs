@@ -11,7 +11,8 @@ use crate::event::calls::CallEffect;
 use crate::event::category::{self, CategoryKind};
 use crate::event::frame::FrameText;
 use crate::event::name::{self, stem};
-use crate::event::{Track, TrackKind, Unit, nvtx};
+use crate::event::{Track, TrackKind, nvtx};
+use crate::spool::record::Metric;
 
 const MAX_CATEGORIES: usize = 64;
 const MAX_NAMES_IN_CATEGORY: usize = 10_000;
@@ -77,27 +78,19 @@ pub(super) enum Gauge {
 impl Gauge {
     pub const COUNT: usize = 5;
     /// In the order of their declaration.
-    pub const ALL: [(Self, &str, Unit); Self::COUNT] = [
-        (Self::Power, name::POWER, Unit::Watts),
-        (Self::Clock, name::GPU_CLOCK, Unit::Hertz),
-        (Self::Temperature, name::TEMPERATURE, Unit::Celsius),
-        (
-            Self::ThrottledByPower,
-            name::THROTTLED_BY_POWER,
-            Unit::Percent,
-        ),
-        (
-            Self::ThrottledByHeat,
-            name::THROTTLED_BY_HEAT,
-            Unit::Percent,
-        ),
+    pub const ALL: [(Self, Metric); Self::COUNT] = [
+        (Self::Power, Metric::Power),
+        (Self::Clock, Metric::GpuClock),
+        (Self::Temperature, Metric::Temperature),
+        (Self::ThrottledByPower, Metric::ThrottledByPower),
+        (Self::ThrottledByHeat, Metric::ThrottledByHeat),
     ];
 
     pub fn of(track: &Track) -> Option<Self> {
-        let is_it = |(_, name, unit): &(Self, &str, Unit)| {
-            track.name == *name && track.kind == TrackKind::Counter(*unit)
-        };
-        Self::ALL.into_iter().find(is_it).map(|it| it.0)
+        Self::ALL.into_iter().find_map(|(gauge, metric)| {
+            let (name, unit) = metric.counter();
+            (track.name == name && track.kind == TrackKind::Counter(unit)).then_some(gauge)
+        })
     }
 }
 

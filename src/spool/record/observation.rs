@@ -64,26 +64,18 @@ pub(crate) enum Metric {
 impl Metric {
     /// In the order of their declaration, each with the name and unit of its counter.
     const ALL: [(Self, &str, Unit); 12] = [
-        (Self::Power, name::POWER, Unit::Watts),
-        (Self::GpuClock, name::GPU_CLOCK, Unit::Hertz),
+        (Self::Power, "Power", Unit::Watts),
+        (Self::GpuClock, "GPU clock", Unit::Hertz),
         (Self::MemoryClock, "Memory clock", Unit::Hertz),
-        (Self::Temperature, name::TEMPERATURE, Unit::Celsius),
+        (Self::Temperature, "Temperature", Unit::Celsius),
         (Self::MemoryTemperature, "Memory temperature", Unit::Celsius),
         (Self::GpuBusy, "GPU busy", Unit::Percent),
         (Self::MemoryBusy, "Memory busy", Unit::Percent),
         (Self::VramUsed, "VRAM used", Unit::Bytes),
         (Self::XgmiRead, "xGMI read a second", Unit::Bytes),
         (Self::XgmiWritten, "xGMI written a second", Unit::Bytes),
-        (
-            Self::ThrottledByPower,
-            name::THROTTLED_BY_POWER,
-            Unit::Percent,
-        ),
-        (
-            Self::ThrottledByHeat,
-            name::THROTTLED_BY_HEAT,
-            Unit::Percent,
-        ),
+        (Self::ThrottledByPower, "Throttled by power", Unit::Percent),
+        (Self::ThrottledByHeat, "Throttled by heat", Unit::Percent),
     ];
 
     pub(crate) fn counter(self) -> (&'static str, Unit) {
