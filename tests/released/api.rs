@@ -1,13 +1,13 @@
-//! A program written against all of the Rust API of 61ce6d8. It passes by compiling, so its
-//! types are spelled out.
+//! A program written against all of the released Rust API. It passes by compiling, so its types
+//! are spelled out.
 #![allow(dead_code, clippy::type_complexity)]
 
 use std::ffi::{c_char, c_void};
 use std::fmt::{Debug, Display};
 use std::hash::Hash;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::num::NonZeroU32;
-use std::ops::{Add, Range};
+use std::ops::{Add, Deref, Range};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -17,13 +17,15 @@ use rocfetto::config::{self, TraceConfig, Warning};
 use rocfetto::dump::{Detail, Dump};
 use rocfetto::event::{
     self, Argument, Event, FlowId, MissingWork, Process, Sample, Slice, Track, TrackId, TrackKind,
+    argument, category,
 };
 use rocfetto::layer::Layer;
+use rocfetto::read::{self, ReadOutcome};
 use rocfetto::rocm::{self, AttachError, Forwarder, Options};
 use rocfetto::{
     Arg, Builder, Category, CorrelationId, Counter, Device, DeviceTime, Error, ExternalIdGuard,
-    Name, OpenRange, OpenSlice, Queue, Report, Sink, SliceBuilder, SliceGuard, Text, Ticks,
-    Timestamp, Tracer, Unit, Value, WorkBuilder,
+    Name, OpenRange, OpenSlice, Queue, Report, RunRange, RunTracer, Sink, SliceBuilder, SliceGuard,
+    Stream, Text, Ticks, Timestamp, Tracer, Unit, Value, WorkBuilder,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -40,6 +42,10 @@ macro_rules! implement {
 
 implement!([Debug + Unpin]: Builder, ExternalIdGuard, OpenSlice, SliceGuard);
 implement!([Send]: Builder);
+implement!([Debug + Unpin]: RunRange);
+implement!([Clone + Debug + Send + Sync + Unpin]: ReadOutcome);
+implement!([Copy + Debug + Send + Sync + Unpin]: RunTracer, Stream, Stream<Ticks>);
+implement!([Deref<Target = Queue<Ticks>>]: Stream<Ticks>);
 implement!([Debug + Send + Sync + Unpin]: Error, Forwarder, Layer, OpenRange);
 implement!([Clone + Debug + Send + Sync + Unpin]:
     Tracer, Category, Counter, Device, Device<Ticks>, Options, AttachError, TraceConfig, Warning,
@@ -162,6 +168,70 @@ fn device<'c, 'a, T: DeviceTime>(
     work.launched_by(id).launched_by(None).record(time);
 }
 
+fn streams_and_waits<'c, 'a, T>(
+    slice: SliceBuilder<'c, 'a>,
+    stream: &Stream<T>,
+    (category, open, guard): (&Category, &OpenSlice, &SliceGuard<'_>),
+    id: CorrelationId,
+) {
+    let _: fn(&Device<T>, u16, &str) -> Stream<T> = Device::stream;
+    let _: [SliceBuilder<'c, 'a>; 5] = [
+        slice.stream(stream),
+        slice.waits_for_stream(stream),
+        slice.marks_event(stream, 1_u64),
+        slice.waits_for_event(1_u64),
+        slice.waits_for_own_work(),
+    ];
+    slice.record_on_thread(1_u32, Timestamp::now()..Timestamp::now());
+    let _: fn(&Tracer, u32, &str) = Tracer::name_thread;
+    category.set_launch(open, id);
+    category.set_launch(open, None);
+    guard.set_launch(id);
+    guard.set_launch(None);
+}
+
+fn run_tracer(run: RunTracer, path: impl AsRef<Path>) {
+    let _: fn() -> Option<RunTracer> = RunTracer::find;
+    let _: fn(RunTracer) -> bool = RunTracer::is_recording;
+    let _: fn(RunTracer, &str, &[(&str, Value<'_>)]) -> RunRange = RunTracer::range;
+    let _: fn(RunTracer, &str, &[(&str, Value<'_>)]) = RunTracer::mark;
+    let _: fn(RunTracer, &str, Unit, f64) = RunTracer::counter;
+    let _: [fn(RunTracer); 2] = [RunTracer::pause, RunTracer::resume];
+    let _: Result<(), Error> = run.snapshot(path);
+}
+
+fn reading(path: impl AsRef<Path>, input: impl Read, sink: &mut dyn Sink, outcome: ReadOutcome) {
+    let _: [io::Result<ReadOutcome>; 2] = [read::file(path, sink), read::stream(input, sink)];
+    let _: (bool, Vec<Track>) = (outcome.cut_off, outcome.unfinished);
+}
+
+const CATEGORIES: [&str; 7] = [
+    category::HIP_API,
+    category::HSA_API,
+    category::MARKER_API,
+    category::KERNEL_DISPATCH,
+    category::MEMORY_COPY,
+    category::BARRIER,
+    category::CPU_OP,
+];
+const ARGUMENTS: [&str; 15] = [
+    argument::CORR_ID,
+    argument::EXTERNAL_ID,
+    argument::COPY_BYTES,
+    argument::DEVICE,
+    argument::QUEUE,
+    argument::STREAM,
+    argument::EVENT,
+    argument::GRAPH_ID,
+    argument::GRAPH_NODE,
+    argument::GRAPH_LAYER,
+    argument::STACK,
+    argument::UNFINISHED,
+    argument::ERROR,
+    argument::WAITS_FOR,
+    argument::MARKS_EVENT,
+];
+
 fn events<'a>(event: Event<'a>, track: Track, process: Process, report: event::Report) {
     match event {
         Event::Track(&Track { .. }) | Event::TrackClosed(TrackId { .. }) => {}
@@ -192,6 +262,7 @@ fn events<'a>(event: Event<'a>, track: Track, process: Process, report: event::R
     ];
     let _: [TrackKind; 2] = [TrackKind::Counter(Unit::Count), TrackKind::Other];
     let _: [event::Unit; 3] = [Unit::Count, Unit::Bytes, Unit::Nanoseconds];
+    let _: [Unit; 4] = [Unit::Watts, Unit::Hertz, Unit::Celsius, Unit::Percent];
     let _: (u32, Vec<String>, String) = (process.pid, process.command, process.host);
     let _: (Option<u32>, Option<i64>) = (process.rank, process.realtime_offset);
 
@@ -199,7 +270,7 @@ fn events<'a>(event: Event<'a>, track: Track, process: Process, report: event::R
     let _ = [Value::Bool(true), Value::Signed(1_i64), Value::Float(1_f64)];
     let _: Option<u64> = Value::Text("text").as_u64();
 
-    let _: [u64; 11] = [
+    let _: [u64; 16] = [
         report.host_slices,
         report.kernels,
         report.copies,
@@ -211,6 +282,11 @@ fn events<'a>(event: Event<'a>, track: Track, process: Process, report: event::R
         report.shifted,
         report.max_shift_ns,
         report.clamped,
+        report.evicted_launches,
+        report.evicted_ranges,
+        report.cpu_samples,
+        report.lost_cpu_events,
+        report.unwatched_threads,
     ];
     let mut missing: Vec<MissingWork> = report.missing;
     let work = missing.remove(0);
@@ -236,8 +312,9 @@ fn rocm(error: AttachError) {
     let _: fn(&Tracer, &Options) -> Result<(), AttachError> = rocm::attach;
     let _: fn() -> Options = Options::new;
     let _: [fn(Options, &str) -> Options; 2] = [Options::include_api, Options::exclude_api];
-    let _: [fn(Options, bool) -> Options; 3] = [
+    let _: [fn(Options, bool) -> Options; 4] = [
         Options::barriers,
+        Options::call_stacks,
         Options::mangled_kernels,
         Options::truncate_kernels,
     ];

@@ -1,4 +1,4 @@
-//! The commands, flags, variables, symbols and JSON keys in surface.txt are all still there.
+//! The commands, flags, variables, symbols, C declarations and JSON keys in surface.txt are all still there.
 
 use std::collections::BTreeSet;
 
@@ -65,6 +65,18 @@ fn exported_symbols() {
     assert_none_is_gone("symbol", |name| exported.lines().any(|line| line == name));
 }
 
+/// A struct is listed up to its last member, as it may grow.
+#[test]
+fn c_declarations() {
+    let lines = include_str!("../../include/rocfetto.h").lines();
+    let code = lines.filter(|line| !line.trim_start().starts_with("//"));
+    let words: Vec<_> = code.flat_map(str::split_whitespace).collect();
+    let header = words.join(" ") + " ";
+    assert_none_is_gone("c", |declaration| {
+        header.contains(&format!("{declaration} "))
+    });
+}
+
 /// Adds the path of each key, such as `summary.gpus[].idle_ns`.
 fn add_keys(path: &str, value: &Value, keys: &mut BTreeSet<String>) {
     match value {
@@ -120,5 +132,7 @@ fn json_keys() {
             add_keys(command, &serde_json::from_str(&json).unwrap(), &mut keys);
         }
     }
+    let json = rocfetto("diff --format=json pipeline ranks");
+    add_keys("diff", &serde_json::from_str(&json).unwrap(), &mut keys);
     assert_none_is_gone("key", |key| keys.contains(key));
 }
