@@ -42,6 +42,9 @@ pub use forwarder::Forwarder;
 /// This takes HIP's one callback slot from whoever has it, as HIP does not tell. If your program
 /// uses roctracer, use a [`Forwarder`].
 ///
+/// On HIP 7, first wait for the replays of graphs. HIP crashes under any tracer if it reports a
+/// replay after its graph was destroyed, and only later replays can be guarded.
+///
 /// HSA calls, work of other runtimes, allocations, scratch memory and roctx markers are not
 /// recorded. They need `rocfetto run`.
 ///
