@@ -3,7 +3,7 @@
 use testbed::{Perfetto, Rocm, Run, TRACE};
 
 use crate::{
-    ROCFETTO, assert_ends_well, assert_whole, attach, await_launches, record, server, start,
+    ROCFETTO, ROCMS, assert_ends_well, assert_whole, attach, await_launches, record, server, start,
 };
 
 #[test]
@@ -111,4 +111,21 @@ fn a_launched_process_gets_a_window_which_closes_even_if_attach_is_killed() {
     assert_whole(&run, &[(TRACE.into(), window)]);
     let later = format!("slice WHERE category = 'hip_api' AND ts > {stopped}");
     assert_eq!(Perfetto::load(run.path(TRACE)).check().count(&later), 0);
+}
+
+#[test]
+fn each_capture_that_began_before_the_trace_is_known_as_one() {
+    for rocm in ROCMS {
+        let run = Run::new();
+        let capturer = rocm.compile("tests/attach/programs/capturer.hip", &[]);
+        let program = start(&mut run.command(capturer));
+        let (_, output) = record(&run, program.pid(), &["-o", TRACE], || {
+            run.write("go", "");
+            program.wait_for_stdout("done");
+        });
+        assert_ends_well(program);
+        output.assert_says(" 0 kernels, 0 copies, 0 lost\n");
+        let captured = "slice WHERE extract_arg(arg_set_id, 'debug.captured')";
+        assert_eq!(Perfetto::load(run.path(TRACE)).count(captured), 4);
+    }
 }

@@ -24,6 +24,9 @@ pub(super) enum CaptureOrigin {
     OfThread(u32),
     /// A capture ended before its other streams had joined it, and HIP 6 goes on capturing those.
     Unjoined,
+    /// A late start has found the stream being captured. It may only have joined another's capture,
+    /// and then its end is never seen.
+    Found(u64),
 }
 
 impl CaptureOrigin {
@@ -33,6 +36,17 @@ impl CaptureOrigin {
         } else {
             Self::OfThread(state.serial())
         }
+    }
+
+    fn is_stream_of(self, other: Self) -> bool {
+        match self {
+            Self::Found(handle) => other == Self::Handle(handle),
+            _ => other == self,
+        }
+    }
+
+    fn is_surely_open(&self) -> bool {
+        matches!(self, Self::Handle(_) | Self::OfThread(_))
     }
 }
 
@@ -57,10 +71,12 @@ impl Captures {
         self.any.load(Relaxed)
     }
 
-    /// As [`Captures::any`], but without what is left of an unjoined capture.
+    /// As [`Captures::any`], but only those that were seen to begin, and have not ended.
     pub(super) fn any_is_open(&self) -> bool {
-        let is_open = |origin: &CaptureOrigin| *origin != CaptureOrigin::Unjoined;
-        !self.process.is_this_process() || lock(&self.origins).iter().any(is_open)
+        !self.process.is_this_process()
+            || lock(&self.origins)
+                .iter()
+                .any(CaptureOrigin::is_surely_open)
     }
 
     pub(super) fn began(&self, origin: CaptureOrigin) {
@@ -70,15 +86,15 @@ impl Captures {
     /// A capture that has gone wrong ends too, unless the call itself was refused.
     pub(super) fn ended(&self, origin: CaptureOrigin, failure: Option<Failure>) {
         if !matches!(failure, Some(Failure(INVALID_VALUE | WRONG_THREAD))) {
-            self.retain(|known| known != origin);
+            self.forget(origin);
         }
         if failure == Some(Failure(UNJOINED)) {
             self.began(CaptureOrigin::Unjoined);
         }
     }
 
-    pub(super) fn retain(&self, goes_on: impl Fn(CaptureOrigin) -> bool) {
-        self.change(|origins| origins.retain(|&origin| goes_on(origin)));
+    pub(super) fn forget(&self, origin: CaptureOrigin) {
+        self.change(|origins| origins.retain(|known| !known.is_stream_of(origin)));
     }
 
     fn change(&self, change: impl FnOnce(&mut FxHashSet<CaptureOrigin>)) {

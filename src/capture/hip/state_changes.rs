@@ -60,10 +60,9 @@ impl Hip {
         // Under a forwarder, a call of ours would take the launch's correlation id away.
         if let (Some(_), Some(streams), Some(_)) = (&self.late_start, &self.streams, &self.results)
             && handle > PER_THREAD_STREAM
-            && !self.captures.any()
             && state.as_ours(|| streams.is_captured(handle)) == Some(true)
         {
-            self.captures.began(CaptureOrigin::Handle(handle));
+            self.captures.began(CaptureOrigin::Found(handle));
         }
     }
 
@@ -71,7 +70,7 @@ impl Hip {
     pub(super) fn forget_stream(&self, handle: u64) {
         if handle > PER_THREAD_STREAM {
             retire_stream_key(handle);
-            (self.captures).retain(|origin| origin != CaptureOrigin::Handle(handle));
+            self.captures.forget(CaptureOrigin::Handle(handle));
         }
     }
 
