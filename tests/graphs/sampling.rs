@@ -70,7 +70,10 @@ fn untimed_replays_are_not_idle_time_and_steps_are_judged_by_the_timed_ones() {
         assert!(findings.contains("alpha (90.9%)"), "{findings}");
 
         let path = scene.json(&["critical-path", TRACE]);
-        assert_eq!(path["rows"][0]["name"], "(untimed replays)", "{path:#}");
+        // On a loaded machine, the start of the runtime can take longer than any kernel.
+        let mut rows = path["rows"].as_array().unwrap().iter();
+        let longest = rows.find(|row| row["kind"] == "kernel").unwrap();
+        assert_eq!(longest["name"], "(untimed replays)", "{path:#}");
 
         for (edit, copy) in [("convert", "copy.json"), ("merge", "copy.perfetto-trace")] {
             scene.command(&[edit, TRACE, "-o", copy]);
