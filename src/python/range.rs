@@ -74,13 +74,11 @@ unsafe extern "C" fn enter(range: *mut Range, _: Object) -> Object {
     // SAFETY: Python passes one of ours. No other Python code runs while the entries are changed.
     called(|gil| unsafe {
         // During a pause a range may open a window, but nobody will see its arguments.
-        let keywords = if app::is_recording() {
-            (*range).keywords
-        } else {
-            ptr::null_mut()
+        let keywords = match app::is_recording() {
+            true => Some((*range).keywords),
+            false => app::is_traced().then_some(ptr::null_mut()),
         };
-        let begun =
-            app::is_traced().then(|| gil.with_label((*range).name, keywords, app::Range::begin));
+        let begun = keywords.map(|it| gil.with_label((*range).name, it, app::Range::begin));
         (*range).entries.push((this_thread(), begun.flatten()));
         gil.keep(range.cast())
     })
