@@ -66,6 +66,18 @@ fn each_block_has_only_its_own_work_and_the_summary_is_plain_data() {
 }
 
 #[test]
+fn a_script_written_for_a_release_still_runs() {
+    let run = Run::new();
+    let mut python = run.command_without_gpu(installed::get().venv.join("bin/python"));
+    python.arg(testbed::workspace().join("tests/released/api.py"));
+    python.succeeds();
+    let trace = Perfetto::load(run.path("rocfetto.perfetto-trace"));
+    let names = "SELECT name AS line FROM slice WHERE category = 'marker_api' ORDER BY ts";
+    assert_eq!(trace.check().lines(names), ["block", "function", "mark"]);
+    assert_eq!(trace.count("counter"), 8);
+}
+
+#[test]
 fn a_snapshot_shows_the_open_range() {
     let run = Run::new();
     script(&run, "recorder").succeeds();
