@@ -10,8 +10,8 @@ use perf_event_open_sys::bindings as kernel;
 
 use crate::spool::record::ThreadState;
 use crate::stacks::Registers;
+use crate::sys::PAGE_BYTES;
 
-const PAGE_BYTES: usize = 4096;
 /// A sample copies so much of the stack. A record cannot be much larger.
 const STACK_BYTES: usize = 60 << 10;
 /// The registers `rbp`, `rsp` and `rip`, which come in that order.

@@ -18,10 +18,9 @@ use serde::{Deserialize, Serialize};
 use super::Spool;
 use super::layout::STACK_WORDS;
 use super::record::{Frame, MAX_FRAMES, StackId};
-use crate::sys::FileStamp;
+use crate::sys::{FileStamp, PAGE_BYTES};
 
 const POSITION_BITS: u32 = 40;
-const PAGE_BYTES: usize = 4096;
 
 /// What frames lie in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -25,6 +25,8 @@ pub(crate) use fork::ForkGuard;
 pub(crate) use lock::{Lock, Owner, is_locked, try_lock, unlock};
 pub(crate) use quiet::spawn_quiet_thread;
 
+pub(crate) const PAGE_BYTES: usize = 4096;
+
 /// Writes one line to stderr, in one piece. If stderr takes no more, that neither panics nor
 /// raises a signal in the program.
 pub(crate) fn say(message: &str) {

@@ -10,7 +10,7 @@ use super::{RunOptions, Setting, Takes, setting};
 
 const BUFFER_BYTES: RangeInclusive<u64> = 1 << 20..=2 << 30;
 /// The hardware takes the buffer's address and size in pages.
-const PAGE_BYTES: u64 = 4096;
+pub(crate) const GPU_PAGE_BYTES: u32 = 4096;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ThreadTrace {
@@ -98,7 +98,7 @@ fn set_buffer(options: &mut RunOptions, text: &str) -> Result<(), String> {
     if !BUFFER_BYTES.contains(&bytes) {
         return Err("expected a size from 1MiB to 2GiB".into());
     }
-    options.thread_trace.buffer_bytes = bytes.next_multiple_of(PAGE_BYTES) as u32;
+    options.thread_trace.buffer_bytes = (bytes as u32).next_multiple_of(GPU_PAGE_BYTES);
     Ok(())
 }
 

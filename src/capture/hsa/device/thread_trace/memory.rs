@@ -5,9 +5,8 @@ use std::ffi::c_void;
 use hsa_sys::{HSA_STATUS_SUCCESS, hsa_agent_t, hsa_amd_memory_pool_t, hsa_status_t};
 
 use super::super::runtime::Runtime;
+use crate::capture::options::thread_trace::GPU_PAGE_BYTES;
 use crate::capture::tables::push_item;
-
-const PAGE_BYTES: usize = 4096;
 
 /// The pools of one GPU. aqlprofile keeps its address, as the data of the callbacks.
 pub(super) struct BufferPools {
@@ -66,7 +65,7 @@ pub(super) unsafe extern "C" fn allocate(
         memory.device_pool
     };
     let runtime = memory.runtime;
-    let bytes = (bytes as usize).next_multiple_of(PAGE_BYTES);
+    let bytes = (bytes as usize).next_multiple_of(GPU_PAGE_BYTES as usize);
     let allocate = |flags| {
         // SAFETY: aqlprofile passes room for the address.
         unsafe { (runtime.pool_allocate)(pool, bytes, flags, out) }
