@@ -91,7 +91,7 @@ impl Delay {
     ];
 }
 
-/// A part of the gap from `start` to `end`.
+/// A part of the gap from `start` to `end`. It begins where the one before it has ended.
 #[derive(Clone, Copy)]
 pub(super) struct IdleEntry {
     pub start: u64,

@@ -180,7 +180,7 @@ impl<'a> Evidence<'a> {
                 Lost {
                     time,
                     largest,
-                    gaps: cost.per_step.count,
+                    gaps: cost.gaps,
                 },
             )
         });

@@ -90,3 +90,46 @@ fn reason_for_idling(
         evidence.because(cause, place)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::offline::analysis::testing::{Program, US};
+
+    /// One gap has the end of a step and the start of the next, and either may be the longer.
+    #[test]
+    fn a_gap_between_two_steps_is_shared_out_as_it_was_spent() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let [load, extra] = [(); 2].map(|()| random.u64(10_000..50_000));
+            let (culprit, is_preempted) = (random.choice(["load", "save"]).unwrap(), random.bool());
+            let program = Program::of(12, Some("step"), |program, step| {
+                let work = |program: &mut Program, name, usual: u64| {
+                    let extra = extra * u64::from(step == 6 && name == culprit);
+                    let middle = program.now + usual / 2;
+                    if is_preempted && extra > 0 {
+                        program.trace.state("Preempted", (middle, middle + extra));
+                    }
+                    program.work(name, usual + extra);
+                };
+                work(program, "load", load);
+                program.launch("gemm", 500);
+                program.sync();
+                work(program, "save", 1000);
+            });
+            let slow = program.trace.summary().steady.steps.unwrap().slow;
+            let said = slow.iter().flat_map(|step| {
+                (step.differences.iter()).map(|it| (step.number, &*it.text, it.extra_ns / US))
+            });
+            let reason = match is_preempted {
+                true => "idle, as the launching thread has no core".to_owned(),
+                false => format!("idle, as the host is busy in {culprit}"),
+            };
+            let said = Vec::from_iter(said);
+            let is_right = |text, micros: u64| text == reason && micros.abs_diff(extra) < 200;
+            assert!(
+                matches!(said[..], [(7, text, micros)] if is_right(text, micros)),
+                "seed {seed}: {extra} µs in {culprit}, but {said:?}"
+            );
+        }
+    }
+}

@@ -61,8 +61,8 @@ fn time_without_a_core_is_taken_from_the_hosts_work() {
         trace.state("Preempted", (start + 4000, start + 9000));
     });
     assert_eq!(findings[0].kind, FindingKind::NoCore);
-    // 2 ms in each of the 99 steps between the first kernel and the last.
-    assert_eq!(findings[0].cost_ns.div_ceil(1000 * US), 198);
+    // 2 ms in each of the 99 steps between the first kernel and the last, and the first launch.
+    assert_eq!(findings[0].cost_ns, (99 * 2000 + 5) * US);
     assert!(findings[0].advice.starts_with("Other threads"));
 }
 

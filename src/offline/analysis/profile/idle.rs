@@ -39,11 +39,28 @@ pub(crate) enum Cause {
     UnknownShort,
 }
 
-/// Time, with its largest piece: how long that is, and when it begins.
+/// The idle time of one cause at one place.
 #[derive(Clone, Default)]
 pub(crate) struct Cost {
     pub per_step: PerStep,
+    pub gaps: u64,
+    /// The most that it has of one gap, and when that gap begins.
     pub largest: (u64, u64),
+    /// The same for its latest gap.
+    latest: (u64, u64),
+}
+
+impl Cost {
+    fn add_to_gap(&mut self, time: u64, gap_start: u64) {
+        if self.gaps == 0 || self.latest.1 != gap_start {
+            self.gaps += 1;
+            self.latest = (0, gap_start);
+        }
+        self.latest.0 += time;
+        if self.latest.0 > self.largest.0 {
+            self.largest = self.latest;
+        }
+    }
 }
 
 /// One gap, and its parts.
@@ -73,6 +90,8 @@ pub(super) struct IdleScan<'a> {
     pub window: Range<u64>,
     pub steps: JudgedCursor<'a>,
     pub watched: &'a [usize],
+    /// Where the last part of a gap has ended.
+    pub now: u64,
     pub profile: IdleProfile,
 }
 
@@ -95,16 +114,15 @@ impl IdleScan<'_> {
     }
 
     pub fn visit(&mut self, idle: &IdleEntry) {
-        let inside = idle.start.max(self.window.start)..idle.end.min(self.window.end);
-        if inside.is_empty() {
+        let gap_start = idle.start.max(self.window.start);
+        if gap_start >= idle.end.min(self.window.end) {
             return;
         }
-        let length = idle.end - idle.start;
-        let mut time = idle.time;
-        if inside.end - inside.start < length {
-            time = (u128::from(time) * u128::from(inside.end - inside.start) / u128::from(length))
-                as u64;
+        let start = self.now.max(idle.start);
+        if !matches!(idle.delay, Delay::Held | Delay::HeldUnseen) {
+            self.now = start + idle.time;
         }
+        let mut part = start.max(gap_start)..self.now.min(self.window.end);
         let (cause, place) = match idle.delay {
             Delay::Paused => return,
             Delay::Held | Delay::HeldUnseen => {
@@ -119,7 +137,7 @@ impl IdleScan<'_> {
             Delay::Late | Delay::BetweenLaunches => match self.cause_in(idle) {
                 Some(cause) => (cause, idle.place),
                 None => {
-                    time -= self.use_lead(time, idle.place, &inside);
+                    part.start += self.use_lead(&part, idle.place, gap_start);
                     match idle.delay {
                         Delay::Late => (Cause::HostWork, idle.place),
                         _ => (Cause::Launching, idle.place),
@@ -133,40 +151,37 @@ impl IdleScan<'_> {
             Delay::Unknown if idle.time < DISPATCH_NS => (Cause::UnknownShort, NOWHERE),
             Delay::Unknown => (Cause::Unknown, NOWHERE),
         };
-        self.add(cause, place, time, &inside);
+        self.add(cause, place, part, gap_start);
     }
 
     /// Returns how much of this late time the last wait answers for.
-    fn use_lead(&mut self, late: u64, doing: PlaceId, gap: &Range<u64>) -> u64 {
+    fn use_lead(&mut self, late: &Range<u64>, doing: PlaceId, gap_start: u64) -> u64 {
         let Some((lead @ 1.., cause, wait)) = self.profile.lead else {
             return 0;
         };
-        let used = lead.min(late);
+        let used = lead.min(late.end.saturating_sub(late.start));
         self.profile.lead = Some((lead - used, cause, wait));
         if doing != wait {
             *self.profile.after_waits.entry(doing).or_default() += used;
         }
-        self.add(cause, wait, used, gap);
+        self.add(cause, wait, late.start..late.start + used, gap_start);
         used
     }
 
-    fn add(&mut self, cause: Cause, place: PlaceId, time: u64, gap: &Range<u64>) {
-        let step = self.steps.step_at(gap.start.midpoint(gap.end));
-        let (Some(step), 1..) = (step, time) else {
-            return;
-        };
+    /// A gap often has the end of one step and the start of the next.
+    fn add(&mut self, cause: Cause, place: PlaceId, part: Range<u64>, gap_start: u64) {
         let profile = &mut self.profile;
-        let cost = profile.costs.entry((cause, place)).or_default();
-        cost.per_step.add(step, time, self.watched);
-        if time > cost.largest.0 {
-            cost.largest = (time, gap.start);
-        }
-        if profile.current.start != gap.start {
-            profile.end_gap();
-            profile.current.start = gap.start;
-        }
-        profile.current.length += time;
-        profile.current.parts.push((cause, place, time));
+        self.steps.share_out(part, |step, time| {
+            let cost = profile.costs.entry((cause, place)).or_default();
+            cost.per_step.add(step, time, self.watched);
+            cost.add_to_gap(time, gap_start);
+            if profile.current.start != gap_start {
+                profile.end_gap();
+                profile.current.start = gap_start;
+            }
+            profile.current.length += time;
+            profile.current.parts.push((cause, place, time));
+        });
     }
 
     pub fn finish(mut self) -> IdleProfile {

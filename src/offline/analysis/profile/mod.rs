@@ -61,6 +61,7 @@ impl Profile {
             window: window.clone(),
             steps: steps.cursor(&steps.on_gpu),
             watched: &watched,
+            now: 0,
             profile: IdleProfile::default(),
         };
         subject.scan_idle(|entry| idle.visit(entry))?;

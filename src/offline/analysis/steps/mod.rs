@@ -63,6 +63,18 @@ impl JudgedCursor<'_> {
         }
         self.last.1
     }
+
+    /// Gives `visit` each judged step that has some of this time, and how much.
+    #[inline]
+    pub fn share_out(&mut self, mut time: Range<u64>, mut visit: impl FnMut(usize, u64)) {
+        while !time.is_empty() && self.all.step_at(time.start).is_some() {
+            let end = time.end.min(self.all.boundaries[self.all.step + 1]);
+            if let Some(step) = self.step_at(time.start) {
+                visit(step, end - time.start);
+            }
+            time.start = end;
+        }
+    }
 }
 
 impl<'a> Cursor<'a> {

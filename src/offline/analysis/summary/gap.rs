@@ -25,6 +25,8 @@ pub(super) struct GapParts {
     unknown: u64,
     /// The time that the thread would have gained with a core of its own.
     starved: u64,
+    /// The starts and lengths of what lies in the gap itself of that, the latest first.
+    no_core: Vec<(u64, u64)>,
     /// The rest until the launch returned, and the part of that inside the launch.
     late: u64,
     in_launch: u64,
@@ -74,6 +76,7 @@ impl GapParts {
         parts.starved =
             (scheduling.take_starved(start..submitted, launch.last_wait_end)).min(parts.late);
         parts.late -= parts.starved;
+        parts.no_core = scheduling.no_core.within(&(start..submitted)).collect();
         let call = launch.start.clamp(start, submitted)..submitted;
         parts.in_launch = (call.end - call.start - scheduling.no_core.total(&call)).min(parts.late);
         parts.launch = launch.activity;
@@ -119,46 +122,97 @@ impl GapParts {
         ]
     }
 
+    /// Notes the parts in the order of time, so that each can be given to the step that it lay in.
     pub fn note(&self, device: usize, ledger: &mut Ledger) -> io::Result<()> {
-        let mut note = |time, delay, place: PlaceId| {
-            if time > 0 {
-                ledger.idle.push(&IdleEntry {
-                    start: self.time.start,
-                    end: self.time.end,
-                    time,
-                    delay,
-                    place,
-                    device: device as u32,
-                })?;
-            }
-            io::Result::Ok(())
+        let mut notes = Notes {
+            gap: self,
+            device,
+            ledger,
+            now: self.time.start,
+            no_core: &self.no_core,
+            starved: self.starved,
         };
         let held = match self.held.is_inferred {
             true => Delay::HeldUnseen,
             false => Delay::Held,
         };
-        note(self.held.time, held, self.held.by.place)?;
+        notes.push(self.held.time, held, self.held.by.place)?;
+        // A window mostly begins with a step, so the earlier one has the pause.
+        notes.pass(self.paused, Delay::Paused, NOWHERE)?;
+        let in_gap: u64 = self.no_core.iter().map(|&(_, time)| time).sum();
+        notes.starve(self.starved.saturating_sub(in_gap))?;
         if self.late < BETWEEN_LAUNCHES_NS && !self.is_before_a_graph {
-            note(self.late, Delay::BetweenLaunches, self.busiest().place)?;
+            notes.run(self.late, Delay::BetweenLaunches, self.busiest().place)?;
         } else {
             let before_launch = self.late - self.in_launch;
-            let mut left = before_launch;
-            for (part, activity) in self.busy.cut_to(before_launch) {
-                left -= part.min(left);
-                note(part, Delay::Late, activity.place)?;
-            }
+            let busy = || self.busy.cut_to(before_launch);
             // The rest passed in the call that held the thread, or before the thread's first slice.
-            let in_hold = left.min(self.held.time);
-            note(in_hold, Delay::Late, self.held.by.place)?;
-            note(left - in_hold, Delay::Late, NOWHERE)?;
-            note(self.in_launch, Delay::Late, self.launch.place)?;
+            let rest = before_launch - busy().map(|(time, _)| time).sum::<u64>();
+            let in_hold = rest.min(self.held.time);
+            notes.run(rest - in_hold, Delay::Late, NOWHERE)?;
+            notes.run(in_hold, Delay::Late, self.held.by.place)?;
+            for (time, activity) in busy() {
+                notes.run(time, Delay::Late, activity.place)?;
+            }
+            notes.run(self.in_launch, Delay::Late, self.launch.place)?;
         }
-        note(self.starved, Delay::NoCore, NOWHERE)?;
+        notes.starve(notes.starved)?;
         match self.host_function {
-            Some(function) => note(self.queued, Delay::HostFunction, function.place)?,
-            None => note(self.queued, Delay::Queued, self.launch.place)?,
+            Some(function) => notes.pass(self.queued, Delay::HostFunction, function.place)?,
+            None => notes.pass(self.queued, Delay::Queued, self.launch.place)?,
         }
-        note(self.unknown, Delay::Unknown, NOWHERE)?;
-        note(self.paused, Delay::Paused, NOWHERE)
+        notes.pass(self.unknown, Delay::Unknown, NOWHERE)
+    }
+}
+
+/// Goes through a gap from its start.
+struct Notes<'a> {
+    gap: &'a GapParts,
+    device: usize,
+    ledger: &'a mut Ledger,
+    now: u64,
+    /// What is left of the gap's.
+    no_core: &'a [(u64, u64)],
+    starved: u64,
+}
+
+impl Notes<'_> {
+    fn push(&mut self, time: u64, delay: Delay, place: PlaceId) -> io::Result<()> {
+        if time > 0 {
+            self.ledger.idle.push(&IdleEntry {
+                start: self.gap.time.start,
+                end: self.gap.time.end,
+                time,
+                delay,
+                place,
+                device: self.device as u32,
+            })?;
+        }
+        Ok(())
+    }
+
+    fn pass(&mut self, time: u64, delay: Delay, place: PlaceId) -> io::Result<()> {
+        self.now += time;
+        self.push(time, delay, place)
+    }
+
+    fn starve(&mut self, time: u64) -> io::Result<()> {
+        let time = time.min(self.starved);
+        self.starved -= time;
+        self.pass(time, Delay::NoCore, NOWHERE)
+    }
+
+    /// Time for which the thread had a core, with the stretches between in which it had none.
+    fn run(&mut self, mut time: u64, delay: Delay, place: PlaceId) -> io::Result<()> {
+        while let [later @ .., (start, lost)] = self.no_core
+            && let until_then = start.saturating_sub(self.now)
+            && until_then < time
+        {
+            self.no_core = later;
+            self.pass(until_then, delay, place)?;
+            self.starve(*lost)?;
+            time -= until_then;
+        }
+        self.pass(time, delay, place)
     }
 }

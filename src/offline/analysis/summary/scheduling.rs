@@ -32,22 +32,27 @@ impl Stretches {
         }
     }
 
+    /// When each begins inside this time, and how much of it counts there. The latest first.
     #[inline]
-    pub fn total(&self, time: &Range<u64>) -> u64 {
+    pub fn within(&self, time: &Range<u64>) -> impl Iterator<Item = (u64, u64)> {
         let latest_first = self
             .0
             .iter()
             .rev()
             .take_while(|(it, _)| it.end > time.start);
         let part = |(stretch, counted): &(Range<u64>, u64)| {
-            let common = stretch
-                .end
-                .min(time.end)
-                .saturating_sub(stretch.start.max(time.start));
-            (u128::from(*counted) * u128::from(common) / u128::from(stretch.end - stretch.start))
-                as u64
+            let start = stretch.start.max(time.start);
+            let common = stretch.end.min(time.end).saturating_sub(start);
+            let whole = stretch.end - stretch.start;
+            let part = u128::from(*counted) * u128::from(common) / u128::from(whole);
+            (start, part as u64)
         };
-        latest_first.map(part).sum()
+        latest_first.map(part).filter(|&(_, part)| part > 0)
+    }
+
+    #[inline]
+    pub fn total(&self, time: &Range<u64>) -> u64 {
+        self.within(time).map(|(_, part)| part).sum()
     }
 }
 

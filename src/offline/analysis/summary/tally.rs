@@ -18,7 +18,7 @@ pub(super) struct HostActivity {
 /// An activity, and the time spent on it.
 pub(super) type Spent = (u64, HostActivity);
 
-/// When there are too many activities, the smallest count as the slices around them.
+/// In the order in which they first came. When there are too many, the smallest count as the slices around them.
 #[derive(Clone, Default)]
 pub(super) struct Tally(pub SmallVec<[Spent; 2]>);
 
@@ -50,7 +50,7 @@ impl Tally {
             let Some((deepest, _)) = smalls.max_by_key(|(_, it)| it.1.place) else {
                 return;
             };
-            let (time, inner) = self.0.swap_remove(deepest);
+            let (time, inner) = self.0.remove(deepest);
             let place = places[inner.place].around;
             let (name, range) = (places[place].name, places[place].range);
             self.merge((time, HostActivity { name, range, place }));

@@ -316,12 +316,8 @@ impl HostThread {
         let mut held = Hold::default();
         let mut busy = Tally::default();
         let mut samples = Vec::new();
-        let latest_first = self
-            .intervals
-            .iter()
-            .rev()
-            .skip_while(|past| past.end > until);
-        for past in latest_first.take_while(|past| past.end > since) {
+        let first = self.intervals.partition_point(|past| past.end <= since);
+        for past in (self.intervals.range(first..)).take_while(|past| past.end <= until) {
             held = held.max(past.held);
             let BeforeWait {
                 busy: early,
