@@ -66,6 +66,39 @@ fn time_without_a_core_is_taken_from_the_hosts_work() {
     assert!(findings[0].advice.starts_with("Other threads"));
 }
 
+/// With a core, the thread would reach its wait 2 ms before the kernel ends.
+#[test]
+fn work_that_only_a_missing_core_brings_out_from_behind_the_gpu_is_not_blamed() {
+    for has_ranges in [false, true] {
+        let mut trace = Trace::default();
+        for start in (0..100).map(|step| step * 15_000) {
+            trace.kernel(start + 3000, "gemm", 0, (start + 3010, start + 10_000));
+            trace.state("Preempted", (start + 4000, start + 9500));
+            trace.state("Preempted", (start + 11_000, start + 12_490));
+            trace.call(
+                "hipDeviceSynchronize",
+                (start + 14_990, start + 15_000),
+                &[],
+            );
+            if has_ranges {
+                trace.range("load", (start, start + 3000));
+                trace.range("hidden", (start + 3010, start + 14_990));
+            } else {
+                trace.sample(start + 1500, LOAD);
+                trace.sample(start + 13_000, HIDDEN);
+            }
+        }
+        let summary = trace.summary();
+        // From each kernel's end to the wait.
+        assert_eq!(summary.gpus[0].idle_by_cause.no_core_ns, 99 * 4990 * US);
+        let blamed = of_kind(&summary.steady.findings, FindingKind::HostWork);
+        assert!(
+            matches!(blamed[..], [(text, 290..=297)] if text.contains("busy in load")),
+            "{blamed:?}"
+        );
+    }
+}
+
 #[test]
 fn a_throttled_or_blocked_thread_is_called_so() {
     let throttled = findings(|trace, _, start| {

@@ -25,9 +25,9 @@ pub(super) struct GapParts {
     unknown: u64,
     /// The time that the thread would have gained with a core of its own.
     starved: u64,
-    /// The starts and lengths of what lies in the gap itself of that, the latest first.
+    /// The start and length of each stretch in the gap without a core, the latest first.
     no_core: Vec<(u64, u64)>,
-    /// The rest until the launch returned, and the part of that inside the launch.
+    /// The time beside `starved` until the launch returned, and the part of that inside the launch.
     late: u64,
     in_launch: u64,
     queued: u64,
@@ -73,8 +73,8 @@ impl GapParts {
         parts.late = submitted - start - pauses.total(process, &(start..submitted));
         parts.queued = end - start - paused - parts.late;
         let scheduling = &mut host.threads[launch.track as usize].scheduling;
-        parts.starved =
-            (scheduling.take_starved(start..submitted, launch.last_wait_end)).min(parts.late);
+        let starved = scheduling.take_starved(start..submitted, launch.thread_waits);
+        parts.starved = starved.total.min(parts.late);
         parts.late -= parts.starved;
         parts.no_core = scheduling.no_core.within(&(start..submitted)).collect();
         let call = launch.start.clamp(start, submitted)..submitted;
@@ -83,7 +83,8 @@ impl GapParts {
         parts.is_before_a_graph = ending.is_of_a_graph;
         parts.host_function = ending.host_function;
         if parts.late > 0 {
-            (parts.held, parts.busy) = host.before_launch(launch, start, ending.work);
+            (parts.held, parts.busy) =
+                host.before_launch(launch, start, starved.before_wait, ending.work);
         }
         parts
     }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::sampled::EarlierGaps;
+use super::scheduling::Waits;
 use super::tables::{BranchId, ROOT, Tree};
 use super::tally::{HostActivity, Tally};
 use super::thread::{Hold, HostThread, Scope, Surroundings};
@@ -26,8 +27,7 @@ pub(super) struct HostLaunch {
     pub branch: BranchId,
     /// How often its process had waited for a GPU.
     pub waits: u32,
-    /// When its thread had last done so.
-    pub last_wait_end: u64,
+    pub thread_waits: Waits,
 }
 
 #[derive(Default)]
@@ -129,10 +129,12 @@ impl<'a> Host<'a> {
         &mut self,
         launch: &HostLaunch,
         since: u64,
+        starved: u64,
         work: NameId,
     ) -> (Hold, Tally) {
         let thread = &self.threads[launch.track as usize];
-        let (held, busy, samples) = thread.before_launches(since, launch.start, &self.places);
+        let (held, busy, samples) =
+            thread.before_launches(since, launch.start, starved, &self.places);
         (
             held,
             (self.earlier_gaps).refine(busy, &samples, work, (&self.places, self.names)),
@@ -177,6 +179,7 @@ impl<'a> Host<'a> {
             }
             None => self.open(span, process, scope),
         }
+        let thread_waits = self.threads[track].waits;
         if scope.is_launch {
             self.threads[track].launch(span, &scope);
             self.places.note_launch(scope.activity.place);
@@ -189,7 +192,7 @@ impl<'a> Host<'a> {
             activity: scope.activity,
             branch: scope.branch,
             waits: self.processes[process].waits,
-            last_wait_end: self.threads[track].last_wait_end,
+            thread_waits,
         };
         (launch, scope)
     }

@@ -66,18 +66,60 @@ pub(super) struct Scheduling {
     lead: (u64, u64),
 }
 
+/// When a thread has waited for the GPU, as of one launch.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Waits {
+    /// The end of its last wait before the launch before.
+    earlier_end: u64,
+    /// The start of its first wait since that launch, or 0.
+    first_start: u64,
+    last_end: u64,
+}
+
+impl Waits {
+    pub fn add(&mut self, time: Range<u64>) {
+        if self.first_start == 0 {
+            self.first_start = time.start;
+        }
+        self.last_end = time.end;
+    }
+
+    pub fn launched(&mut self) {
+        (self.earlier_end, self.first_start) = (self.last_end, 0);
+    }
+
+    /// A launch has turned out to have waited until this time.
+    pub fn add_launch(&mut self, end: u64) {
+        self.earlier_end = self.earlier_end.max(end);
+        self.last_end = self.last_end.max(end);
+    }
+}
+
+/// How much of the time for which a launch was late is due to a lack of a core.
+pub(super) struct Starved {
+    pub total: u64,
+    /// The part of that by which the thread was late for a wait.
+    pub before_wait: u64,
+}
+
 impl Scheduling {
-    /// How much of the time for which a launch was late is due to a lack of a core. A thread that
-    /// had one would have run ahead, ever since it last waited for the GPU.
-    pub fn take_starved(&mut self, late: Range<u64>, last_wait_end: u64) -> u64 {
+    /// A thread that had a core would have run ahead, ever since it last waited for the GPU.
+    pub fn take_starved(&mut self, late: Range<u64>, waits: Waits) -> Starved {
         let (lead, since) = self.lead;
-        let kept = if last_wait_end > since { 0 } else { lead };
-        let before = self.no_core.total(&(since.max(last_wait_end)..late.start));
-        let lead = kept
-            .saturating_add(before)
-            .saturating_add(self.no_core.total(&late));
-        let starved = lead.min(late.end - late.start);
-        self.lead = (lead - starved, since.max(late.end));
-        starved
+        let lead_after = |wait_end: u64| {
+            let kept = if wait_end > since { 0 } else { lead };
+            kept.saturating_add(self.no_core.total(&(since.max(wait_end)..late.start)))
+        };
+        // A wait may begin only when the GPU is idle already. The thread would have got there
+        // sooner, but no further.
+        let wait = waits.first_start.clamp(late.start, late.end);
+        let before_wait = lead_after(waits.earlier_end)
+            .saturating_add(self.no_core.total(&(late.start..wait)))
+            .min(wait - late.start);
+        let lead = lead_after(waits.last_end)
+            .saturating_add(before_wait + self.no_core.total(&(wait..late.end)));
+        let total = lead.min(late.end - late.start);
+        self.lead = (lead - total, since.max(late.end));
+        Starved { total, before_wait }
     }
 }

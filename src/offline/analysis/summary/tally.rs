@@ -18,7 +18,8 @@ pub(super) struct HostActivity {
 /// An activity, and the time spent on it.
 pub(super) type Spent = (u64, HostActivity);
 
-/// In the order in which they first came. When there are too many, the smallest count as the slices around them.
+/// In the order in which they first came. When there are too many, the smallest count as the
+/// slices around them.
 #[derive(Clone, Default)]
 pub(super) struct Tally(pub SmallVec<[Spent; 2]>);
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::sampled::{Sample, Samples};
-use super::scheduling::Scheduling;
+use super::scheduling::{Scheduling, Waits};
 use super::tables::{BranchId, ROOT};
 use super::tally::{HostActivity, Spent, Tally};
 use crate::event::calls::CallEffect;
@@ -131,8 +131,7 @@ pub(super) struct HostThread {
     before_wait: BeforeWait,
     samples: Samples,
     pub scheduling: Scheduling,
-    /// When it last went on after a wait for the GPU.
-    pub last_wait_end: u64,
+    pub waits: Waits,
     intervals: VecDeque<Interval>,
     /// The start of the last asynchronous copy that was found to block.
     blocked_copy: Option<u64>,
@@ -227,7 +226,8 @@ impl HostThread {
         for spent in self.busy.0.drain(..) {
             self.before_wait.busy.add(spent, places);
         }
-        (self.before_wait.wait_start, self.last_wait_end) = (time.start, time.end);
+        self.before_wait.wait_start = time.start;
+        self.waits.add(time);
     }
 
     /// Takes a sample with these frames, the outermost first. A call says enough by itself.
@@ -293,6 +293,7 @@ impl HostThread {
             self.held.0.clear();
             self.held_unseen = 0;
         }
+        self.waits.launched();
         self.launched = Some(span.start);
         self.work_end = 0;
     }
@@ -301,16 +302,17 @@ impl HostThread {
     pub fn was_held_by_copy(&mut self, call: Range<u64>, by: HostActivity, places: &Places) {
         if self.blocked_copy.replace(call.start) != Some(call.start) {
             self.held.add((call.end - call.start, by), places);
-            self.last_wait_end = self.last_wait_end.max(call.end);
+            self.waits.add_launch(call.end);
         }
     }
 
     /// What held the thread, and what else it did and was sampled in, before its launches in
-    /// `(since, until]`.
+    /// `(since, until]`. With a core, it would have reached a wait sooner by `starved`.
     pub fn before_launches(
         &self,
         since: u64,
         until: u64,
+        starved: u64,
         places: &Places,
     ) -> (Hold, Tally, Vec<Sample>) {
         let mut held = Hold::default();
@@ -323,13 +325,13 @@ impl HostThread {
                 busy: early,
                 wait_start,
             } = &past.before_wait;
-            let hidden_until = since.min(*wait_start);
+            let hidden_until = (since + starved).min(*wait_start);
             samples.extend(
                 past.samples
                     .iter()
                     .filter(|sample| sample.time >= hidden_until),
             );
-            let early = early.cut_to(wait_start.saturating_sub(since));
+            let early = early.cut_to(wait_start - hidden_until);
             let call = Some(past.call).filter(|_| past.end < until);
             for spent in early.chain(past.busy.0.iter().copied()).chain(call) {
                 busy.add(spent, places);
