@@ -97,6 +97,21 @@ fn a_first_attach_may_be_killed_at_any_moment() {
 }
 
 #[test]
+fn a_library_that_is_half_loaded_is_not_entered() {
+    let run = Run::new();
+    let half = run.path("librocfetto-half.so");
+    let source = "tests/attach/programs/half_loaded.c";
+    // As in a large library, the code begins on a later page of the file.
+    let flags = ["-shared", "-fPIC", "-Wl,-z,separate-code"];
+    std::fs::copy(Rocm::V7_2.compile(source, &flags), &half).unwrap();
+    let preloaded = std::env::join_paths([&*testbed::virtual_gpu(), &half]).unwrap();
+    let mut waiter = run.command(waiter());
+    let waiter = start(waiter.arg("read").env("LD_PRELOAD", preloaded));
+    attach(&run, waiter.pid(), &["--duration=0"]).succeeds();
+    assert_ends_well(waiter);
+}
+
+#[test]
 fn a_recording_whose_attach_is_killed_ends_by_itself_and_is_whole() {
     let run = Run::new();
     let server = start(&mut run.command(server(Rocm::V7_2)));

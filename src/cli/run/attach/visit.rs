@@ -101,12 +101,13 @@ impl Visit {
 /// The function to call, if a tool library is loaded and ready.
 fn entry_in(target: &Target) -> anyhow::Result<Option<u64>> {
     let libraries = Image::all(&target.memory, &target.mappings()?, &["librocfetto"]);
-    let entry = |library: &Image<'_>| target.memory.read(library.symbol(ENTRY_SYMBOL)?.start);
+    let entry = |library: &Image<'_>| {
+        let entry = target.memory.read(library.symbol(ENTRY_SYMBOL)?.start)?;
+        // While the loader maps the library, the variable has other bytes of the file, and then 0.
+        library.code.contains(&entry).then_some(entry)
+    };
     // The loader maps from the top down, so this is the first copy, which has the program's markers.
-    Ok(libraries
-        .iter()
-        .filter_map(entry)
-        .rfind(|&entry| entry != 0))
+    Ok(libraries.iter().rev().find_map(entry))
 }
 
 fn load_library(target: &Target) -> anyhow::Result<u64> {
