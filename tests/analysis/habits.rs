@@ -56,8 +56,11 @@ fn work_on_a_thread_that_launches_nothing_is_named_if_it_is_waited_for() {
 #[test]
 fn a_range_has_the_work_that_a_helper_thread_launches_in_it() {
     let summary = habit("helper-thread", &[]).json(&["summary", "--tree"]);
-    let mut in_step = list(&summary["tree"][0]["children"]).iter();
-    let backward = in_step.find(|branch| branch["name"] == "backward").unwrap();
+    let branch = |branches, name: &str| {
+        let found = list(branches).iter().find(|branch| branch["name"] == name);
+        found.unwrap_or_else(|| panic!("no {name} in {:#}", summary["tree"]))
+    };
+    let backward = branch(&branch(&summary["tree"], "step")["children"], "backward");
     assert_eq!(int(&backward["device_ns"]) / MS, 4 * 20, "{backward:#}");
 }
 

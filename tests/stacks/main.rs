@@ -123,17 +123,32 @@ impl Traced {
         serde_json::from_str(&self.command(&["summary", "--format=json", TRACE])).unwrap()
     }
 
-    /// The first finding that is not about cores, which other tests take away at any time.
+    /// The first finding that is not about cores, which other tests take away at any time. They can
+    /// leave too little for a finding, and then it is the first such cause of idle time.
     #[track_caller]
     fn assert_blames(&self, words: &[&str]) {
-        let findings = &self.summary()["findings"];
-        let mut texts = (findings.as_array().unwrap().iter())
-            .filter(|finding| finding["kind"] != "no_core")
-            .map(|finding| finding["text"].as_str().unwrap());
-        let first = texts.next().unwrap_or_default();
+        let summary = self.summary();
+        let first_own = |table: &str, kind: &str| {
+            let mut rows = summary[table].as_array().unwrap().iter();
+            rows.find(|row| row[kind] != "no_core")
+        };
+        let first = match (first_own("findings", "kind"), first_own("idle", "cause")) {
+            (Some(finding), _) => finding["text"].to_string(),
+            (None, Some(idle)) => {
+                let state = if idle["blocked"] == true {
+                    "blocked"
+                } else {
+                    "busy"
+                };
+                format!("{state} in {}", idle["activity"].as_str().unwrap_or(""))
+            }
+            (None, None) => String::new(),
+        };
         assert!(
             words.iter().all(|word| first.contains(word)),
-            "{findings:#}"
+            "{:#}\n{:#}",
+            summary["findings"],
+            summary["idle"]
         );
     }
 }
