@@ -104,7 +104,7 @@ fn a_library_that_is_half_loaded_is_not_entered() {
     // As in a large library, the code begins on a later page of the file.
     let flags = ["-shared", "-fPIC", "-Wl,-z,separate-code"];
     std::fs::copy(Rocm::V7_2.compile(source, &flags), &half).unwrap();
-    let preloaded = std::env::join_paths([&*testbed::virtual_gpu(), &half]).unwrap();
+    let preloaded = std::env::join_paths([testbed::virtual_gpu(), &half]).unwrap();
     let mut waiter = run.command(waiter());
     let waiter = start(waiter.arg("read").env("LD_PRELOAD", preloaded));
     attach(&run, waiter.pid(), &["--duration=0"]).succeeds();
