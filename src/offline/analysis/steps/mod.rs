@@ -58,22 +58,25 @@ impl JudgedCursor<'_> {
     #[inline]
     pub fn step_at(&mut self, time: u64) -> Option<usize> {
         let step = self.all.step_at(time)?;
-        if step != self.last.0 {
-            self.last = (step, self.judged.binary_search(&step).ok());
-        }
-        self.last.1
+        self.place_of(step)
     }
 
     /// Gives `visit` each judged step that has some of this time, and how much.
     #[inline]
     pub fn share_out(&mut self, mut time: Range<u64>, mut visit: impl FnMut(usize, u64)) {
-        while !time.is_empty() && self.all.step_at(time.start).is_some() {
-            let end = time.end.min(self.all.boundaries[self.all.step + 1]);
-            if let Some(step) = self.step_at(time.start) {
-                visit(step, end - time.start);
+        while let Some((step, part)) = self.all.take_part(&mut time) {
+            if let Some(place) = self.place_of(step) {
+                visit(place, part);
             }
-            time.start = end;
         }
+    }
+
+    #[inline]
+    fn place_of(&mut self, step: usize) -> Option<usize> {
+        if step != self.last.0 {
+            self.last = (step, self.judged.binary_search(&step).ok());
+        }
+        self.last.1
     }
 }
 
@@ -99,6 +102,18 @@ impl<'a> Cursor<'a> {
             };
         }
         Some(self.step)
+    }
+
+    /// Takes off this time the first step that has some of it, and says how much.
+    #[inline]
+    fn take_part(&mut self, time: &mut Range<u64>) -> Option<(usize, u64)> {
+        let start = time.start.max(self.boundaries[0]);
+        if start >= time.end {
+            return None;
+        }
+        let step = self.step_at(start)?;
+        time.start = time.end.min(self.boundaries[step + 1]);
+        Some((step, time.start - start))
     }
 }
 
@@ -301,18 +316,11 @@ fn judged(
     })
 }
 
-/// Takes the paused part of a gap off the steps that the gap lies in. A window mostly begins with a
-/// step, so the earlier ones have the pause.
+/// Takes the paused part of a gap, which is its first, off the steps that it lies in.
 fn leave_out(pause: &IdleEntry, edges: &[u64], durations: &mut [u64]) {
-    let mut left = pause
-        .time
-        .saturating_sub(edges[0].saturating_sub(pause.start));
-    let first = edges[1..].partition_point(|&end| end <= pause.start);
-    for step in (first..durations.len()).take_while(|&step| edges[step] < pause.end) {
-        let overlap = edges[step + 1].min(pause.end) - edges[step].max(pause.start);
-        let part = left.min(overlap).min(durations[step]);
-        durations[step] -= part;
-        left -= part;
+    let (mut cursor, mut time) = (Cursor::new(edges), pause.start..pause.start + pause.time);
+    while let Some((step, part)) = cursor.take_part(&mut time) {
+        durations[step] = durations[step].saturating_sub(part);
     }
 }
 
